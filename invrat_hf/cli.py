@@ -1,0 +1,48 @@
+"""The `invrat` command."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import datasets
+import transformers
+
+from . import __version__
+from .commands import demo, evaluate, explain, train
+from .errors import InvRatError
+
+COMMANDS = {"train": train, "explain": explain, "evaluate": evaluate, "demo": demo}
+USER_MISTAKE = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, as in `main(["train", "--train_file", ...])`, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(
+        prog="invrat",
+        usage="invrat COMMAND [options]",
+        description="Train classifiers that show the words they decided on and ignore shortcuts.",
+        epilog="\n".join(f"  {name:10}{module.__doc__}" for name, module in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, help="see `invrat COMMAND --help`")
+    parser.add_argument("--version", action="version", version=__version__)
+    command = COMMANDS[parser.parse_args(arguments[:1]).command]
+
+    logger, handler = logging.getLogger(__package__), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    try:
+        command.main(arguments[1:])
+    except InvRatError as error:
+        print(f"invrat: error: {error}", file=sys.stderr)
+        return USER_MISTAKE
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        logger.removeHandler(handler)
+    return 0

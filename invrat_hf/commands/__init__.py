@@ -1,0 +1,1 @@
+"""One module per `invrat` command. Each has `main(arguments)`."""

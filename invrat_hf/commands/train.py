@@ -1,0 +1,94 @@
+"""Train a model on a labelled file, and save it."""
+
+import json
+import logging
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+
+from datasets import Dataset
+from transformers import set_seed
+from transformers.trainer_utils import get_last_checkpoint
+
+from ..data.columns import LABEL, TEXT, Columns, standardise
+from ..data.labels import class_names, label_numbers
+from ..data.reading import read_dataset, read_file
+from ..errors import InvRatError
+from ..evaluation.scoring import score
+from ..modeling import InvRatModel
+from ..pipeline import RationaleExtractionPipeline
+from ..training.arguments import InvRatTrainingArguments
+from ..training.trainer import InvRatTrainer
+from .train_options import DataOptions, ModelOptions, parse
+
+logger = logging.getLogger(__name__)
+
+
+def main(arguments: list[str]) -> None:
+    data, options, args = parse(arguments)
+    checkpoint = _checkpoint_to_resume(args)
+    splits = _read_splits(data)
+    columns = Columns(args.text_column, args.label_column, args.env_column)
+    model = _start_model(splits, columns, options, args.seed)
+
+    with redirect_stdout(sys.stderr):  # Trainer prints its log
+        trainer = InvRatTrainer(model, args, train_dataset=splits["train"], eval_dataset=splits.get("validation"))
+        results = trainer.train(resume_from_checkpoint=checkpoint).metrics
+        trainer.save_model()
+        trainer.save_state()
+        if trainer.eval_dataset is not None:
+            results |= trainer.evaluate()
+    if not trainer.is_world_process_zero():
+        return
+    if "test" in splits:
+        extract = RationaleExtractionPipeline(model=model.eval(), tokenizer=model.tokenizer, device=args.device)
+        results |= {f"test_{name}": value for name, value in score(extract, splits["test"], columns, "the test data").items()}
+    report = json.dumps(results, indent=2)
+    Path(args.output_dir, "all_results.json").write_text(report + "\n")
+    print(report)
+    logger.info(f"Saved the model. Next: invrat explain {args.output_dir} FILE")
+
+
+def _read_splits(data: DataOptions) -> dict[str, Dataset]:
+    splits = dict(read_dataset(data.dataset_name, data.dataset_config_name)) if data.dataset_name else {}
+    files = {"train": data.train_file, "validation": data.validation_file, "test": data.test_file}
+    splits |= {name: read_file(path) for name, path in files.items() if path is not None}
+    if "train" not in splits:
+        raise InvRatError(f"{data.dataset_name} has no train split, only {list(splits)}. Save one as a --train_file.")
+    return splits
+
+
+def _start_model(splits: dict[str, Dataset], columns: Columns, options: ModelOptions, seed: int) -> InvRatModel:
+    rows = standardise(splits["train"], columns, "the training data")
+    id2label = dict(enumerate(class_names(rows[LABEL][:])))
+    if "test" in splits:  # a mistake in it should show now, not after training
+        test = standardise(splits["test"], columns, "the test data", needs_labels=False)
+        if LABEL in test.column_names:
+            label_numbers(test[LABEL][:], id2label)
+        else:
+            logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
+            del splits["test"]
+    set_seed(seed)
+    settings = {name: value for name, value in asdict(options).items() if value is not None}
+    return InvRatModel.from_encoder(texts=rows[TEXT][:], id2label=id2label, **settings)
+
+
+def _checkpoint_to_resume(args: InvRatTrainingArguments) -> str | None:
+    """Also makes sure that the output folder can be written, before any time is spent."""
+    try:
+        Path(args.output_dir).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvRatError(f"Cannot write to --output_dir {args.output_dir}: {error}. Choose another.") from error
+    wanted = args.resume_from_checkpoint
+    if wanted is None:
+        if get_last_checkpoint(args.output_dir) or Path(args.output_dir, "config.json").exists():
+            raise InvRatError(
+                f"{args.output_dir} already holds a model or its checkpoints. Choose another --output_dir, delete "
+                f"it, or carry on with --resume_from_checkpoint {args.output_dir}."
+            )
+        return None
+    latest = get_last_checkpoint(wanted) if Path(wanted).is_dir() else None
+    if latest is None and not Path(wanted, "trainer_state.json").is_file():
+        raise InvRatError(f"There is no checkpoint in {wanted}. Give --resume_from_checkpoint an earlier --output_dir.")
+    return latest or wanted

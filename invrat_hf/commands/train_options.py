@@ -1,0 +1,94 @@
+"""The flags of `invrat train`, from the command line or from a JSON or YAML file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import yaml
+from transformers import HfArgumentParser
+
+from ..encoder_loading import GRU
+from ..errors import InvRatError
+from ..training.arguments import InvRatTrainingArguments, option
+
+
+@dataclass
+class DataOptions:
+    train_file: str | None = option(None, "A CSV, TSV, JSON Lines or Parquet file.")
+    validation_file: str | None = option(None, "Without one, a stratified share of the training rows is held out.")
+    test_file: str | None = option(None, "Scored once, after training.")
+    dataset_name: str | None = option(None, "A Hub id or dataset folder, in place of train_file.")
+    dataset_config_name: str | None = option(None, "Which of that dataset's configurations to load.")
+
+    def __post_init__(self) -> None:
+        if (self.train_file is None) == (self.dataset_name is None):
+            raise InvRatError("Give the training data in one way: --train_file FILE or --dataset_name NAME.")
+
+
+@dataclass
+class ModelOptions:
+    """Keywords of `InvRatModel.from_encoder`. None leaves the default of `InvRatConfig`."""
+
+    encoder: str = option(GRU, "gru, or a BERT-family encoder's Hub id or folder.")
+    embeddings: str | None = option(
+        None, "The GRU's first word vectors: a GloVe-format file, owner/repository/file, or an encoder to borrow from."
+    )
+    freeze_embeddings: bool = option(False, "Leave the word vectors as they are.")
+    hidden_size: int | None = option(None, "The GRU's width, both directions together (96).")
+    unit: str | None = option(None, "What is kept or dropped whole: phrase (the default), sentence or word.")
+    sparsity: float | None = option(None, "The share of each text to keep (0.2).")
+    chunk_length: int | None = option(None, "Keep one run of this many words instead.")
+    sampler: str | None = option(None, "budget (the default), or for words: penalty or chunk.")
+    sample_masks: bool = option(True, "Draw masks at random in training.")
+    sparsity_weight: float | None = option(None, "The penalty sampler's weight on the share kept (1).")
+    continuity_weight: float | None = option(None, "The penalty sampler's weight on scattered words (0.1).")
+    shared_trunk: bool = option(True, "The agnostic and the aware head share one encoder.")
+    dropout: float | None = option(None, "Dropout before the prediction head (0.2).")
+
+    def __post_init__(self) -> None:
+        if self.sparsity is not None and self.chunk_length is not None:
+            raise InvRatError("--sparsity and --chunk_length both set the rationale's size. Give one of them.")
+
+
+class _Parser(HfArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvRatError(f"{message}. See `invrat train --help`.")  # argparse would print pages of usage first
+
+
+def parse(arguments: list[str]) -> tuple[DataOptions, ModelOptions, InvRatTrainingArguments]:
+    """A first argument that is not a flag names a settings file. Flags after it override the file."""
+    if arguments and not arguments[0].startswith("-"):
+        arguments = _flags_in(Path(arguments[0])) + arguments[1:]
+    parser = _Parser(
+        (DataOptions, ModelOptions, InvRatTrainingArguments),
+        prog="invrat train",
+        usage="invrat train [SETTINGS.json | SETTINGS.yaml] --train_file FILE --output_dir FOLDER [options]",
+        allow_abbrev=False,
+    )
+    parser.parse_args(arguments)  # names a misspelt flag before its absence causes another error
+    try:
+        data, model, training = parser.parse_args_into_dataclasses(arguments, look_for_args_file=False)
+    except ValueError as error:  # also those of TrainingArguments' own checks
+        raise InvRatError(str(error)) from error
+    return data, model, training
+
+
+def _flags_in(path: Path) -> list[str]:
+    """A file's settings as flags, so that both are converted and checked alike."""
+    if path.suffix not in (".json", ".yaml", ".yml"):
+        raise InvRatError(f"{path} is not a JSON or YAML settings file. To train on it, write --train_file {path}.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        # BaseLoader keeps scalars as written; YAML proper reads 1:3:3 as the number 3783 and `no` as false.
+        settings = json.loads(text) if path.suffix == ".json" else yaml.load(text, yaml.BaseLoader)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InvRatError(f"Could not read the settings in {path}: {error}") from error
+    if not isinstance(settings, dict):
+        raise InvRatError(f"{path} must map names to values, such as train_file: reviews.csv.")
+    flags = []
+    for name, value in settings.items():
+        if value not in (None, "", "null", "~"):
+            items = value if isinstance(value, list) else [value]
+            flags += [f"--{name}", *(item if isinstance(item, str) else json.dumps(item) for item in items)]
+    return flags

@@ -1,0 +1,80 @@
+"""Check that labels are classes, and number them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from ..errors import InvRatError
+
+MAX_FRACTIONAL_CLASSES = 10  # half-star ratings are still classes
+MAX_SCATTERED_INTEGER_CLASSES = 50
+_ONE_CLASS_PER_ROW = "Give each row one class, or train one yes-or-no model per label."
+
+
+def class_names(labels: Sequence[str]) -> list[str]:
+    """The distinct labels of a training set, in numeric or alphabetical order."""
+    counts = Counter(labels)
+    numbers = {name: number for name in counts if (number := _number(name)) is not None}
+    numeric = len(numbers) == len(counts)
+    names = sorted(counts, key=numbers.__getitem__) if numeric else sorted(counts)
+    if len(names) < 2:
+        raise InvRatError(
+            f"Every training row has the label {names[0]!r}, and a classifier needs two classes or more. "
+            "Add rows of another class, or name another column with --label_column."
+        )
+    if combined := next((name for name in names if _combines_labels(name, counts)), None):
+        raise InvRatError(f"The label {combined!r} looks like several labels, as in multi-label data. {_ONE_CLASS_PER_ROW}")
+    mostly_unique = len(names) > max(len(labels) / 2, 3)
+    if numeric and (mostly_unique or _are_measurements(sorted(numbers.values()))):
+        raise InvRatError(
+            f"The labels are {len(names)} different numbers from {names[0]} to {names[-1]}, which looks like "
+            "regression. Bin them into classes, such as low and high."
+        )
+    if mostly_unique:
+        raise InvRatError(
+            f"There are {len(names)} different labels in {len(labels)} rows, too few rows each to be classes. "
+            "Check --label_column, or merge the labels into fewer classes."
+        )
+    return names
+
+
+def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[int]:
+    """Each label's class. `1.0` finds `1`, and with classes that have names, `1` finds the second of them."""
+    by_name = {name: number for number, name in id2label.items()}
+    by_value = {value: number for name, number in by_name.items() if (value := _number(name)) is not None}
+    by_value = by_value or {float(number): number for number in id2label}
+    found = {}
+    for label in dict.fromkeys(labels):
+        value = _number(label)
+        if label in by_name:
+            found[label] = by_name[label]
+        elif value is not None and value in by_value:
+            found[label] = by_value[value]
+        else:
+            raise InvRatError(
+                f"Row {labels.index(label) + 1} has the label {label!r}, which is not one of the model's classes, "
+                f"{list(by_name)}. Spell the labels as the training data does, or remove those rows."
+            )
+    return [found[label] for label in labels]
+
+
+def _number(label: str) -> float | None:
+    try:
+        value = float(label)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def _are_measurements(values: list[float]) -> bool:
+    if not all(value.is_integer() for value in values):
+        return len(values) > MAX_FRACTIONAL_CLASSES
+    return len(values) > MAX_SCATTERED_INTEGER_CLASSES and values[-1] - values[0] >= 1.1 * len(values)
+
+
+def _combines_labels(name: str, names: Mapping[str, int]) -> bool:
+    if name.startswith("[") and name.endswith("]") and ("," in name or "'" in name or '"' in name):
+        return True
+    parts = [part.strip() for part in re.split(r"[,;|]", name)]
+    return len(parts) > 1 and all(part in names for part in parts)

@@ -1,0 +1,39 @@
+"""Plant a shortcut in texts, and record what the shortcut metrics need."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InvRatError, require_choice
+
+SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT = "shortcut_start", "shortcut_end", "flipped_text"
+POSITIONS = ("start", "end", "anywhere")
+
+
+def check_shortcut(markers: Sequence[str], position: str, rates: Sequence[float]) -> None:
+    require_choice("position", position, POSITIONS)
+    if len(markers) != 2 or markers[0] == markers[1] or not all(marker.strip() for marker in markers):
+        raise InvRatError(f"Give two different markers, one for each class, not {markers!r}.")
+    if not all(0 <= rate <= 1 for rate in rates):
+        raise InvRatError(f"A rate is how often the marker agrees with the label, from 0 to 1; got {list(rates)}.")
+
+
+def plant(
+    text: str, label: int, rate: float, markers: Sequence[str], position: str, random: np.random.Generator
+) -> dict[str, Any]:
+    """Insert `markers[label]` with probability `rate`, and otherwise the other marker."""
+    shown = label if random.random() < rate else 1 - label
+    if position == "end":
+        before, after = f"{text} ", ""
+    else:
+        word_starts = [word.start() for word in re.finditer(r"\S+", text)] or [0]
+        cut = 0 if position == "start" else int(random.choice(word_starts))
+        before, after = text[:cut], f" {text[cut:]}"
+    return {
+        "text": before + markers[shown] + after,
+        SHORTCUT_START: len(before),
+        SHORTCUT_END: len(before) + len(markers[shown]),
+        FLIPPED_TEXT: before + markers[1 - shown] + after,
+    }

@@ -1,0 +1,69 @@
+"""The BiGRU encoder.
+
+An encoder is any model that `AutoModel.from_config` can build, that has `get_input_embeddings()`, and that
+maps `inputs_embeds` and `attention_mask` to `last_hidden_state`. BERT-family models already are.
+"""
+
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers import initialization as init
+from transformers.modeling_outputs import BaseModelOutput
+
+
+class GRUEncoderConfig(PreTrainedConfig):
+    """`hidden_size` counts both directions."""
+
+    model_type = "invrat-gru"
+    uses_special_tokens: ClassVar[bool] = False
+    default_learning_rate: ClassVar[float] = 2e-3
+
+    vocab_size: int = 2
+    embedding_size: int = 100
+    hidden_size: int = 96
+
+
+class GRUEncoder(PreTrainedModel):
+    """A bidirectional GRU over word vectors, for right-padded rows."""
+
+    config_class = GRUEncoderConfig
+    base_model_prefix = "gru"
+
+    def __init__(self, config: GRUEncoderConfig) -> None:
+        super().__init__(config)
+        self.embeddings = nn.Embedding(config.vocab_size, config.embedding_size)
+        # Two one-way GRUs: a bidirectional one reads padding first, and packing is very slow on a CPU.
+        self.forwards = nn.GRU(config.embedding_size, config.hidden_size // 2)
+        self.backwards = nn.GRU(config.embedding_size, config.hidden_size // 2)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.GRU):
+            bound = module.hidden_size**-0.5
+            for weight in module.parameters():
+                init.uniform_(weight, -bound, bound)
+        elif isinstance(module, nn.Embedding):
+            init.normal_(module.weight, std=0.1)
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.embeddings
+
+    def forward(self, inputs_embeds: Tensor, attention_mask: Tensor, **_: Any) -> BaseModelOutput:
+        rows, width, _size = inputs_embeds.shape
+        steps = torch.arange(width, device=inputs_embeds.device)[:, None]
+        lengths = attention_mask.sum(1)
+        mirrored_steps = torch.where(steps < lengths, lengths - 1 - steps, steps)  # (width, rows)
+        mirrored = (mirrored_steps * rows + torch.arange(rows, device=steps.device)).flatten()
+
+        def mirror(values: Tensor) -> Tensor:
+            return values.flatten(0, 1).index_select(0, mirrored).view_as(values)
+
+        inputs = inputs_embeds.transpose(0, 1).contiguous()  # (width, rows, embedding)
+        states = torch.cat([self.forwards(inputs)[0], mirror(self.backwards(mirror(inputs))[0])], dim=-1)
+        return BaseModelOutput(last_hidden_state=states.transpose(0, 1))
+
+
+AutoConfig.register(GRUEncoderConfig.model_type, GRUEncoderConfig, exist_ok=True)
+AutoModel.register(GRUEncoderConfig, GRUEncoder, exist_ok=True)

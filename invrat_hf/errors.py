@@ -1,0 +1,12 @@
+"""The one exception for mistakes that the user can mend."""
+
+from collections.abc import Collection
+
+
+class InvRatError(ValueError):
+    """Bad data or a bad setting. The message names the cause and the repair."""
+
+
+def require_choice(setting: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InvRatError(f"Unknown {setting} {value!r}. Set --{setting} to one of: {', '.join(choices)}.")

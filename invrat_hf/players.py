@@ -1,0 +1,71 @@
+"""The networks that play the game: the generator scores units, and a predictor reads the kept ones."""
+
+import torch
+from torch import Tensor, nn
+
+from .configuration import InvRatConfig
+from .readings import Reading, TextReading, UnitReading
+from .segmentation import TEXT_UNITS
+from .trunk import Trunk
+from .units import Units
+
+
+class Generator(nn.Module):
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.read_alone = TEXT_UNITS[config.unit].read_alone
+        self.trunk = Trunk(config)
+        self.head = nn.Linear(config.encoder_config.hidden_size, 1)
+
+    def forward(self, units: Units, gate: Tensor | None = None) -> Tensor:
+        """(batch, units) scores. `gate`, (batch, hidden), rescales the features of each text's units."""
+        present = units.present
+        features = self.trunk.encode_alone(units, present) if self.read_alone else self.trunk.encode_in_context(units)
+        if gate is not None:
+            features = features * gate[present.nonzero()[:, 0]]
+        return torch.zeros_like(units.sizes).masked_scatter(present, self.head(features).float())
+
+
+class Predictor(nn.Module):
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.read_alone = TEXT_UNITS[config.unit].read_alone
+        self.trunk = Trunk(config)
+        self.dropout = nn.Dropout(config.dropout)
+        self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
+
+    def forward(self, units: Units, mask: Tensor) -> Reading:
+        """Read the units at which `mask`, (batch, units), is 1."""
+        if not self.read_alone:
+            features = self.trunk.encode_masked(units, mask)
+            return TextReading(features, self._vote(features), torch.arange(len(mask), device=mask.device), mask)
+
+        kept = mask.bool()
+        features, cells = self.trunk.encode_alone(units, kept), kept.nonzero()
+        if self.training:
+            # Training asks what each dropped unit would have said; no gradient needs to follow it.
+            dropped = units.present & ~kept
+            with torch.no_grad():
+                dropped_features = self.trunk.encode_alone(units, dropped)
+            features, cells = torch.cat([features, dropped_features]), torch.cat([cells, dropped.nonzero()])
+        return UnitReading(features, self._vote(features), cells[:, 0], mask, places=cells[:, 1])
+
+    def _vote(self, features: Tensor) -> Tensor:
+        return self.head(self.dropout(features)).float()
+
+
+class IntrospectionGate(nn.Module):
+    """Tells the generator what a classifier thinks of the full text (Yu et al. 2019).
+
+    It multiplies the generator's features: a sum would shift all of a text's scores alike and reorder nothing.
+    """
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        width = config.encoder_config.hidden_size
+        self.linear = nn.Linear(width + config.num_labels, width)
+
+    def forward(self, opinion: Reading) -> Tensor:
+        logits = opinion.logits
+        guess = nn.functional.one_hot(logits.argmax(1), logits.shape[1])
+        return 1 + self.linear(torch.cat([opinion.summary().detach(), guess], dim=1)).tanh()

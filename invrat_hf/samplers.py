@@ -1,0 +1,153 @@
+"""Samplers turn the generator's scores into a mask. All tensors are (batch, units) unless noted."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool1d, one_hot, pad
+
+EXPLORATION = 0.1  # share of draws made by a fair coin, so that the predictors keep meeting rejected units
+SCORE_DECAY = 0.005
+
+
+@dataclass
+class Selection:
+    best: Tensor  # bool; the mask that inference uses
+    mask: Tensor  # bool; the mask of this pass: a draw in training, else `best`
+    probabilities: Tensor
+    relaxed: Tensor  # receives the loss's gradient in the mask and passes it on to the scores
+    log_probability: Tensor  # (batch,); of `mask`
+    regulariser: Tensor | float = 0.0  # (batch,); goes with the gradient through `relaxed`
+    starved: Tensor | None = None  # (batch,); True where only the rule "at least one unit" keeps anything
+
+
+class Sampler(ABC):
+    words_only: ClassVar[bool] = True
+    uses_chunk_length: ClassVar[bool] = False
+    size_advice: ClassVar[str]  # what to change when the mask keeps everything or nothing
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    @abstractmethod
+    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        """`sizes` counts each unit's positions, and is 0 at padding."""
+
+    def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
+        """Named (batch,) terms of the generator's loss, differentiable in the mask."""
+        return {}
+
+
+class BudgetSampler(Sampler):
+    """Keep the same share of every text, so that the size of the mask says nothing of the label.
+
+    The loss's gradient in a unit's probability goes to its score as it is (the natural gradient), and scores
+    decay. Each score then settles at its unit's worth, and a harmful unit ranks below an idle one. Through
+    a sigmoid both would stop moving just under the threshold, from where a shortcut drifts back in.
+    """
+
+    words_only = False
+    size_advice = "Change --sparsity, or choose a smaller --unit if each text is a single unit."
+
+    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present = sizes > 0
+        total = sizes.sum(1, keepdim=True)
+        budget = self.config.sparsity * total
+        mean_size = total / present.sum(1, keepdim=True).clamp(min=1)
+        probabilities = _shift_to_budget(scores, sizes, budget.maximum(mean_size)) * present
+
+        order = _ranking(scores, present)
+        ranked_sizes = sizes.gather(1, order)
+        fits = ranked_sizes.cumsum(1) - ranked_sizes / 2 <= budget
+        best = (torch.zeros_like(fits).scatter(1, order, fits) | _top(scores, present)) & present
+        mask, log_probability = _flip_coins(probabilities, best, present, draw)
+        decay = SCORE_DECAY / 2 * (scores.square() * present).sum(1)
+        return Selection(best, mask, probabilities, scores, log_probability, decay)
+
+
+class PenaltySampler(Sampler):
+    """Keep each word whose score is positive, with soft terms for how many and how scattered."""
+
+    size_advice = "Raise --sparsity_weight, or use --sampler budget."
+
+    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present = sizes > 0
+        probabilities = scores.sigmoid() * present
+        best = ((scores > 0) | _top(scores, present)) & present
+        mask, log_probability = _flip_coins(probabilities, best, present, draw)
+        starved = present.any(1) & ~((scores > 0) & present).any(1)
+        return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
+
+    def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
+        share = (mask * sizes).sum(1) / sizes.sum(1).clamp(min=1)
+        neighbours = sizes[:, 1:] > 0
+        # For 0s and 1s this is |a - b|, but it also has a gradient where the two agree.
+        changes = mask[:, 1:] + mask[:, :-1] - 2 * mask[:, 1:] * mask[:, :-1]
+        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).clamp(min=1)
+        return {
+            "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
+            "continuity_loss": self.config.continuity_weight * scatter,
+        }
+
+
+class ChunkSampler(Sampler):
+    """Keep one run of `chunk_length` words, scored by the words that it covers."""
+
+    uses_chunk_length = True
+    size_advice = "Change --chunk_length to suit the length of the texts."
+
+    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present, length = sizes > 0, self.config.chunk_length
+        width = scores.shape[1]
+
+        def sum_runs(values: Tensor, padding: tuple[int, int]) -> Tensor:
+            return avg_pool1d(pad(values, padding)[:, None], length, stride=1)[:, 0] * length
+
+        last_start = (present.sum(1, keepdim=True) - length).clamp(min=0)
+        allowed = torch.arange(width, device=scores.device) <= last_start
+        start_scores = sum_runs(scores * present, (0, length - 1)) / length**0.5
+        log_starts = start_scores.masked_fill(~allowed, -torch.inf).log_softmax(1)
+
+        def cover(start: Tensor) -> Tensor:
+            return (sum_runs(one_hot(start, width).float(), (length - 1, 0)) > 0.5) & present
+
+        best_start = _ranking(start_scores, allowed)[:, 0]
+        start = best_start
+        if draw:  # Gumbel-max: unlike multinomial, it survives a NaN long enough for the trainer to report it
+            start = (log_starts - torch.empty_like(log_starts).exponential_().log()).argmax(1)
+        probabilities = sum_runs(log_starts.exp(), (length - 1, 0)) * present
+        log_probability = log_starts.gather(1, start[:, None])[:, 0]
+        return Selection(cover(best_start), cover(start), probabilities, probabilities, log_probability)
+
+
+SAMPLERS: dict[str, type[Sampler]] = {"budget": BudgetSampler, "penalty": PenaltySampler, "chunk": ChunkSampler}
+
+
+def _shift_to_budget(scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:
+    """Probabilities sigmoid(score - t), with t found by bisection so that the expected size is `budget`."""
+    with torch.no_grad():
+        high = (scores.abs() * (sizes > 0)).amax(1, keepdim=True) + 20
+        low = -high
+        for _ in range(24):
+            middle = (low + high) / 2
+            too_many = ((scores - middle).sigmoid() * sizes).sum(1, keepdim=True) > budget
+            low, high = torch.where(too_many, middle, low), torch.where(too_many, high, middle)
+    return (scores - middle).sigmoid()
+
+
+def _ranking(scores: Tensor, present: Tensor) -> Tensor:
+    # Repeated phrases tie. Rounding lets position break the tie, not noise that depends on the batch.
+    rounded = (scores.detach() * 1024).round()
+    return rounded.masked_fill(~present, -torch.inf).argsort(dim=1, descending=True, stable=True)
+
+
+def _top(scores: Tensor, present: Tensor) -> Tensor:
+    return one_hot(_ranking(scores, present)[:, 0], scores.shape[1]).bool()
+
+
+def _flip_coins(probabilities: Tensor, best: Tensor, present: Tensor, draw: bool) -> tuple[Tensor, Tensor]:
+    chance = probabilities * (1 - EXPLORATION) + EXPLORATION / 2
+    mask = (torch.rand_like(chance) < chance) & present if draw else best
+    return mask, (torch.where(mask, chance, 1 - chance).log() * present).sum(1)

@@ -1,0 +1,69 @@
+"""`TrainingArguments` with the settings of the game, and defaults that suit it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import TrainingArguments
+
+from ..errors import InvRatError, require_choice
+from ..objectives import OBJECTIVES
+from ..objectives.invrat import GAP_FUNCTIONS
+from .schedule import JOINT, Schedule
+
+
+def option(default: Any, help_text: str) -> Any:
+    """A dataclass field that `HfArgumentParser` turns into a documented flag."""
+    return field(default=default, metadata={"help": help_text})
+
+
+@dataclass
+class InvRatTrainingArguments(TrainingArguments):
+    """All of `TrainingArguments`, and the fields below. `learning_rate` and `max_grad_norm` are the predictor's."""
+
+    objective: str = option("invrat", "The method: invrat, rnp or 3player.")
+    gap_weight: float = option(20.0, "invrat's lambda: what the generator pays per unit of gap.")
+    gap_function: str = option("identity", "invrat's h: identity or relu.")
+    schedule: str = option(
+        JOINT, "joint: all players step on every batch. G:P:A, such as 1:3:3: generator, predictor and adversary take turns."
+    )
+    generator_learning_rate: float | None = option(None, "Defaults to learning_rate.")
+    adversary_learning_rate: float | None = option(
+        None, "Defaults to 1e-3 for the aware head alone, and to learning_rate for a whole predictor."
+    )
+    generator_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
+    adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
+
+    text_column: str = option("text", "The column that holds the texts.")
+    label_column: str = option("label", "The column that holds the classes.")
+    env_column: str = option("env", "The column that holds the environments.")
+    validation_share: float = option(0.1, "The share of rows held out when there is no validation set.")
+    weight_classes: bool = option(True, "Give every class the same total weight in the loss.")
+
+    # Upstream's fields, with other defaults.
+    learning_rate: float | None = option(None, "Defaults to 2e-3 for the GRU and 0.04 / width for a transformer.")
+    num_train_epochs: float | None = option(None, "Defaults to 3, or more where that makes under 500 steps.")
+    per_device_train_batch_size: int = option(64, "Texts per device in each training batch.")
+    per_device_eval_batch_size: int = option(64, "Texts per device in each evaluation batch.")
+    eval_strategy: str = option("epoch", "When to evaluate: no, steps or epoch.")
+    save_strategy: str = option("epoch", "When to save a checkpoint: no, steps, epoch or best.")
+    save_total_limit: int | None = option(2, "How many checkpoints to keep.")
+    logging_steps: float = option(50, "Log every this many steps.")
+    ddp_find_unused_parameters: bool | None = option(True, "Must stay on: players rest.")
+    remove_unused_columns: bool = option(False, "Must stay off: the trainer picks its columns itself.")
+
+    def __post_init__(self) -> None:
+        require_choice("objective", self.objective, OBJECTIVES)
+        require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
+        Schedule(self.schedule, OBJECTIVES[self.objective].has_adversary)
+        if not 0 <= self.validation_share < 1:
+            raise InvRatError(f"--validation_share must be at least 0 and below 1, not {self.validation_share}.")
+        if self.label_smoothing_factor:
+            raise InvRatError("The objectives use plain cross-entropy. Leave out --label_smoothing_factor.")
+        if self.remove_unused_columns:
+            raise InvRatError("--remove_unused_columns would remove the environments. Leave it out.")
+        if self.metric_for_best_model is None and (self.load_best_model_at_end or self.save_strategy == "best"):
+            self.metric_for_best_model = "worst_env_accuracy"
+        if not torch.cuda.is_available():
+            self.dataloader_pin_memory = False
+        super().__post_init__()

@@ -1,0 +1,66 @@
+"""How fast each player learns, how far one step may take it, and how long training lasts."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import torch
+
+from ..modeling import InvRatModel
+from .arguments import InvRatTrainingArguments
+
+AWARE_HEAD_LEARNING_RATE = 1e-3  # its inputs are whitened, so one rate suits every encoder
+RATE_TIMES_WIDTH = 0.04  # 5e-5 for a base-size transformer, 3e-4 for a tiny one
+EPOCHS, MIN_STEPS, MAX_EPOCHS = 3, 500, 20
+
+
+def default_learning_rate(model: InvRatModel) -> float:
+    encoder = model.config.encoder_config
+    return getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size)
+
+
+def default_epochs(rows: int, args: InvRatTrainingArguments) -> int:
+    rows_per_step = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    return max(EPOCHS, min(math.ceil(MIN_STEPS * rows_per_step / max(rows, 1)), MAX_EPOCHS))
+
+
+def parameter_groups(
+    model: InvRatModel, args: InvRatTrainingArguments, decayed: Collection[str]
+) -> list[dict[str, Any]]:
+    """Optimizer groups per player. The predictor's come first, since the log shows the first group's rate."""
+    players = model.players()
+    head_only = players["adversary"] == [model.aware_head]
+    rates = {
+        "predictor": args.learning_rate,
+        "generator": _either(args.generator_learning_rate, args.learning_rate),
+        "adversary": _either(args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate),
+    }
+    decays = {weight: name in decayed for name, weight in model.named_parameters()}
+    groups = []
+    for player, rate in rates.items():
+        weights = [weight for part in players[player] for weight in part.parameters() if weight.requires_grad]
+        for decay in (True, False):
+            if own := [weight for weight in weights if decays[weight] == decay]:
+                groups.append({"params": own, "lr": rate, "weight_decay": args.weight_decay * decay})
+    return groups
+
+
+def clip_each_player(model: InvRatModel, args: InvRatTrainingArguments) -> torch.Tensor:
+    """Clip each player's gradient to its own limit (0 is none). Returns the norm of all, before clipping."""
+    limits = {
+        "predictor": args.max_grad_norm,
+        "generator": _either(args.generator_max_grad_norm, args.max_grad_norm),
+        "adversary": _either(args.adversary_max_grad_norm, args.max_grad_norm),
+    }
+    norms = []
+    for player, parts in model.players().items():
+        weights = [weight for part in parts for weight in part.parameters() if weight.grad is not None]
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+        if 0 < limits[player] < norm:
+            torch.nn.utils.clip_grads_with_norm_(weights, limits[player], norm)
+        norms.append(norm.cpu())
+    return torch.stack(norms).norm()
+
+
+def _either(given: float | None, default: float | None) -> Any:
+    return default if given is None else given

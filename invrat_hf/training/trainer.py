@@ -1,0 +1,215 @@
+"""A `Trainer` in which several players share one optimizer and take turns."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_utils import EvalLoopOutput
+
+from ..data.columns import ENV, Columns, standardise
+from ..data.splits import hold_out
+from ..errors import InvRatError
+from ..evaluation.classification import classification_metrics
+from ..modeling import InvRatModel
+from ..objectives import OBJECTIVES
+from .arguments import InvRatTrainingArguments
+from .batching import Collator, MixedEnvironmentSampler, row_weights
+from .examples import ENCODED, encode, environment_numbers, name_classes
+from .monitor import Monitor
+from .rates import clip_each_player, default_epochs, default_learning_rate, parameter_groups
+from .schedule import Schedule
+
+PER_TOKEN_OUTPUTS = ["rationale_mask", "rationale_scores", "unit_ids", "contributions"]
+
+
+class InvRatTrainer(Trainer):
+    """Trains an `InvRatModel`. It takes the arguments of `Trainer`.
+
+    Datasets are `datasets.Dataset`s, or lists of dicts, with a text, a label and (for an invariant objective)
+    an environment column; the trainer tokenizes them. `input_ids` may stand in for the text. Without an
+    `eval_dataset`, a stratified share of the training rows is held out.
+    """
+
+    def __init__(
+        self,
+        model: InvRatModel | None = None,
+        args: InvRatTrainingArguments | None = None,
+        data_collator: Any = None,
+        train_dataset: Any = None,
+        eval_dataset: Any = None,
+        processing_class: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        args = InvRatTrainingArguments() if args is None else copy.copy(args)  # defaults are filled in below
+        if not isinstance(args, InvRatTrainingArguments):
+            raise InvRatError("InvRatTrainer needs InvRatTrainingArguments, which extends TrainingArguments.")
+        self.objective = OBJECTIVES[args.objective](args)
+        self._schedule = Schedule(args.schedule, self.objective.has_adversary)
+        self._columns = Columns(args.text_column, args.label_column, args.env_column)
+        self._monitor = Monitor()
+        self._rows: Dataset | None = None
+        held_out = None
+        if train_dataset is not None:
+            self._rows = standardise(train_dataset, self._columns, "the training data")
+            if eval_dataset is None:
+                self._rows, held_out = hold_out(self._rows, args.validation_share, args.data_seed or args.seed)
+                eval_dataset = held_out
+            self._environments = environment_numbers(self._rows, self.objective, args.env_column)
+        if eval_dataset is None:
+            if args.metric_for_best_model:
+                raise InvRatError("Choosing the best checkpoint needs validation rows. Give --validation_file.")
+            args.eval_strategy = type(args.eval_strategy).NO
+        if args.num_train_epochs is None:
+            args.num_train_epochs = default_epochs(len(self._rows or ()), args)
+
+        super().__init__(model, args, data_collator, self._rows, eval_dataset, processing_class, **kwargs)
+
+        self.processing_class = self.callback_handler.processing_class = processing_class or self.model.tokenizer
+        if self.processing_class is None:
+            raise InvRatError("Pass the model's tokenizer: processing_class=AutoTokenizer.from_pretrained(path).")
+        self.data_collator = data_collator or Collator(self.processing_class.pad_token_id or 0)
+        if args.learning_rate is None:
+            args.learning_rate = default_learning_rate(self.model)
+        if self._rows is not None:
+            self._equip(self.model)
+            self.train_dataset = self._encode_training_rows(self._rows)
+        if held_out is not None:
+            self.eval_dataset = encode(held_out, self.processing_class, self.model.config)
+        elif isinstance(eval_dataset, dict):
+            self.eval_dataset = {name: self._encode(rows, f"validation set {name!r}") for name, rows in eval_dataset.items()}
+        elif eval_dataset is not None:
+            self.eval_dataset = self._encode(eval_dataset, "the validation data")
+        self.add_callback(_StepHooks(self))
+
+    # Data
+
+    def _equip(self, model: InvRatModel) -> None:
+        name_classes(model.config, self._rows)
+        model.config.columns = vars(self._columns)
+        if self.objective.needs_environments:
+            model.equip(num_environments=int(self._environments.max()) + 1)
+        self.objective.equip(model)
+
+    def call_model_init(self, trial: Any = None) -> InvRatModel:
+        model = super().call_model_init(trial)
+        if self._rows is not None:
+            self._equip(model)
+        return model
+
+    def _encode_training_rows(self, rows: Dataset) -> Dataset:
+        rows = encode(rows, self.processing_class, self.model.config)
+        sampler = self._mixed_sampler()
+        weights = row_weights(
+            np.array(rows["labels"][:]),
+            self._environments,
+            np.bincount(self._environments) if sampler is None else sampler.draws,
+            even_classes=self.args.weight_classes,
+            even_environments=self.objective.needs_environments,
+        )
+        return rows.add_column("environments", self._environments).add_column("weights", weights)
+
+    def _encode(self, dataset: Any, name: str, needs_labels: bool = True) -> Dataset:
+        if isinstance(dataset, Dataset) and ENCODED in dataset.column_names:
+            return dataset
+        rows = standardise(dataset, self._columns, name, needs_labels)
+        return encode(rows, self.processing_class, self.model.config)
+
+    def _mixed_sampler(self) -> MixedEnvironmentSampler | None:
+        if self.args.train_sampling_strategy != "random":
+            return None
+        return MixedEnvironmentSampler(self._environments, self._train_batch_size, self.args.data_seed or self.args.seed)
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        return self._mixed_sampler() or super()._get_train_sampler(train_dataset)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
+        if eval_dataset is not None and not isinstance(eval_dataset, str):
+            eval_dataset = self._encode(eval_dataset, "the validation data")
+        return super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> DataLoader[Any]:
+        return super().get_test_dataloader(self._encode(test_dataset, "the test data", needs_labels=False))
+
+    # The game
+
+    @property
+    def _movers(self) -> frozenset[str]:
+        return self._schedule.movers(self.state.global_step)
+
+    def compute_loss(self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, **_: Any) -> Any:
+        if model.training:
+            outputs = model(**inputs, objective=self.objective, generator_moves="generator" in self._movers)
+            terms = {name: value.mean().item() for name, value in outputs.items() if name != "loss"}
+            self._monitor.record(terms, self.model, self.state.global_step)
+        else:
+            outputs = model(**inputs)
+        return (outputs["loss"], outputs) if return_outputs else outputs["loss"]
+
+    def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
+        loss = super().training_step(model, inputs, num_items_in_batch)
+        for player, parts in self.model.players().items():
+            if player not in self._movers:
+                for part in parts:
+                    part.zero_grad(set_to_none=True)  # not zeros, on which Adam would still move it
+        return loss
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
+        if self.optimizer is None:
+            kind, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)
+            groups = parameter_groups(self.model, self.args, self.get_decay_parameter_names(self.model))
+            self.optimizer = kind(groups, **options)
+        return self.optimizer
+
+    def _clip_grad_norm(self, model: nn.Module) -> Tensor:
+        # Upstream clips one norm over all parameters, by which the players would scale each other's steps.
+        self.accelerator.unscale_gradients()
+        return clip_each_player(self.model, self.args)
+
+    def _get_grad_norm(self, model: nn.Module, grad_norm: Tensor | None = None) -> Tensor:
+        # Upstream skips `_clip_grad_norm` when max_grad_norm is 0, but other players may have limits.
+        return self._clip_grad_norm(model) if grad_norm is None else grad_norm
+
+    # Reporting
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs or "train_loss" in logs:
+            terms = self._monitor.averages()
+            means = self.accelerator.reduce(torch.tensor(list(terms.values()), device=self.args.device), "mean")
+            logs = logs | dict(zip(terms, means.tolist(), strict=True))
+        super().log(logs, start_time)
+
+    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> Any:
+        if ignore_keys is None and self.compute_metrics is None:
+            ignore_keys = PER_TOKEN_OUTPUTS  # large, and no built-in metric reads them
+        return super().evaluate(eval_dataset, ignore_keys, metric_key_prefix)
+
+    def evaluation_loop(
+        self, dataloader: DataLoader[Any], *args: Any, metric_key_prefix: str = "eval", **kwargs: Any
+    ) -> EvalLoopOutput:
+        output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **kwargs)
+        if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
+            logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions
+            guesses = logits.argmax(1) if logits.ndim > 1 else logits  # preprocess_logits_for_metrics may have
+            rows: Any = dataloader.dataset
+            environments = rows[ENV][:] if ENV in rows.column_names else None
+            for name, value in classification_metrics(output.label_ids.tolist(), guesses.tolist(), environments).items():
+                output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
+        return output
+
+
+class _StepHooks(TrainerCallback):
+    def __init__(self, trainer: InvRatTrainer) -> None:
+        self.trainer = trainer
+
+    def on_optimizer_step(self, *_: Any, **__: Any) -> None:
+        trainer = self.trainer
+        if trainer.model.aware_head is not None:
+            trainer.model.aware_head.end_step("adversary" in trainer._movers, trainer.accelerator.reduce)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self.trainer._monitor.check_mask(self.trainer.model)

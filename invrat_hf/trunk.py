@@ -1,0 +1,95 @@
+"""Run an encoder over many short or long token sequences, with little padding."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel
+
+from .configuration import InvRatConfig
+from .units import Units
+
+BUCKET_RATIO = 1.2  # sequences whose lengths differ by less share a call to the encoder
+TOKENS_PER_CALL = 16_384  # bounds the memory that a very long text needs at inference
+
+
+class Trunk(nn.Module):
+    """An encoder whose token states are max-pooled into one feature vector per unit or per text."""
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = AutoModel.from_config(config.encoder_config)
+
+    def load_encoder_weights(self, encoder: nn.Module) -> None:
+        # A pooler is never used, so an encoder that comes without one is whole.
+        poolers = {name: value for name, value in self.encoder.state_dict().items() if name.startswith("pooler.")}
+        self.encoder.load_state_dict(poolers | encoder.state_dict())
+
+    def encode_alone(self, units: Units, chosen: Tensor) -> Tensor:
+        """(chosen, hidden): each chosen unit, read with no context."""
+        numbers = units.number(chosen)
+        read = numbers >= 0
+        return self(units.inputs[read], numbers[read], numbers[read], int(chosen.sum()))
+
+    def encode_in_context(self, units: Units) -> Tensor:
+        """(present units, hidden): each unit, read as part of its text."""
+        read, numbers = units.readable, units.number(units.present)
+        return self(units.inputs[read], read.nonzero()[:, 0], numbers[read], int(units.present.sum()))
+
+    def encode_masked(self, units: Units, mask: Tensor) -> Tensor:
+        """(batch, hidden): each text, its dropped words zeroed before any contextual layer."""
+        read = units.readable
+        rows = read.nonzero()[:, 0]
+        return self(units.inputs[read], rows, rows, len(read), units.spread(mask)[read])
+
+    def forward(
+        self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None = None
+    ) -> Tensor:
+        """Encode together the tokens that share a value of `sequences`; pool those that share one of `pools`.
+
+        All arguments are flat, one entry per token. A token of pool -1 is context only.
+        """
+        table = self.encoder.get_input_embeddings()
+        features = table.weight.new_zeros(pool_count + 1, self.config.encoder_config.hidden_size)
+        if len(tokens) == 0:
+            return features[1:]
+
+        # The frame ([CLS], [SEP]) and one filler go behind the tokens, so that one index reaches them all.
+        frame = tokens.new_tensor([*self.config.prefix_token_ids, *self.config.suffix_token_ids, 0])
+        grids, attention_masks = zip(*self._layout(sequences), strict=True)
+        source = torch.cat([grid.flatten() for grid in grids])
+        # One look-up for all grids: each look-up costs a dense gradient for the whole table.
+        vectors = table(torch.cat([tokens, frame])[source])
+        if self.config.freeze_embeddings:
+            vectors = vectors.detach()  # not requires_grad=False, which from_pretrained forgets
+        if keep is not None:
+            vectors = vectors * torch.cat([keep, keep.new_ones(len(frame))])[source, None].to(vectors.dtype)
+
+        parts = vectors.split([grid.numel() for grid in grids])
+        outputs = [
+            self.encoder(inputs_embeds=part.unflatten(0, attended.shape), attention_mask=attended.long())
+            for part, attended in zip(parts, attention_masks, strict=True)
+        ]
+        states = torch.cat([output.last_hidden_state.flatten(0, 1) for output in outputs])
+        targets = torch.cat([pools + 1, torch.zeros_like(frame)])[source, None].expand_as(states)
+        return features.to(states.dtype).scatter_reduce(0, targets, states, "amax", include_self=False)[1:]
+
+    def _layout(self, sequences: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Cut sequences into windows and group them by length: pairs of (token indices, attention mask)."""
+        count, prefix, suffix = len(sequences), len(self.config.prefix_token_ids), len(self.config.suffix_token_ids)
+        place = torch.arange(count, device=sequences.device) - torch.searchsorted(sequences, sequences)
+        starts = (place % self.config.window == 0).nonzero()[:, 0]
+        lengths = starts.diff(append=starts.new_tensor([count]))
+        buckets = (lengths.log() / math.log(BUCKET_RATIO)).long()
+
+        layout = []
+        for bucket in buckets.unique():
+            rows = (buckets == bucket).nonzero()[:, 0]
+            steps = torch.arange(-prefix, int(lengths[rows].max()) + suffix, device=sequences.device)
+            for part in rows.split(max(TOKENS_PER_CALL // len(steps), 1)):
+                past_end = steps - lengths[part, None]  # (rows, width); negative within the sequence
+                grid = torch.where(steps < 0, count + prefix + steps, starts[part, None] + steps)
+                grid = torch.where(past_end >= 0, count + prefix + past_end.clamp(max=suffix), grid)
+                layout.append((grid, past_end < suffix))
+        return layout

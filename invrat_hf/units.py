@@ -1,0 +1,40 @@
+"""Units: the pieces of an input that are kept or dropped whole."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+@dataclass
+class Units:
+    """A batch of inputs, and the unit to which each position (a token, for text) belongs.
+
+    Samplers and objectives work on `(batch, units)` grids and know nothing else of the input.
+    """
+
+    inputs: Tensor  # (batch, positions)
+    readable: Tensor  # (batch, positions); False at padding and special tokens
+    index: Tensor  # (batch, positions); the unit's number within its row, or -1
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        """(batch, units): positions per unit; 0 pads the rows that have fewer units."""
+        width = max(int(self.index.max()) + 1, 1)
+        sizes = torch.zeros(len(self.index), width, device=self.index.device)
+        return sizes.scatter_add(1, self.index.clamp(min=0), (self.index >= 0).to(sizes.dtype))
+
+    @cached_property
+    def present(self) -> Tensor:
+        """(batch, units): False where the grid is only padding."""
+        return self.sizes > 0
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Give each position its unit's value, or 0 outside any: (batch, units) -> (batch, positions)."""
+        return pad(values, (1, 0)).gather(1, self.index + 1)
+
+    def number(self, chosen: Tensor) -> Tensor:
+        """(batch, positions): number the `chosen` units through the batch from 0; -1 elsewhere."""
+        return self.spread(chosen.flatten().cumsum(0).view_as(chosen) * chosen) - 1
