@@ -5,7 +5,6 @@ import torch
 from .base import Losses, Objective, Round
 
 GAP_FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {"identity": torch.clone, "relu": torch.relu}
-REHEARSAL_WEIGHT = 0.1  # per dropped unit
 
 
 class InvRat(Objective):
@@ -27,10 +26,8 @@ class InvRat(Objective):
 
         agnostic_loss, aware_loss = play.loss(agnostic), play.loss(aware)
         gap = agnostic_loss - aware_loss
-        # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
-        rehearsal = REHEARSAL_WEIGHT * play.mean(aware.rehearsal_loss(play.labels))
         return Losses(
             generator=agnostic_loss + self.args.gap_weight * GAP_FUNCTIONS[self.args.gap_function](gap),
-            predictors=agnostic_loss + aware_loss + rehearsal,
-            logged={"predictor_loss": agnostic_loss, "aware_loss": aware_loss, "rehearsal_loss": rehearsal, "gap": gap},
+            predictors=agnostic_loss + aware_loss,
+            logged={"predictor_loss": agnostic_loss, "aware_loss": aware_loss, "gap": gap},
         )
