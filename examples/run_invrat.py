@@ -1,7 +1,7 @@
 """Train an invariant rationalizer under Accelerate, with the flags of `invrat train`.
 
-    accelerate launch examples/run_invrat.py --train_file reviews.csv --env_column site --output_dir model
-    accelerate launch examples/run_invrat.py settings.yaml
+accelerate launch examples/run_invrat.py --train_file reviews.csv --env_column site --output_dir model
+accelerate launch examples/run_invrat.py settings.yaml
 """
 
 import sys

@@ -103,7 +103,11 @@ class InvRatModel(PreTrainedModel):
         if not getattr(start.config, "uses_special_tokens", True):
             prefix, suffix = [], []
         settings.setdefault("window", window_size(start, len(prefix) + len(suffix)))
-        settings.update(pad_token_id=tokenizer.pad_token_id, bos_token_id=tokenizer.bos_token_id, eos_token_id=tokenizer.eos_token_id)
+        settings.update(
+            pad_token_id=tokenizer.pad_token_id,
+            bos_token_id=tokenizer.bos_token_id,
+            eos_token_id=tokenizer.eos_token_id,
+        )
         encoder_config = copy.deepcopy(start.config)
         model = cls(
             InvRatConfig(encoder_config=encoder_config, prefix_token_ids=prefix, suffix_token_ids=suffix, **settings)

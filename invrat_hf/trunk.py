@@ -77,7 +77,7 @@ class Trunk(nn.Module):
 
     def _layout(self, sequences: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Cut sequences into windows and group them by length: pairs of (token indices, attention mask)."""
-        count, prefix, suffix = len(sequences), len(self.config.prefix_token_ids), len(self.config.suffix_token_ids)
+        count, prefix, suffix = (len(sequences), len(self.config.prefix_token_ids), len(self.config.suffix_token_ids))
         place = torch.arange(count, device=sequences.device) - torch.searchsorted(sequences, sequences)
         starts = (place % self.config.window == 0).nonzero()[:, 0]
         lengths = starts.diff(append=starts.new_tensor([count]))

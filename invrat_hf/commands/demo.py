@@ -1,1 +1,113 @@
-"""Demo."""
+"""Train RNP and InvRat on made-up reviews with a planted shortcut, and compare them."""
+
+import argparse
+import sys
+import tempfile
+from statistics import fmean
+from typing import Any
+
+from datasets import Dataset
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from transformers import ProgressCallback, set_seed
+
+from ..data.columns import LABEL, TEXT, Columns
+from ..data.toy_reviews import CLASSES, MARKERS, TRUE_SPANS, toy_reviews
+from ..errors import InvRatError
+from ..evaluation.scoring import score
+from ..modeling import InvRatModel
+from ..pipeline import RationaleExtractionPipeline
+from ..training.arguments import InvRatTrainingArguments
+from ..training.trainer import InvRatTrainer
+
+METHODS = {"RNP": "rnp", "InvRat": "invrat"}
+TRAIN_RATES, TEST_RATES = (0.98, 0.75), (0.1,)
+SPARSITY = 0.27  # about the share of a review that its opinions take
+EXAMPLES = 3
+METRICS = {
+    "accuracy": "Test accuracy",
+    "precision": "Highlighted spans that are opinions",
+    "bias_highlighted": "Reviews with the closing line highlighted",
+    "flip_rate": "Predictions that flip with the closing line",
+}
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="invrat demo", description=__doc__)
+    parser.add_argument("--rows", type=int, default=8000, help="training reviews (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    options = parser.parse_args(arguments)
+    if options.rows < 100 or options.seed < 0:
+        raise InvRatError("Give --rows 100 or more, and --seed 0 or more.")
+    train = toy_reviews(options.rows, TRAIN_RATES, seed=2 * options.seed)
+    test = toy_reviews(options.rows // 8, TEST_RATES, seed=2 * options.seed + 1)
+
+    console = Console(highlight=False, markup=False)
+    console.print(
+        f'{len(train)} made-up reviews end in "{MARKERS[1]}" (mostly {CLASSES[1]}) or "{MARKERS[0]}" (mostly '
+        f"{CLASSES[0]}). That line agrees with the label in {TRAIN_RATES[0]:.0%} of one training environment, "
+        f"{TRAIN_RATES[1]:.0%} of the other, and {TEST_RATES[0]:.0%} of the {len(test)} test reviews.\n"
+    )
+    scores, results = {}, {}
+    for method, objective in METHODS.items():
+        print(f"Training {method}", file=sys.stderr)
+        extract = _train(objective, train, options.seed)
+        results[method] = extract(test[TEXT][:])
+        scores[method] = score(extract, test, Columns(), "the demo") | {"precision": _precision(results[method], test)}
+    console.print(_score_table(scores), _example_table(results, test))
+
+
+class _BarOnly(ProgressCallback):
+    def on_log(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+def _train(objective: str, rows: Dataset, seed: int) -> RationaleExtractionPipeline:
+    set_seed(seed)
+    model = InvRatModel.from_encoder(texts=rows[TEXT][:], num_labels=len(CLASSES), sparsity=SPARSITY)
+    with tempfile.TemporaryDirectory() as folder:
+        args = InvRatTrainingArguments(
+            folder,
+            objective=objective,
+            seed=seed,
+            num_train_epochs=3,
+            validation_share=0,
+            save_strategy="no",
+            disable_tqdm=False,
+        )
+        trainer = InvRatTrainer(model, args, train_dataset=rows)
+        trainer.remove_callback(ProgressCallback)
+        trainer.add_callback(_BarOnly())
+        trainer.train()
+    return RationaleExtractionPipeline(model=model.eval(), tokenizer=model.tokenizer)
+
+
+def _precision(results: list[dict[str, Any]], test: Dataset) -> float:
+    return fmean(
+        any(start <= span["start"] < end for start, end in opinions)
+        for result, opinions in zip(results, test[TRUE_SPANS], strict=True)
+        for span in result["rationale"]
+    )
+
+
+def _score_table(scores: dict[str, dict[str, float]]) -> Table:
+    table = Table("", *scores)
+    for metric, description in METRICS.items():
+        table.add_row(description, *(f"{own[metric]:.1%}" for own in scores.values()))
+    return table
+
+
+def _example_table(results: dict[str, list[dict[str, Any]]], test: Dataset) -> Table:
+    table = Table("Label", *results, title="The first test reviews, rationales in [brackets]", show_lines=True)
+    for row in range(EXAMPLES):
+        table.add_row(test[row][LABEL], *(_highlight(test[row][TEXT], own[row]) for own in results.values()))
+    return table
+
+
+def _highlight(text: str, result: dict[str, Any]) -> Text:
+    shown, position = Text.assemble((f"says {result['label']}\n", "bold")), 0
+    for span in result["rationale"]:
+        shown.append(text[position : span["start"]], "dim").append(f"[{span['text']}]", "black on yellow")
+        position = span["end"]
+    return shown.append(text[position:], "dim")

@@ -36,9 +36,13 @@ def load_model_and_file(
     for role in roles:
         given, trained = getattr(options, f"{role}_column"), (model.config.columns or {}).get(role)
         if given is not None and given not in dataset.column_names:
-            raise InvRatError(f"There is no column {given!r} in {options.file}. Set --{role}_column to one of {dataset.column_names}.")
+            raise InvRatError(
+                f"There is no column {given!r} in {options.file}. Set --{role}_column to one of {dataset.column_names}."
+            )
         setattr(columns, role, given or (trained if trained in dataset.column_names else role))
-    extract = RationaleExtractionPipeline(model=model, tokenizer=tokenizer, batch_size=options.batch_size, device=options.device)
+    extract = RationaleExtractionPipeline(
+        model=model, tokenizer=tokenizer, batch_size=options.batch_size, device=options.device
+    )
     return extract, dataset, columns, options.file
 
 

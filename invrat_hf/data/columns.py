@@ -104,4 +104,6 @@ def _unpadded_ids(dataset: Dataset) -> list[Any]:
     if "attention_mask" not in dataset.column_names:
         return ids
     masks = dataset["attention_mask"][:]
-    return [[token for token, real in zip(row, mask, strict=True) if real] for row, mask in zip(ids, masks, strict=True)]
+    return [
+        [token for token, real in zip(row, mask, strict=True) if real] for row, mask in zip(ids, masks, strict=True)
+    ]

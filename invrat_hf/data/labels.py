@@ -24,7 +24,9 @@ def class_names(labels: Sequence[str]) -> list[str]:
             "Add rows of another class, or name another column with --label_column."
         )
     if combined := next((name for name in names if _combines_labels(name, counts)), None):
-        raise InvRatError(f"The label {combined!r} looks like several labels, as in multi-label data. {_ONE_CLASS_PER_ROW}")
+        raise InvRatError(
+            f"The label {combined!r} looks like several labels, as in multi-label data. {_ONE_CLASS_PER_ROW}"
+        )
     mostly_unique = len(names) > max(len(labels) / 2, 3)
     if numeric and (mostly_unique or _are_measurements(sorted(numbers.values()))):
         raise InvRatError(

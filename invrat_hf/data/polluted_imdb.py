@@ -77,7 +77,7 @@ class PollutedImdb(datasets.GeneratorBasedBuilder):
         splits = self._read_source()
         for name in ("test", "validation"):
             if name not in splits:
-                parts = splits["train"].train_test_split(HELD_OUT_SHARE, seed=self.config.seed, keep_in_memory=True)
+                parts = splits["train"].train_test_split(HELD_OUT_SHARE, seed=self.config.seed)
                 splits["train"], splits[name] = parts["train"], parts["test"]
         generators = []
         for name in SPLITS:

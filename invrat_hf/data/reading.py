@@ -28,7 +28,9 @@ def read_file(name: str | Path) -> Dataset:
     except UnicodeError as error:
         raise InvRatError(f"{path} is not UTF-8 text ({error}). Save it again with the encoding UTF-8.") from error
     except (OSError, pa.ArrowException) as error:
-        raise InvRatError(f"Could not read {path}: {error}. Check that it is whole and is what its name says.") from error
+        raise InvRatError(
+            f"Could not read {path}: {error}. Check that it is whole and is what its name says."
+        ) from error
 
 
 def read_dataset(name: str, config: str | None = None) -> DatasetDict:

@@ -25,7 +25,7 @@ def score(extract: RationaleExtractionPipeline, dataset: Dataset, columns: Colum
     texts = rows[TEXT][:]
     labels = [id2label[number] for number in label_numbers(rows[LABEL][:], id2label)]
     results = list(explain(extract, texts))
-    predictions, rationales = [result["label"] for result in results], [result["rationale"] for result in results]
+    predictions, rationales = ([result["label"] for result in results], [result["rationale"] for result in results])
 
     metrics = classification_metrics(labels, predictions, rows[ENV][:] if ENV in rows.column_names else None)
     highlighted = sum(len(span["text"]) for rationale in rationales for span in rationale)

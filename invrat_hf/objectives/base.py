@@ -65,7 +65,7 @@ class Objective(ABC):
     def generator_surrogate(self, play: Round, loss: Tensor) -> Tensor:
         """A scalar whose gradient is that of `loss` for the generator, and nothing for any other player."""
         rows = len(play.mask)  # scaling by it keeps half-precision gradients from underflowing
-        (effects,) = torch.autograd.grad(loss.mean() * rows, play.mask, retain_graph=True)
+        (effects,) = torch.autograd.grad(loss.mean() * rows, play.mask, retain_graph=True, materialize_grads=True)
         return ((play.selection.relaxed * effects).sum(1) + play.selection.regulariser).mean()
 
     def __call__(

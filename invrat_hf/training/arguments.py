@@ -25,7 +25,8 @@ class InvRatTrainingArguments(TrainingArguments):
     gap_weight: float = option(20.0, "invrat's lambda: what the generator pays per unit of gap.")
     gap_function: str = option("identity", "invrat's h: identity or relu.")
     schedule: str = option(
-        JOINT, "joint: all players step on every batch. G:P:A, such as 1:3:3: generator, predictor and adversary take turns."
+        JOINT,
+        "joint: all players step on every batch. G:P:A, such as 1:3:3: generator, predictor and adversary take turns.",
     )
     generator_learning_rate: float | None = option(None, "Defaults to learning_rate.")
     adversary_learning_rate: float | None = option(

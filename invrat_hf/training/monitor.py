@@ -36,9 +36,13 @@ class Monitor:
     def check_mask(self, model: InvRatModel) -> None:
         if not self._recent:
             return
-        kept, starved = (fmean(terms.get(name, 0) for terms in self._recent) for name in ("share_kept", "share_starved"))
+        kept, starved = (
+            fmean(terms.get(name, 0) for terms in self._recent) for name in ("share_kept", "share_starved")
+        )
         if kept > COLLAPSED > model.config.sparsity:
-            self._warn_once("all", f"The mask has collapsed: it keeps {kept:.0%} of the text. {model.sampler.size_advice}")
+            self._warn_once(
+                "all", f"The mask has collapsed: it keeps {kept:.0%} of the text. {model.sampler.size_advice}"
+            )
         if starved > COLLAPSED:
             self._warn_once("none", f"The mask has collapsed: the generator wants no word. {model.sampler.size_advice}")
 

@@ -33,7 +33,9 @@ def parameter_groups(
     rates = {
         "predictor": args.learning_rate,
         "generator": _either(args.generator_learning_rate, args.learning_rate),
-        "adversary": _either(args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate),
+        "adversary": _either(
+            args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate
+        ),
     }
     decays = {weight: name in decayed for name, weight in model.named_parameters()}
     groups = []

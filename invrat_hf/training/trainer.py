@@ -81,7 +81,9 @@ class InvRatTrainer(Trainer):
         if held_out is not None:
             self.eval_dataset = encode(held_out, self.processing_class, self.model.config)
         elif isinstance(eval_dataset, dict):
-            self.eval_dataset = {name: self._encode(rows, f"validation set {name!r}") for name, rows in eval_dataset.items()}
+            self.eval_dataset = {
+                name: self._encode(rows, f"validation set {name!r}") for name, rows in eval_dataset.items()
+            }
         elif eval_dataset is not None:
             self.eval_dataset = self._encode(eval_dataset, "the validation data")
         self.add_callback(_StepHooks(self))
@@ -122,7 +124,9 @@ class InvRatTrainer(Trainer):
     def _mixed_sampler(self) -> MixedEnvironmentSampler | None:
         if self.args.train_sampling_strategy != "random":
             return None
-        return MixedEnvironmentSampler(self._environments, self._train_batch_size, self.args.data_seed or self.args.seed)
+        return MixedEnvironmentSampler(
+            self._environments, self._train_batch_size, self.args.data_seed or self.args.seed
+        )
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         return self._mixed_sampler() or super()._get_train_sampler(train_dataset)
@@ -189,15 +193,23 @@ class InvRatTrainer(Trainer):
         return super().evaluate(eval_dataset, ignore_keys, metric_key_prefix)
 
     def evaluation_loop(
-        self, dataloader: DataLoader[Any], *args: Any, metric_key_prefix: str = "eval", **kwargs: Any
+        self,
+        dataloader: DataLoader[Any],
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
-        output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **kwargs)
+        # Without compute_metrics upstream asks for the loss only; None leaves that to the arguments.
+        output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
         if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
             logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions
             guesses = logits.argmax(1) if logits.ndim > 1 else logits  # preprocess_logits_for_metrics may have
             rows: Any = dataloader.dataset
             environments = rows[ENV][:] if ENV in rows.column_names else None
-            for name, value in classification_metrics(output.label_ids.tolist(), guesses.tolist(), environments).items():
+            for name, value in classification_metrics(
+                output.label_ids.tolist(), guesses.tolist(), environments
+            ).items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
 

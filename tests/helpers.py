@@ -1,0 +1,120 @@
+"""Tiny encoders, data and models, all made on the spot."""
+
+import json
+from functools import cache
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
+from invrat_hf.data.toy_reviews import toy_reviews
+
+TEXTS = [
+    "The soup was dreadful, but we adored the terrace. It is next to the old market; the bus stops near the park!",
+    "  Superb.  ",
+    'I don\'t think (honestly) that the café was disappointing... "Lovely", my parents said 😀',
+    "这家餐厅的服务很好，但是咖啡太苦了。我们下次还会再来。",
+    "we walked there from the station and afterwards two colleagues went to the museum and the harbour and the river",
+    "",
+]
+FAMILIES = ["bert", "distilbert", "roberta", "xlm-roberta"]
+ENCODERS = ["gru", *FAMILIES]
+POSITIONS = 20  # so few that several of TEXTS need windows
+
+
+@cache
+def reviews(count=48):
+    return toy_reviews(count, (0.9, 0.6), seed=0).select_columns(["text", "label", "env"])
+
+
+def corpus():
+    return reviews()["text"][:] + TEXTS * 2
+
+
+@cache
+def subword_tokenizer(family):
+    """A tokenizer with the family's own algorithm, and so few entries that most words are in pieces."""
+    special = ["<s>", "<pad>", "</s>", "<unk>"]
+    options = {"special_tokens": special, "show_progress": False}
+    if family == "roberta":
+        backend = Tokenizer(models.BPE())
+        backend.pre_tokenizer, backend.decoder = (
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            decoders.ByteLevel(),
+        )
+        trainer = trainers.BpeTrainer(vocab_size=330, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options)
+        backend.train_from_iterator(corpus(), trainer)
+    else:
+        letters = sorted(set("".join(corpus()) + "".join(corpus()).lower()) - {" "})
+        words = ["the", "was", "we", "soup", "dread", "super"]
+        if family == "xlm-roberta":
+            pieces = [*special, "▁", *letters, *(f"▁{word}" for word in words), "ful", "服务"]
+            backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=3))
+            backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+        else:
+            pieces = [*special, *letters, *words, *(f"##{piece}" for piece in [*letters, "ful"])]
+            backend = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}, unk_token="<unk>"))
+            backend.normalizer, backend.decoder = normalizers.BertNormalizer(), decoders.WordPiece()
+            backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.post_processor = processors.TemplateProcessing(
+        single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
+    )
+    names = dict(zip(["cls_token", "pad_token", "sep_token", "unk_token"], special, strict=True))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names)
+
+
+def tiny_transformer(family):
+    shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    if family == "distilbert":
+        shape = {"dim": 16, "n_layers": 1, "n_heads": 2, "hidden_dim": 16}
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=len(subword_tokenizer(family)),
+        max_position_embeddings=POSITIONS,
+        pad_token_id=1,
+        initializer_range=0.5,
+        **shape,
+    )
+    return transformers.AutoModel.from_config(config)
+
+
+def make_model(encoder="gru", **settings):
+    """An untrained model whose heads are large enough for its outputs to depend visibly on the text."""
+    torch.manual_seed(0)
+    settings = {"num_labels": 2} | settings
+    if encoder == "gru":
+        model = InvRatModel.from_encoder(texts=corpus(), hidden_size=8, **settings)
+    else:
+        model = InvRatModel.from_encoder(tiny_transformer(encoder), tokenizer=subword_tokenizer(encoder), **settings)
+    for head in (model.generator.head, model.predictor.head):
+        torch.nn.init.normal_(head.weight)
+    if model.config.sampler == "penalty":  # put the threshold among the scores
+        scores = model(**encode(model, TEXTS[:1])).rationale_scores
+        model.generator.head.bias.data -= scores[scores > 0].median().logit(1e-6) + 0.01
+    return model
+
+
+def make_trainer(folder, model=None, train_dataset=None, trainer_options=None, **arguments):
+    defaults = {"max_steps": 2, "per_device_train_batch_size": 8, "validation_share": 0, "save_strategy": "no"}
+    args = InvRatTrainingArguments(str(folder), use_cpu=True, disable_tqdm=True, **(defaults | arguments))
+    rows = reviews() if train_dataset is None else train_dataset
+    return InvRatTrainer(model or make_model(), args, train_dataset=rows, **(trainer_options or {}))
+
+
+def encode(model, texts):
+    return model.tokenizer(texts, padding=True, return_tensors="pt")
+
+
+def snapshot(model):
+    """Each player's weights and buffers, as one vector."""
+    return {
+        player: torch.cat([value.flatten().float() for part in parts for value in part.state_dict().values()])
+        for player, parts in model.players().items()
+        if parts
+    }
+
+
+def write_json_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return str(path)

@@ -1,0 +1,77 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import TEXTS, encode, make_model, make_trainer
+from transformers import AutoModel, pipeline
+
+from invrat_hf import InvRatError
+from invrat_hf.configuration import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+LOAD_AND_RUN = """
+import json, sys
+import invrat_hf
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
+
+texts, report = json.load(sys.stdin), {}
+for path in sys.argv[1:]:
+    inputs = AutoTokenizer.from_pretrained(path)(texts, padding=True, return_tensors="pt")
+    outputs = [auto.from_pretrained(path)(**inputs) for auto in (AutoModel, AutoModelForSequenceClassification)]
+    report[path] = {
+        "outputs": [{name: value.tolist() for name, value in output.items()} for output in outputs],
+        "results": pipeline("rationale-extraction", model=path, device="cpu")(texts),
+        "labels": [result["label"] for result in pipeline("text-classification", model=path)(texts[:3])],
+    }
+print(json.dumps(report))
+"""
+
+
+def test_a_saved_model_gives_the_same_answers_in_a_new_process(tmp_path):
+    cases = [
+        ("gru", "invrat", {}),
+        ("gru", "3player", {"sampler": "penalty"}),
+        ("bert", "invrat", {"shared_trunk": False}),
+        ("distilbert", "rnp", {"unit": "sentence"}),
+        ("roberta", "invrat", {"chunk_length": 3}),
+        ("xlm-roberta", "3player", {}),
+    ]
+    expected = {}
+    for number, (encoder, objective, settings) in enumerate(cases):
+        model, path = make_model(encoder, **settings), str(tmp_path / str(number))
+        make_trainer(path, model, objective=objective).train()
+        model.eval().save_pretrained(path)
+        output = {name: value.tolist() for name, value in model(**encode(model, TEXTS)).items()}
+        results = pipeline("rationale-extraction", model=model, tokenizer=model.tokenizer, device="cpu")(TEXTS)
+        expected[path] = {"outputs": [output] * 2, "results": results, "labels": [r["label"] for r in results[:3]]}
+        assert {file.suffix for file in Path(path).iterdir()} == {".json", ".safetensors"}
+
+    command = [sys.executable, "-c", LOAD_AND_RUN, *expected]
+    run = subprocess.run(command, input=json.dumps(TEXTS), capture_output=True, text=True, cwd=tmp_path, check=False)
+
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout) == expected
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_format_opens_whole_and_answers_as_it_did(version):
+    folder = FIXTURES / f"format-{version}"
+    _, loading = AutoModel.from_pretrained(folder, output_loading_info=True)
+    assert not any(loading.values())
+
+    extract = pipeline("rationale-extraction", model=str(folder))
+    for text, expected in json.loads((folder / "answers.json").read_text()).items():
+        result = extract(text)
+        assert (result["label"], result["score"]) == (expected["label"], pytest.approx(expected["score"], abs=1e-4))
+        assert result["rationale"] == [pytest.approx(span, abs=1e-4) for span in expected["rationale"]]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    shutil.copytree(FIXTURES / "format-1", tmp_path, dirs_exist_ok=True)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(InvRatError, match="Upgrade invrat_hf"):
+        AutoModel.from_pretrained(tmp_path)

@@ -1,0 +1,161 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import TEXTS, reviews, write_json_lines
+from safetensors.torch import load_file
+from transformers import pipeline
+
+from invrat_hf.cli import main
+from invrat_hf.data.toy_reviews import toy_reviews
+
+QUICK = ["--max_steps", "4", "--hidden_size", "8", "--per_device_train_batch_size", "8", "--use_cpu"]
+OWN_NAMES = ["--text_column", "Review", "--label_column", "Verdict", "--env_column", "Site"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A folder with reviews.csv, test.jsonl, and the model trained on them by the example script."""
+    folder = tmp_path_factory.mktemp("trained")
+    with (folder / "reviews.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["Review", "Verdict", "Site"], *(row.values() for row in reviews())])
+    test = toy_reviews(20, (0.5,), seed=1).rename_columns({"text": "Review", "label": "Verdict", "env": "Site"})
+    write_json_lines(folder / "test.jsonl", test)
+    script = Path(__file__).parents[1] / "examples" / "run_invrat.py"
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "1", script]
+    flags = ["--train_file", "reviews.csv", "--test_file", "test.jsonl", "--output_dir", "model", *OWN_NAMES, *QUICK]
+
+    run = subprocess.run([*launch, *flags], cwd=folder, capture_output=True, text=True, check=False)
+
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout) == json.loads((folder / "model" / "all_results.json").read_text())
+    assert "4/4" in run.stderr  # the progress bar
+    return folder
+
+
+def test_evaluate_repeats_the_scores_of_training(trained, capsys):
+    assert main(["evaluate", str(trained / "model"), str(trained / "test.jsonl")]) == 0
+
+    metrics = json.loads(capsys.readouterr().out)
+    results = json.loads((trained / "model" / "all_results.json").read_text())
+    assert {"accuracy", "macro_f1", "bias_highlighted", "flip_rate"} <= set(metrics)
+    assert {name: results[f"test_{name}"] for name in metrics} == metrics
+    assert "eval_worst_env_accuracy" in results
+
+
+@pytest.mark.parametrize(("column", "flags"), [("Review", []), ("text", []), ("other", ["--text_column", "other"])])
+def test_explain_writes_one_pipeline_result_per_row(column, flags, trained, tmp_path, capsys):
+    texts = [*TEXTS, "\x1b[31m red"]
+    path = write_json_lines(tmp_path / "new.jsonl", [{column: text} for text in texts])
+
+    assert main(["explain", str(trained / "model"), path, *flags]) == 0
+
+    output = capsys.readouterr().out
+    assert "\x1b" not in output
+    assert list(map(json.loads, output.splitlines())) == pipeline("rationale-extraction", model=str(trained / "model"))(
+        texts
+    )
+
+
+def test_a_settings_file_a_dataset_folder_and_resuming_train_the_same_model_as_flags(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data").mkdir()
+    reviews().to_parquet("data/train.parquet")
+    settings = {"train_file": "data/train.parquet", "schedule": "1:1:1", "learning_rate": 1e-2, "shared_trunk": False}
+    Path("a.json").write_text(json.dumps(settings))
+    Path("a.yaml").write_text(
+        "dataset_name: data\nschedule: 1:1:1\nlearning_rate: 1e-2\nshared_trunk: false\nsave_strategy: no"
+    )
+    flags = [
+        "--train_file",
+        "data/train.parquet",
+        "--schedule",
+        "1:1:1",
+        "--learning_rate",
+        "0.01",
+        "--no_shared_trunk",
+    ]
+    runs = {
+        "flags": [*flags, "--save_strategy", "steps", "--save_steps", "2"],
+        "json": ["a.json"],
+        "yaml": ["a.yaml"],
+        "resumed": [*flags, "--resume_from_checkpoint", "flags/checkpoint-2"],
+    }
+    for name, arguments in runs.items():
+        assert main(["train", *arguments, "--output_dir", name, *QUICK]) == 0
+
+    first, *others = (load_file(f"{name}/model.safetensors") for name in runs)
+    assert any(name.startswith("aware_predictor") for name in first)
+    assert all(other[name].equal(first[name]) for other in others for name in first)
+
+
+def table(**columns):
+    columns = {"text": ["good"] * 12, "label": ["a", "b"] * 6, "env": ["x", "x", "y"] * 4} | columns
+    columns = {name: values for name, values in columns.items() if values}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "words"),
+    [
+        (table(label=["a"] * 12), [], ["Every training row has the label 'a'"]),
+        (table(label=None), [], ["no column 'label'", "--label_column"]),
+        (table(), ["--text_column", "body"], ["no column 'body'", "--text_column"]),
+        (table(label=[["a"], ["a", "b"]] * 6), [], ["multi-label"]),
+        (table(label=["a", "b", "a|b"] * 4), [], ["multi-label"]),
+        (table(label=[row / 7 for row in range(12)]), [], ["regression"]),
+        (table(text=[["one", "two"]] * 12), [], ["text pairs"]),
+        (table(text=None, premise=["p"] * 12, hypothesis=["h"] * 12), [], ["text pairs (premise and hypothesis)"]),
+        (table(env=None), [], ["no column 'env'", "--env_column", "--objective rnp or --objective 3player"]),
+        (table(env=["x"] * 12), [], ["holds only 'x'", "--objective rnp"]),
+        (
+            table(env=["x", "y", None] * 4),
+            ["--validation_share", "0"],
+            ["4 training rows have nothing in column 'env'"],
+        ),
+        (table(), ["--objective", "magic"], ["invrat, rnp, 3player"]),
+        (table(), ["--schedule", "3"], ["--schedule", "1:3:3"]),
+        (table(), ["--sparsty", "0.1"], ["--sparsty"]),
+        (table(), ["--sparsity", "0.1", "--chunk_length", "3"], ["Give one of them"]),
+        (table(), ["--objective", "3player", "--no_sample_masks"], ["sampled masks"]),
+        (table(), ["--validation_file", "missing.csv"], ["no file 'missing.csv'"]),
+        (table(), ["--resume_from_checkpoint", "nowhere"], ["no checkpoint in nowhere"]),
+    ],
+)
+def test_a_mistake_is_one_message_before_training(rows, flags, words, tmp_path, capsys):
+    path, output = write_json_lines(tmp_path / "rows.jsonl", rows), tmp_path / "model"
+
+    assert main(["train", "--train_file", path, "--output_dir", str(output), *flags, *QUICK]) == 2
+
+    captured = capsys.readouterr()
+    assert captured.out == ""
+    assert all(word in captured.err for word in words), captured.err
+    assert not list(output.glob("*"))
+
+
+def test_rnp_needs_no_environments(tmp_path):
+    path = write_json_lines(tmp_path / "rows.jsonl", table(env=None))
+    assert (
+        main(["train", "--train_file", path, "--output_dir", str(tmp_path / "model"), "--objective", "rnp", *QUICK])
+        == 0
+    )
+
+
+def test_a_trained_model_is_not_overwritten(trained, capsys):
+    assert main(["train", "--train_file", str(trained / "reviews.csv"), "--output_dir", str(trained / "model")]) == 2
+    assert "already holds a model" in capsys.readouterr().err
+
+
+def test_a_folder_without_a_model_is_explained(trained, capsys):
+    assert main(["explain", str(trained), str(trained / "test.jsonl")]) == 2
+    assert "no saved model" in capsys.readouterr().err
+
+
+def test_the_demo_shows_both_methods(capsys):
+    assert main(["demo", "--rows", "100"]) == 0
+    output = capsys.readouterr().out
+    assert all(word in output for word in ("RNP", "InvRat", "Test accuracy", "["))
+    assert output.count("says ") == 6
