@@ -174,7 +174,7 @@ class InvRatModel(PreTrainedModel):
 
     def players(self) -> dict[str, list[nn.Module]]:
         """The parts that take turns. Each player has its own learning rate and clipping."""
-        parts = {
+        parts: dict[str, list[nn.Module | None]] = {
             "generator": [self.generator, self.introspection_gate],
             "predictor": [self.predictor, self.introspector],
             "adversary": [self.aware_head, self.aware_predictor, self.complement_predictor],

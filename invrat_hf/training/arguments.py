@@ -50,6 +50,7 @@ class InvRatTrainingArguments(TrainingArguments):
     save_strategy: str = option("epoch", "When to save a checkpoint: no, steps, epoch or best.")
     save_total_limit: int | None = option(2, "How many checkpoints to keep.")
     logging_steps: float = option(50, "Log every this many steps.")
+    metric_for_best_model: str | None = option(None, "Defaults to worst_env_accuracy where a best one is chosen.")
     ddp_find_unused_parameters: bool | None = option(True, "Must stay on: players rest.")
     remove_unused_columns: bool = option(False, "Must stay off: the trainer picks its columns itself.")
 

@@ -47,7 +47,7 @@ def name_classes(config: PreTrainedConfig, rows: Dataset) -> None:
 def environment_numbers(rows: Dataset, objective: Objective, column: str) -> np.ndarray:
     """Each training row's environment, from 0. `column` is the user's name for them."""
     names = rows[ENV][:] if ENV in rows.column_names else [None] * len(rows)
-    distinct = sorted(set(names) - {None})
+    distinct = list({name for name in names if name is not None})
     if objective.needs_environments:
         if len(distinct) < 2:
             found = f"column {column!r} holds only {distinct[0]!r}" if distinct else f"it has no column {column!r}"

@@ -9,7 +9,7 @@ from datasets import Dataset
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainerCallback
-from transformers.trainer_utils import EvalLoopOutput
+from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy
 
 from ..data.columns import ENV, Columns, standardise
 from ..data.splits import hold_out
@@ -34,6 +34,8 @@ class InvRatTrainer(Trainer):
     an environment column; the trainer tokenizes them. `input_ids` may stand in for the text. Without an
     `eval_dataset`, a stratified share of the training rows is held out.
     """
+
+    optimizer: torch.optim.Optimizer | None
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class InvRatTrainer(Trainer):
         if eval_dataset is None:
             if args.metric_for_best_model:
                 raise InvRatError("Choosing the best checkpoint needs validation rows. Give --validation_file.")
-            args.eval_strategy = type(args.eval_strategy).NO
+            args.eval_strategy = IntervalStrategy.NO
         if args.num_train_epochs is None:
             args.num_train_epochs = default_epochs(len(self._rows or ()), args)
 
