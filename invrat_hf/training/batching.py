@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-MAX_ENVIRONMENT_BOOST = 10  # a tiny environment must not take over the loss
+# A few stray rows must not take over the loss: no weight exceeds this many times that of a group of mean size.
+MAX_CLASS_BOOST = 50
+MAX_ENVIRONMENT_BOOST = 10
 
 
 class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):
@@ -57,7 +59,8 @@ def row_weights(
     sizes = np.bincount(environments)
     weights = np.ones(len(labels))
     if even_classes:
-        weights /= np.bincount(labels)[labels]
+        counts = np.bincount(labels)
+        weights *= np.minimum(counts.mean() / counts[labels], MAX_CLASS_BOOST)
     if even_environments:
         weights *= np.minimum(sizes.mean() / sizes, MAX_ENVIRONMENT_BOOST)[environments]
     return weights / weights.sum() * draws.sum() * (sizes / draws)[environments]
