@@ -27,7 +27,7 @@ def load_encoder(
     if embeddings is not None or hidden_size is not None:
         raise InvRatError("--embeddings and --hidden_size shape the GRU. Leave them out, or use --encoder gru.")
     if not isinstance(encoder, PreTrainedModel):
-        return _load(AutoModel, str(encoder), dtype=torch.float32), tokenizer or _load(AutoTokenizer, str(encoder))
+        return _load_transformer(str(encoder)), tokenizer or _load_tokenizer(str(encoder))
     if tokenizer is None:
         raise InvRatError("An encoder given as an object needs its tokenizer: pass `tokenizer=`.")
     return encoder, tokenizer
@@ -46,9 +46,9 @@ def _build_gru(
         raise InvRatError(f"--hidden_size counts both directions of the GRU, so make it even, not {width}.")
     table = None
     if embeddings is not None and not names_vector_file(embeddings):
-        table = _load(AutoModel, embeddings).get_input_embeddings().weight.detach().float()
+        table = _load_transformer(embeddings).get_input_embeddings().weight.detach()
         table = table * (0.4 / table.std())  # a transformer's vectors are tiny; this is GloVe's scale
-        tokenizer = _load(AutoTokenizer, embeddings)
+        tokenizer = _load_tokenizer(embeddings)
     else:
         vectors = None if embeddings is None else WordVectors(embeddings)
         if tokenizer is None:
@@ -63,6 +63,17 @@ def _build_gru(
     if table is not None:
         encoder.embeddings.weight.data.copy_(table)  # after construction, which would overwrite it
     return encoder, tokenizer
+
+
+def _load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+    return _load(AutoTokenizer, name, split_special_tokens=True)  # "[SEP]" in a text stays text
+
+
+def _load_transformer(name: str) -> PreTrainedModel:
+    model = _load(AutoModel, name, dtype=torch.float32)
+    if model.config.is_encoder_decoder or not hasattr(model.config, "vocab_size"):
+        raise InvRatError(f"{name!r} is a {model.config.model_type} model. Name a BERT-family text encoder instead.")
+    return model
 
 
 def _load(auto_class: Any, name: str, **options: Any) -> Any:

@@ -1,7 +1,5 @@
 """Run an encoder over many short or long token sequences, with little padding."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel
@@ -9,8 +7,8 @@ from transformers import AutoModel
 from .configuration import InvRatConfig
 from .units import Units
 
-BUCKET_RATIO = 1.2  # sequences whose lengths differ by less share a call to the encoder
-TOKENS_PER_CALL = 16_384  # bounds the memory that a very long text needs at inference
+ROWS_PER_CALL = 40  # a call to a recurrent encoder costs about as much as this many more rows in it
+TOKENS_PER_CALL = 32_768  # bounds the memory that a very long text needs at inference
 
 
 class Trunk(nn.Module):
@@ -81,11 +79,9 @@ class Trunk(nn.Module):
         place = torch.arange(count, device=sequences.device) - torch.searchsorted(sequences, sequences)
         starts = (place % self.config.window == 0).nonzero()[:, 0]
         lengths = starts.diff(append=starts.new_tensor([count]))
-        buckets = (lengths.log() / math.log(BUCKET_RATIO)).long()
 
         layout = []
-        for bucket in buckets.unique():
-            rows = (buckets == bucket).nonzero()[:, 0]
+        for rows in _group_by_length(lengths):
             steps = torch.arange(-prefix, int(lengths[rows].max()) + suffix, device=sequences.device)
             for part in rows.split(max(TOKENS_PER_CALL // len(steps), 1)):
                 past_end = steps - lengths[part, None]  # (rows, width); negative within the sequence
@@ -93,3 +89,19 @@ class Trunk(nn.Module):
                 grid = torch.where(past_end >= 0, count + prefix + past_end.clamp(max=suffix), grid)
                 layout.append((grid, past_end < suffix))
         return layout
+
+
+def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:
+    """The rows of each group, longest first. Rows join a longer group if padding them costs less than a call."""
+    ordered, order = lengths.sort(descending=True, stable=True)
+    distinct, counts = ordered.unique_consecutive(return_counts=True)
+    sizes: list[int] = []
+    width = padding = 0
+    for length, count in zip(distinct.tolist(), counts.tolist(), strict=True):
+        padding += (width - length) * count
+        if sizes and padding <= ROWS_PER_CALL * length:
+            sizes[-1] += count
+        else:
+            sizes.append(count)
+            width, padding = length, 0
+    return order.split(sizes)

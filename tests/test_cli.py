@@ -102,6 +102,7 @@ def table(**columns):
     ("rows", "flags", "words"),
     [
         (table(label=["a"] * 12), [], ["Every training row has the label 'a'"]),
+        (table(text=[" "] * 12), [], ["holds no text"]),
         (table(label=None), [], ["no column 'label'", "--label_column"]),
         (table(), ["--text_column", "body"], ["no column 'body'", "--text_column"]),
         (table(label=[["a"], ["a", "b"]] * 6), [], ["multi-label"]),

@@ -73,6 +73,7 @@ def test_the_real_tiny_bert(tmp_path):
 
     assert result["rationale"]
     assert {span["text"] for span in result["rationale"]} <= {"Unbelievably good,", "I'd say."}
+    assert pipeline("rationale-extraction", model=str(tmp_path))("[SEP]")["rationale"][0]["text"] == "[SEP]"
 
 
 @pytest.mark.parametrize("form", ["plain", "gzip", "zip", "zip member", "word2vec header", "hub"])

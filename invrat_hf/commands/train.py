@@ -29,8 +29,7 @@ def main(arguments: list[str]) -> None:
     data, options, args = parse(arguments)
     checkpoint = _checkpoint_to_resume(args)
     splits = _read_splits(data)
-    columns = Columns(args.text_column, args.label_column, args.env_column)
-    model = _start_model(splits, columns, options, args.seed)
+    model = _start_model(splits, args.columns, options, args.seed)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
         trainer = InvRatTrainer(model, args, train_dataset=splits["train"], eval_dataset=splits.get("validation"))
@@ -44,7 +43,8 @@ def main(arguments: list[str]) -> None:
     if "test" in splits:
         extract = RationaleExtractionPipeline(model=model.eval(), tokenizer=model.tokenizer, device=args.device)
         results |= {
-            f"test_{name}": value for name, value in score(extract, splits["test"], columns, "the test data").items()
+            f"test_{name}": value
+            for name, value in score(extract, splits["test"], args.columns, "the test data").items()
         }
     report = json.dumps(results, indent=2)
     Path(args.output_dir, "all_results.json").write_text(report + "\n")
@@ -63,6 +63,8 @@ def _read_splits(data: DataOptions) -> dict[str, Dataset]:
 
 def _start_model(splits: dict[str, Dataset], columns: Columns, options: ModelOptions, seed: int) -> InvRatModel:
     rows = standardise(splits["train"], columns, "the training data")
+    if TEXT not in rows.column_names or not any(text.strip() for text in rows[TEXT][:]):
+        raise InvRatError(f"Column {columns.text!r} of the training data holds no text. Check --text_column.")
     id2label = dict(enumerate(class_names(rows[LABEL][:])))
     if "test" in splits:  # a mistake in it should show now, not after training
         test = standardise(splits["test"], columns, "the test data", needs_labels=False)

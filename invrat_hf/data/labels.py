@@ -1,11 +1,14 @@
 """Check that labels are classes, and number them."""
 
+import logging
 import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ..errors import InvRatError
+
+logger = logging.getLogger(__name__)
 
 MAX_FRACTIONAL_CLASSES = 10  # half-star ratings are still classes
 MAX_SCATTERED_INTEGER_CLASSES = 50
@@ -45,7 +48,6 @@ def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[in
     """Each label's class. `1.0` finds `1`, and with classes that have names, `1` finds the second of them."""
     by_name = {name: number for number, name in id2label.items()}
     by_value = {value: number for name, number in by_name.items() if (value := _number(name)) is not None}
-    by_value = by_value or {float(number): number for number in id2label}
     found = {}
     for label in dict.fromkeys(labels):
         value = _number(label)
@@ -53,6 +55,9 @@ def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[in
             found[label] = by_name[label]
         elif value is not None and value in by_value:
             found[label] = by_value[value]
+        elif not by_value and value is not None and value in id2label:
+            found[label] = int(value)
+            logger.info(f"Taking the label {label} to mean class number {int(value)}, {id2label[int(value)]!r}.")
         else:
             raise InvRatError(
                 f"Row {labels.index(label) + 1} has the label {label!r}, which is not one of the model's classes, "

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers import TrainingArguments
 
+from ..data.columns import Columns
 from ..errors import InvRatError, require_choice
 from ..objectives import OBJECTIVES
 from ..objectives.invrat import GAP_FUNCTIONS
@@ -54,6 +55,10 @@ class InvRatTrainingArguments(TrainingArguments):
     ddp_find_unused_parameters: bool | None = option(True, "Must stay on: players rest.")
     remove_unused_columns: bool = option(False, "Must stay off: the trainer picks its columns itself.")
 
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.text_column, self.label_column, self.env_column)
+
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
         require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
@@ -62,6 +67,11 @@ class InvRatTrainingArguments(TrainingArguments):
             raise InvRatError(f"--validation_share must be at least 0 and below 1, not {self.validation_share}.")
         if self.label_smoothing_factor:
             raise InvRatError("The objectives use plain cross-entropy. Leave out --label_smoothing_factor.")
+        if self.gradient_checkpointing:
+            raise InvRatError(
+                "--gradient_checkpointing is not supported. To save memory, lower --per_device_train_batch_size "
+                "and raise --gradient_accumulation_steps."
+            )
         if self.remove_unused_columns:
             raise InvRatError("--remove_unused_columns would remove the environments. Leave it out.")
         if self.metric_for_best_model is None and (self.load_best_model_at_end or self.save_strategy == "best"):

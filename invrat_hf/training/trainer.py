@@ -11,16 +11,15 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy
 
-from ..data.columns import ENV, Columns, standardise
-from ..data.splits import hold_out
+from ..data.columns import ENV
 from ..errors import InvRatError
 from ..evaluation.classification import classification_metrics
 from ..modeling import InvRatModel
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
-from .batching import Collator, MixedEnvironmentSampler, row_weights
-from .examples import ENCODED, encode, environment_numbers, name_classes
+from .batching import Collator
 from .monitor import Monitor
+from .preparation import TrainingSet, encode_dataset, encode_rows
 from .rates import clip_each_player, default_epochs, default_learning_rate, parameter_groups
 from .schedule import Schedule
 
@@ -52,86 +51,55 @@ class InvRatTrainer(Trainer):
             raise InvRatError("InvRatTrainer needs InvRatTrainingArguments, which extends TrainingArguments.")
         self.objective = OBJECTIVES[args.objective](args)
         self._schedule = Schedule(args.schedule, self.objective.has_adversary)
-        self._columns = Columns(args.text_column, args.label_column, args.env_column)
         self._monitor = Monitor()
-        self._rows: Dataset | None = None
-        held_out = None
-        if train_dataset is not None:
-            self._rows = standardise(train_dataset, self._columns, "the training data")
-            if eval_dataset is None:
-                self._rows, held_out = hold_out(self._rows, args.validation_share, args.data_seed or args.seed)
-                eval_dataset = held_out
-            self._environments = environment_numbers(self._rows, self.objective, args.env_column)
+        self._data = data = (
+            None if train_dataset is None else TrainingSet(train_dataset, args, self.objective, eval_dataset is None)
+        )
+        held_out = data.held_out if data else None
+        eval_dataset = eval_dataset if held_out is None else held_out
         if eval_dataset is None:
             if args.metric_for_best_model:
                 raise InvRatError("Choosing the best checkpoint needs validation rows. Give --validation_file.")
             args.eval_strategy = IntervalStrategy.NO
         if args.num_train_epochs is None:
-            args.num_train_epochs = default_epochs(len(self._rows or ()), args)
+            args.num_train_epochs = default_epochs(len(data.rows) if data else 0, args)
 
-        super().__init__(model, args, data_collator, self._rows, eval_dataset, processing_class, **kwargs)
+        super().__init__(model, args, data_collator, data and data.rows, eval_dataset, processing_class, **kwargs)
 
-        self.processing_class = self.callback_handler.processing_class = processing_class or self.model.tokenizer
-        if self.processing_class is None:
+        tokenizer = processing_class or self.model.tokenizer
+        if tokenizer is None:
             raise InvRatError("Pass the model's tokenizer: processing_class=AutoTokenizer.from_pretrained(path).")
-        self.data_collator = data_collator or Collator(self.processing_class.pad_token_id or 0)
+        self.processing_class = self.callback_handler.processing_class = tokenizer
+        self.data_collator = data_collator or Collator(tokenizer.pad_token_id or 0)
         if args.learning_rate is None:
             args.learning_rate = default_learning_rate(self.model)
-        if self._rows is not None:
-            self._equip(self.model)
-            self.train_dataset = self._encode_training_rows(self._rows)
+        if data:
+            data.equip(self.model)
+            self.train_dataset = data.encode(tokenizer, self.model.config)
         if held_out is not None:
-            self.eval_dataset = encode(held_out, self.processing_class, self.model.config)
+            self.eval_dataset = encode_rows(held_out, tokenizer, self.model.config)
         elif isinstance(eval_dataset, dict):
-            self.eval_dataset = {
-                name: self._encode(rows, f"validation set {name!r}") for name, rows in eval_dataset.items()
-            }
+            self.eval_dataset = {name: self._encode(rows, f"the set {name!r}") for name, rows in eval_dataset.items()}
         elif eval_dataset is not None:
             self.eval_dataset = self._encode(eval_dataset, "the validation data")
         self.add_callback(_StepHooks(self))
 
-    # Data
-
-    def _equip(self, model: InvRatModel) -> None:
-        name_classes(model.config, self._rows)
-        model.config.columns = vars(self._columns)
-        if self.objective.needs_environments:
-            model.equip(num_environments=int(self._environments.max()) + 1)
-        self.objective.equip(model)
-
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
-        if self._rows is not None:
-            self._equip(model)
+        if self._data:
+            self._data.equip(model)
         return model
 
-    def _encode_training_rows(self, rows: Dataset) -> Dataset:
-        rows = encode(rows, self.processing_class, self.model.config)
-        sampler = self._mixed_sampler()
-        weights = row_weights(
-            np.array(rows["labels"][:]),
-            self._environments,
-            np.bincount(self._environments) if sampler is None else sampler.draws,
-            even_classes=self.args.weight_classes,
-            even_environments=self.objective.needs_environments,
-        )
-        return rows.add_column("environments", self._environments).add_column("weights", weights)
+    # Data
 
-    def _encode(self, dataset: Any, name: str, needs_labels: bool = True) -> Dataset:
-        if isinstance(dataset, Dataset) and ENCODED in dataset.column_names:
-            return dataset
-        rows = standardise(dataset, self._columns, name, needs_labels)
-        return encode(rows, self.processing_class, self.model.config)
-
-    def _mixed_sampler(self) -> MixedEnvironmentSampler | None:
-        if self.args.train_sampling_strategy != "random":
-            return None
-        return MixedEnvironmentSampler(
-            self._environments, self._train_batch_size, self.args.data_seed or self.args.seed
+    def _encode(self, dataset: Any, source: str, needs_labels: bool = True) -> Dataset:
+        return encode_dataset(
+            dataset, self.args.columns, source, self.processing_class, self.model.config, needs_labels
         )
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        return self._mixed_sampler() or super()._get_train_sampler(train_dataset)
+        mixed = self._data.sampler(self._train_batch_size) if self._data else None
+        return mixed or super()._get_train_sampler(train_dataset)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
         if eval_dataset is not None and not isinstance(eval_dataset, str):
@@ -206,12 +174,11 @@ class InvRatTrainer(Trainer):
         output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
         if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
             logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions
-            guesses = logits.argmax(1) if logits.ndim > 1 else logits  # preprocess_logits_for_metrics may have
+            guesses = logits.argmax(1) if logits.ndim > 1 else logits  # unless a user's hook did that
             rows: Any = dataloader.dataset
             environments = rows[ENV][:] if ENV in rows.column_names else None
-            for name, value in classification_metrics(
-                output.label_ids.tolist(), guesses.tolist(), environments
-            ).items():
+            metrics = classification_metrics(output.label_ids.tolist(), guesses.tolist(), environments)
+            for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
 

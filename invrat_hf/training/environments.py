@@ -1,47 +1,11 @@
-"""Turn a user's dataset into the token ids and numbers that the collator stacks."""
+"""Check that the training rows have the environments that the objective needs."""
 
 import numpy as np
 from datasets import Dataset
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..data.columns import ENV, LABEL, TEXT
-from ..data.labels import class_names, label_numbers
+from ..data.columns import ENV
 from ..errors import InvRatError
 from ..objectives import OBJECTIVES, Objective
-
-ENCODED = "invrat_encoded"  # a column that marks rows whose labels are already the model's class numbers
-
-
-def encode(rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Dataset:
-    """Give standard rows `input_ids` and `labels`. No text is cut."""
-    if TEXT in rows.column_names:
-        rows = rows.map(
-            lambda texts: {"input_ids": tokenizer(texts, truncation=False, verbose=False)["input_ids"]},
-            input_columns=TEXT,
-            remove_columns=TEXT,
-            batched=True,
-            new_fingerprint="encoded",  # hashing a tokenizer is slow, and nothing is cached
-            load_from_cache_file=False,
-            keep_in_memory=True,
-            desc="Tokenizing",
-        )
-    if LABEL in rows.column_names:
-        rows = rows.add_column("labels", label_numbers(rows[LABEL][:], config.id2label)).remove_columns(LABEL)
-    return rows.add_column(ENCODED, np.ones(len(rows), dtype=bool))
-
-
-def name_classes(config: PreTrainedConfig, rows: Dataset) -> None:
-    """Give a model that has only placeholder classes those of its training rows."""
-    names = class_names(rows[LABEL][:])
-    if any(name != f"LABEL_{number}" for number, name in config.id2label.items()):
-        return
-    if len(names) != config.num_labels:
-        raise InvRatError(
-            f"The model has {config.num_labels} classes and the training data has {len(names)}. "
-            f"Build the model with num_labels={len(names)}."
-        )
-    config.id2label = dict(enumerate(names))
-    config.label2id = {name: number for number, name in enumerate(names)}
 
 
 def environment_numbers(rows: Dataset, objective: Objective, column: str) -> np.ndarray:
