@@ -57,27 +57,29 @@ class BudgetSampler(Sampler):
         budget = self.config.sparsity * total
         mean_size = total / present.sum(1, keepdim=True).clamp(min=1)
         probabilities = _shift_to_budget(scores, sizes, budget.maximum(mean_size)) * present
-
-        order = _ranking(scores, present)
-        ranked_sizes = sizes.gather(1, order)
-        fits = ranked_sizes.cumsum(1) - ranked_sizes / 2 <= budget
-        best = (torch.zeros_like(fits).scatter(1, order, fits) | _top(scores, present)) & present
+        best = _take_best(scores, sizes, budget)
         mask, log_probability = _flip_coins(probabilities, best, present, draw)
         decay = SCORE_DECAY / 2 * (scores.square() * present).sum(1)
         return Selection(best, mask, probabilities, scores, log_probability, decay)
 
 
 class PenaltySampler(Sampler):
-    """Keep each word whose score is positive, with soft terms for how many and how scattered."""
+    """Let the generator decide how many words to keep, with soft terms for how many and how scattered.
+
+    With deterministic masks it keeps the words whose probability is above a half. With sampled ones it keeps
+    as many of the best as a draw would hold: a threshold could leave none where draws meet the target.
+    """
 
     size_advice = "Raise --sparsity_weight, or use --sampler budget."
 
     def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present = sizes > 0
         probabilities = scores.sigmoid() * present
-        best = ((scores > 0) | _top(scores, present)) & present
+        wanted = probabilities.detach() if self.config.sample_masks else scores > 0
+        size = (wanted * sizes).sum(1, keepdim=True)
+        best = _take_best(scores, sizes, size)
         mask, log_probability = _flip_coins(probabilities, best, present, draw)
-        starved = present.any(1) & ~((scores > 0) & present).any(1)
+        starved = present.any(1) & (size[:, 0] < 0.5)
         return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
@@ -143,8 +145,13 @@ def _ranking(scores: Tensor, present: Tensor) -> Tensor:
     return rounded.masked_fill(~present, -torch.inf).argsort(dim=1, descending=True, stable=True)
 
 
-def _top(scores: Tensor, present: Tensor) -> Tensor:
-    return one_hot(_ranking(scores, present)[:, 0], scores.shape[1]).bool()
+def _take_best(scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:
+    """The best units, to the size nearest `budget`, and at least one."""
+    order = _ranking(scores, sizes > 0)
+    ranked_sizes = sizes.gather(1, order)
+    before = ranked_sizes.cumsum(1) - ranked_sizes
+    fits = (before + ranked_sizes / 2 <= budget) | (before == 0)
+    return torch.zeros_like(fits).scatter(1, order, fits) & (sizes > 0)
 
 
 def _flip_coins(probabilities: Tensor, best: Tensor, present: Tensor, draw: bool) -> tuple[Tensor, Tensor]:

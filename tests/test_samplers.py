@@ -37,8 +37,14 @@ def test_the_expected_size_is_the_budget_and_draws_follow_the_probabilities():
 
 
 def test_the_penalty_sampler_thresholds_but_keeps_one_word():
-    assert select([1.0, -1.0, 2.0, 5.0], [1, 1, 1, 0], sampler="penalty").mask[0].tolist() == [1, 0, 1, 0]
-    assert select([-3.0, -1.0, -2.0, 5.0], [1, 1, 1, 0], sampler="penalty").mask[0].tolist() == [0, 1, 0, 0]
+    settings = {"sampler": "penalty", "sample_masks": False}
+    assert select([0.1, -0.1, 0.2, 5.0], [1, 3, 2, 0], **settings).mask[0].tolist() == [1, 0, 1, 0]
+    assert select([-3.0, -1.0, -2.0, 5.0], [1, 1, 1, 0], **settings).mask[0].tolist() == [0, 1, 0, 0]
+
+
+def test_the_sampled_penalty_sampler_keeps_as_many_words_as_a_draw_would():
+    scores = torch.tensor([0.3, 0.45, 0.4, 0.35, 0.3]).logit().tolist()  # 1.8 words
+    assert select(scores, [1] * 5, sampler="penalty").mask[0].tolist() == [0, 1, 1, 0, 0]
 
 
 def test_sparsity_and_continuity_by_hand():
