@@ -45,7 +45,7 @@ class AwareHead(nn.Module):
             self._seen.append(features.detach())
             whitened = nn.functional.pad((features - self.mean) @ self.whitening, (0, 1), value=1.0)
             weight = (self.weight - self.weight.mean(0))[environments[reading.texts]]  # (rows, classes, width)
-            return replace(reading, votes=reading.votes + (weight * whitened[:, None]).sum(2))
+            return replace(reading, correction=(weight * whitened[:, None]).sum(2))
 
     def end_step(self, moved: bool, sum_over_processes: Callable[[Tensor], Tensor]) -> None:
         """Update the whitening from the features seen since the last optimizer step, if this head moved.

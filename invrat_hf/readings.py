@@ -15,6 +15,7 @@ class Reading(ABC):
     votes: Tensor  # (rows, classes)
     texts: Tensor  # (rows,); the place in the batch of each row's text
     mask: Tensor  # (batch, units); zeros and ones
+    correction: Tensor | float = 0.0  # (rows, classes); what the environment-aware head adds to the votes
 
     @property
     @abstractmethod
@@ -24,6 +25,10 @@ class Reading(ABC):
     def loss(self, labels: Tensor) -> Tensor:
         """(batch,): cross-entropy, differentiable in the predictor and in the mask."""
         return _cross_entropy(self.logits, labels)
+
+    def rehearsal_loss(self, labels: Tensor) -> Tensor:
+        """(batch,): a loss that trains `correction` on the dropped units, where the reading has them."""
+        return self.mask.new_zeros(len(labels))
 
     def contributions(self) -> Tensor | None:
         """(batch, units): each unit's part in the predicted class's lead, where the logits are a sum."""
@@ -41,14 +46,14 @@ class TextReading(Reading):
 
     @property
     def logits(self) -> Tensor:
-        return self.votes * self.mask.any(1, keepdim=True)
+        return (self.votes + self.correction) * self.mask.any(1, keepdim=True)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class UnitReading(Reading):
     """One row per unit: logits = sum of the kept units' votes / sqrt(their number).
 
-    The loss with and without any one unit is then a subtraction away. Their difference serves as the gradient
+    The loss with and without any one unit is then a subtraction away. Its difference serves as the gradient
     in the mask: averaged over independent draws, it is the exact gradient in that unit's probability.
     """
 
@@ -62,30 +67,42 @@ class UnitReading(Reading):
         loss = super().loss(labels)
         if not self.mask.requires_grad:
             return loss
-        kept = self._kept()
         with torch.no_grad():
-            total, count = (value[self.texts] for value in self._tally())
-            flip = 1 - 2 * kept  # +1 adds a dropped unit, -1 drops a kept one
-            flipped = _scale(total + flip[:, None] * self.votes, count + flip[:, None])
-            effects = (_cross_entropy(flipped, labels[self.texts]) - loss[self.texts]) * flip
-        return loss.index_add(0, self.texts, (kept - kept.detach()) * effects)
+            effects = (self._loss_if_flipped(self.votes + self.correction, labels) - loss[self.texts]) * self._flip
+        mask = self.mask[self.texts, self.places]
+        return loss.index_add(0, self.texts, (mask - mask.detach()) * effects)
+
+    def rehearsal_loss(self, labels: Tensor) -> Tensor:
+        losses = self._loss_if_flipped(self.votes.detach() + self.correction, labels)
+        return super().rehearsal_loss(labels).index_add(0, self.texts, losses * (1 - self._kept))
 
     def contributions(self) -> Tensor:
         total, count = self._tally()
         classes = total.shape[1]
         own = self.votes.gather(1, total.argmax(1)[self.texts, None])[:, 0]
         lead = (own - self.votes.mean(1)) * classes / (classes - 1)  # over the mean of the other classes
-        lead = _scale(lead * self._kept(), count[self.texts, 0])
+        lead = _scale(lead * self._kept, count[self.texts, 0])
         return lead.new_zeros(self.mask.shape).index_put((self.texts, self.places), lead)
 
+    @property
     def _kept(self) -> Tensor:
-        return self.mask[self.texts, self.places]
+        return self.mask.detach()[self.texts, self.places]
+
+    @property
+    def _flip(self) -> Tensor:
+        """(rows,): +1 where flipping the unit adds it, -1 where that drops it."""
+        return 1 - 2 * self._kept
 
     def _tally(self) -> tuple[Tensor, Tensor]:
-        """The sum of the kept votes, (batch, classes), and their number, (batch, 1)."""
-        votes = self.votes * self._kept().detach()[:, None]
+        votes = (self.votes + self.correction) * self._kept[:, None]
         total = votes.new_zeros(len(self.mask), votes.shape[1]).index_add(0, self.texts, votes)
         return total, self.mask.detach().sum(1, keepdim=True)
+
+    def _loss_if_flipped(self, votes: Tensor, labels: Tensor) -> Tensor:
+        """(rows,): the text's loss if this one unit changed sides."""
+        total, count = (value.detach()[self.texts] for value in self._tally())
+        flip = self._flip[:, None]
+        return _cross_entropy(_scale(total + flip * votes, count + flip), labels[self.texts])
 
 
 def _scale(total: Tensor, count: Tensor) -> Tensor:

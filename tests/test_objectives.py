@@ -109,7 +109,7 @@ def test_unit_effects_average_to_the_exact_gradient_of_the_expected_loss():
         chance = torch.where(mask[0] == 1, probabilities, 1 - probabilities).prod()
         logits = mask.detach() @ votes / math.sqrt(max(sum(bits), 1))
         expected_loss += chance * cross_entropy(logits, label)
-        reading = UnitReading(votes, votes, torch.zeros(4, dtype=torch.long), mask, torch.arange(4))
+        reading = UnitReading(votes, votes, torch.zeros(4, dtype=torch.long), mask, places=torch.arange(4))
         mean_effect += chance.detach() * torch.autograd.grad(reading.loss(label), mask)[0][0]
 
     torch.testing.assert_close(mean_effect, torch.autograd.grad(expected_loss, probabilities)[0])
@@ -164,7 +164,7 @@ def test_the_aware_head_whitens_the_features_that_it_has_seen():
     head = make_model(num_environments=2).aware_head
     features = 3 + torch.randn(4000, 8) @ (torch.eye(8) + 0.3)
     rows = torch.zeros(4000, dtype=torch.long)
-    head(UnitReading(features, torch.zeros(4000, 2), rows, torch.ones(1, 1), rows), torch.tensor([0]))
+    head(UnitReading(features, torch.zeros(4000, 2), rows, torch.ones(1, 1), places=rows), torch.tensor([0]))
     head.end_step(moved=True, sum_over_processes=lambda sums: sums)
 
     whitened = (features - head.mean) @ head.whitening

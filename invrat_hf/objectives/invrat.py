@@ -26,8 +26,11 @@ class InvRat(Objective):
 
         agnostic_loss, aware_loss = play.loss(agnostic), play.loss(aware)
         gap = agnostic_loss - aware_loss
+        # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
+        rehearsal = play.mean(aware.rehearsal_loss(play.labels))
         return Losses(
             generator=agnostic_loss + self.args.gap_weight * GAP_FUNCTIONS[self.args.gap_function](gap),
-            predictors=agnostic_loss + aware_loss,
+            # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
+            predictors=agnostic_loss + aware_loss + (rehearsal - rehearsal.detach()),
             logged={"predictor_loss": agnostic_loss, "aware_loss": aware_loss, "gap": gap},
         )
