@@ -53,7 +53,7 @@ class TextReading(Reading):
 class UnitReading(Reading):
     """One row per unit: logits = sum of the kept units' votes / sqrt(their number).
 
-    The loss with and without any one unit is then a subtraction away. Its difference serves as the gradient
+    The loss with and without any one unit is then a subtraction away. Their difference serves as the gradient
     in the mask: averaged over independent draws, it is the exact gradient in that unit's probability.
     """
 

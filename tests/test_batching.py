@@ -55,6 +55,12 @@ def test_row_weights_by_hand(even_classes, even_environments, draws, expected):
     assert weights.tolist() == pytest.approx(expected)
 
 
+def test_one_stray_label_does_not_take_over_the_loss():
+    labels = np.repeat([0, 1, 2], [1500, 1499, 1])
+    weights = row_weights(labels, labels * 0, np.array([3000]), even_classes=True, even_environments=False)
+    assert weights[-1] / weights.sum() == pytest.approx(50 / 2050)
+
+
 @pytest.mark.parametrize(("small", "share"), [(50, 0.5), (1, 10 / 510)])
 def test_environments_weigh_the_same_unless_one_is_tiny(small, share):
     sizes = np.array([1000 - small, small])

@@ -115,6 +115,21 @@ def test_unit_effects_average_to_the_exact_gradient_of_the_expected_loss():
     torch.testing.assert_close(mean_effect, torch.autograd.grad(expected_loss, probabilities)[0])
 
 
+def test_the_rehearsal_by_hand_and_that_it_trains_only_the_correction():
+    votes = torch.tensor([[0.0, 1.0], [0.0, 2.0], [0.0, -4.0]], requires_grad=True)
+    correction = torch.tensor([[0.0, 0.5], [0.0, -1.0], [0.0, 0.0]], requires_grad=True)
+    mask = torch.tensor([[1.0, 0.0, 0.0]])
+    reading = UnitReading(votes, votes, torch.zeros(3, dtype=torch.long), mask, correction, places=torch.arange(3))
+
+    loss = reading.rehearsal_loss(torch.tensor([1]))
+    loss.backward()
+
+    # The kept unit's 1.5 with each dropped unit in turn, over the root of two units.
+    assert loss.item() == pytest.approx(sum(math.log1p(math.exp(-(1.5 + own) / math.sqrt(2))) for own in (1, -4)))
+    assert votes.grad is None
+    assert correction.grad.any(1).tolist() == [False, True, True]
+
+
 def gradient(parts):
     return torch.cat(
         [(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for p in parts for w in p.parameters()]

@@ -42,10 +42,8 @@ def main(arguments: list[str]) -> None:
         return
     if "test" in splits:
         extract = RationaleExtractionPipeline(model=model.eval(), tokenizer=model.tokenizer, device=args.device)
-        results |= {
-            f"test_{name}": value
-            for name, value in score(extract, splits["test"], args.columns, "the test data").items()
-        }
+        scores = score(extract, splits["test"], args.columns, "the test data")
+        results |= {f"test_{name}": value for name, value in scores.items()}
     report = json.dumps(results, indent=2)
     Path(args.output_dir, "all_results.json").write_text(report + "\n")
     print(report)

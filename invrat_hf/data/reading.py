@@ -1,4 +1,4 @@
-"""Read a data file, or a dataset by name. No cache is involved, and no cell is reinterpreted."""
+"""Read a data file, with no cache and no cell reinterpreted, or a dataset by name."""
 
 import csv
 import json

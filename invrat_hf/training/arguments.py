@@ -44,7 +44,7 @@ class InvRatTrainingArguments(TrainingArguments):
 
     # Upstream's fields, with other defaults.
     learning_rate: float | None = option(None, "Defaults to 2e-3 for the GRU and 0.04 / width for a transformer.")
-    num_train_epochs: float | None = option(None, "Defaults to 3, or more where that makes under 500 steps.")
+    num_train_epochs: float | None = option(None, "Defaults to 3, or as many (up to 20) as make 500 steps.")
     per_device_train_batch_size: int = option(64, "Texts per device in each training batch.")
     per_device_eval_batch_size: int = option(64, "Texts per device in each evaluation batch.")
     eval_strategy: str = option("epoch", "When to evaluate: no, steps or epoch.")
