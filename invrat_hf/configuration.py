@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from transformers import AutoConfig, PreTrainedConfig
 
 from .encoders import GRUEncoderConfig
-from .errors import InvRatError, require_choice
+from .errors import InvRatError, require_at_least, require_choice
 from .samplers import SAMPLERS
 from .segmentation import TEXT_UNITS
 
@@ -72,6 +72,8 @@ class InvRatConfig(PreTrainedConfig):
         self.unit = self.unit or ("word" if SAMPLERS[self.sampler].words_only else "phrase")
         require_choice("unit", self.unit, TEXT_UNITS)
         self._check_selection()
+        if not 0 <= self.dropout < 1:
+            raise InvRatError(f"--dropout must be at least 0 and below 1, not {self.dropout}.")
         super().__post_init__(**kwargs)
 
     def _check_selection(self) -> None:
@@ -83,8 +85,7 @@ class InvRatConfig(PreTrainedConfig):
             )
         if sampler.uses_chunk_length != (self.chunk_length is not None):
             raise InvRatError("--chunk_length and --sampler chunk go together. Give --chunk_length alone.")
-        if self.chunk_length is not None and self.chunk_length < 1:
-            raise InvRatError(f"--chunk_length counts words, so make it 1 or more, not {self.chunk_length}.")
+        require_at_least("chunk_length", self.chunk_length, 1)
         if not 0 < self.sparsity <= 1:
             raise InvRatError(f"--sparsity is the share kept: above 0 and at most 1, not {self.sparsity}.")
 

@@ -7,6 +7,11 @@ class InvRatError(ValueError):
     """Bad data or a bad setting. The message names the cause and the repair."""
 
 
+def require_at_least(setting: str, value: float | None, lowest: float) -> None:
+    if value is not None and not value >= lowest:
+        raise InvRatError(f"--{setting} is {value}. Set it to {lowest} or more.")
+
+
 def require_choice(setting: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InvRatError(f"Unknown {setting} {value!r}. Set --{setting} to one of: {', '.join(choices)}.")

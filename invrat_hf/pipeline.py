@@ -95,6 +95,9 @@ def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:
     spans = []
     for run in runs:
         start, end = offsets[run[0]][0], max(offsets[token][1] for token in run)
+        following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) else 0
+        if start < following < end:  # SentencePiece gives a lone space the offsets of the character after it
+            end = following
         words = text[start:end].strip()
         start = text.index(words, start)
         span = {"start": start, "end": start + len(words), "text": words}

@@ -28,8 +28,8 @@ _FLAG_PATTERNS = {
     TokenFlag.ENDS_PHRASE: regex.compile(rf"[{_PHRASE_STOPS}][\p{{P}}\s]*\Z"),
     TokenFlag.ENDS_SENTENCE: regex.compile(rf"[{_SENTENCE_STOPS}][\p{{P}}\s]*\Z"),
 }
-# Byte-level vocabularies spell the first byte of Thai, Chinese and Japanese characters with these letters.
-_SPACELESS_LEAD_BYTES = tuple("àãäåæçèé")
+# Byte-level vocabularies spell the first bytes of Thai, Chinese and Japanese characters with these letters.
+_SPACELESS_LEAD_BYTES = ("à¸", "à¹", *"ãäåæçèé")
 
 
 def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) -> PreTrainedTokenizerFast:

@@ -119,6 +119,9 @@ def table(**columns):
         ),
         (table(), ["--objective", "magic"], ["invrat, rnp, 3player"]),
         (table(), ["--schedule", "3"], ["--schedule", "1:3:3"]),
+        (table(), ["--learning_rate", "-1"], ["--learning_rate", "0 or more"]),
+        (table(), ["--env_column", "label"], ["three different columns"]),
+        (table(), ["--metric_for_best_model", "f1"], ["no metric 'f1'", "macro_f1"]),
         (table(), ["--sparsty", "0.1"], ["--sparsty"]),
         (table(), ["--sparsity", "0.1", "--chunk_length", "3"], ["Give one of them"]),
         (table(), ["--objective", "3player", "--no_sample_masks"], ["sampled masks"]),
@@ -160,3 +163,25 @@ def test_the_demo_shows_both_methods(capsys):
     output = capsys.readouterr().out
     assert all(word in output for word in ("RNP", "InvRat", "Test accuracy", "["))
     assert output.count("says ") == 6
+
+
+def test_two_processes_train_one_model(tmp_path):
+    path = write_json_lines(tmp_path / "rows.jsonl", reviews())
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    flags = ["--train_file", path, "--output_dir", "model", "--schedule", "1:1:1", "--validation_share", "0.3", *QUICK]
+
+    run = subprocess.run(
+        [*launch, "-m", "invrat_hf", "train", *flags], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+
+    assert run.returncode == 0, run.stderr
+    results = json.loads(run.stdout)  # one report, from one process
+    assert results["epoch"] > 1  # alone, 4 batches of 8 would not finish the 33 training rows
+    assert "eval_worst_env_accuracy" in results

@@ -88,7 +88,7 @@ def test_contributions_add_up_to_the_predicted_classes_lead():
     [
         ({"unit": "page"}, "--unit to one of: phrase, sentence, word"),
         ({"sparsity": 20}, "--sparsity is the share kept"),
-        ({"chunk_length": 0}, "--chunk_length counts words"),
+        ({"chunk_length": 0}, "--chunk_length is 0. Set it to 1 or more"),
         ({"chunk_length": 5, "unit": "phrase"}, "Use --unit word"),
         ({"sampler": "chunk"}, "--chunk_length and --sampler chunk"),
         ({"sparsty": 0.1}, "no setting 'sparsty'"),

@@ -66,6 +66,11 @@ def test_the_spans_contributions_add_up_to_the_log_odds():
     assert torch.tensor(total).sigmoid().item() == pytest.approx(result["score"])
 
 
+def test_spans_do_not_overlap_where_a_tokenizer_gives_a_space_the_next_characters_offsets():
+    spans = extractor(make_model("xlm-roberta", sparsity=1.0))("Lovely, 服务很好. I left")["rationale"]
+    assert [span["text"] for span in spans] == ["Lovely,", "服务很好.", "I left"]
+
+
 def test_neighbouring_words_form_one_span():
     (span,) = extractor(make_model(chunk_length=4))(TEXTS[4])["rationale"]
     assert len(span["text"].split()) == 4

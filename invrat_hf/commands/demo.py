@@ -14,7 +14,7 @@ from transformers import ProgressCallback, set_seed
 
 from ..data.columns import LABEL, TEXT, Columns
 from ..data.toy_reviews import CLASSES, MARKERS, TRUE_SPANS, toy_reviews
-from ..errors import InvRatError
+from ..errors import require_at_least
 from ..evaluation.scoring import score
 from ..modeling import InvRatModel
 from ..pipeline import RationaleExtractionPipeline
@@ -38,8 +38,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--rows", type=int, default=8000, help="training reviews (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     options = parser.parse_args(arguments)
-    if options.rows < 100 or options.seed < 0:
-        raise InvRatError("Give --rows 100 or more, and --seed 0 or more.")
+    require_at_least("rows", options.rows, 100)
+    require_at_least("seed", options.seed, 0)
     train = toy_reviews(options.rows, TRAIN_RATES, seed=2 * options.seed)
     test = toy_reviews(options.rows // 8, TEST_RATES, seed=2 * options.seed + 1)
 

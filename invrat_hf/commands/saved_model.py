@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoTokenizer
 from ..configuration import InvRatConfig
 from ..data.columns import Columns
 from ..data.reading import read_file
-from ..errors import InvRatError
+from ..errors import InvRatError, require_at_least
 from ..modeling import InvRatModel
 from ..pipeline import DEFAULT_BATCH_SIZE, RationaleExtractionPipeline
 
@@ -27,8 +27,7 @@ def load_model_and_file(
     parser.add_argument("--batch_size", type=int, default=DEFAULT_BATCH_SIZE, help="default: %(default)s")
     parser.add_argument("--device", help="such as cpu or cuda:0; default: the best one present")
     options = parser.parse_args(arguments)
-    if options.batch_size < 1:
-        raise InvRatError(f"--batch_size must be 1 or more, not {options.batch_size}.")
+    require_at_least("batch_size", options.batch_size, 1)
 
     dataset = read_file(options.file)
     model, tokenizer = _load(options.model)

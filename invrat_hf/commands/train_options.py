@@ -71,6 +71,11 @@ def parse(arguments: list[str]) -> tuple[DataOptions, ModelOptions, InvRatTraini
         data, model, training = parser.parse_args_into_dataclasses(arguments, look_for_args_file=False)
     except ValueError as error:  # also those of TrainingArguments' own checks
         raise InvRatError(str(error)) from error
+    if not (training.metric_for_best_model or "loss").endswith(("accuracy", "macro_f1", "loss")):
+        raise InvRatError(
+            f"There is no metric {training.metric_for_best_model!r}. Set --metric_for_best_model to loss, accuracy, "
+            "macro_f1, worst_env_accuracy or worst_env_macro_f1."
+        )
     return data, model, training
 
 

@@ -7,10 +7,22 @@ import torch
 from transformers import TrainingArguments
 
 from ..data.columns import Columns
-from ..errors import InvRatError, require_choice
+from ..errors import InvRatError, require_at_least, require_choice
 from ..objectives import OBJECTIVES
 from ..objectives.invrat import GAP_FUNCTIONS
 from .schedule import JOINT, Schedule
+
+_LOWEST = {
+    "gap_weight": 0,
+    "learning_rate": 0,
+    "generator_learning_rate": 0,
+    "adversary_learning_rate": 0,
+    "seed": 0,
+    "data_seed": 0,
+    "per_device_train_batch_size": 1,
+    "per_device_eval_batch_size": 1,
+    "gradient_accumulation_steps": 1,
+}
 
 
 def option(default: Any, help_text: str) -> Any:
@@ -63,6 +75,10 @@ class InvRatTrainingArguments(TrainingArguments):
         require_choice("objective", self.objective, OBJECTIVES)
         require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
         Schedule(self.schedule, OBJECTIVES[self.objective].has_adversary)
+        for setting, lowest in _LOWEST.items():
+            require_at_least(setting, getattr(self, setting), lowest)
+        if len({self.text_column, self.label_column, self.env_column}) < 3:
+            raise InvRatError("--text_column, --label_column and --env_column must name three different columns.")
         if not 0 <= self.validation_share < 1:
             raise InvRatError(f"--validation_share must be at least 0 and below 1, not {self.validation_share}.")
         if self.label_smoothing_factor:
