@@ -42,6 +42,7 @@ STUDIES = {
     ],
     # Scored on the validation reviews, planted at the test's rates: these runs may choose defaults.
     "variants": [
+        Run("words-1-epoch", "--unit word --num_train_epochs 1"),
         Run("joint"),
         Run("turns-1-1-1", "--schedule 1:1:1"),
         Run("turns-1-3-3", "--schedule 1:3:3"),

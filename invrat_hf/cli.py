@@ -32,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = COMMANDS[parser.parse_args(arguments[:1]).command]
 
     logger, handler = logging.getLogger(__package__), logging.StreamHandler()
+    level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     datasets.disable_progress_bars()
@@ -45,4 +46,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)
     return 0
