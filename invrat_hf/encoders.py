@@ -12,6 +12,10 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput
 
+from .fused_gru import PLAIN, fused_bigru, kernel_name, usable_kernels
+
+full_precision_on_cpu = torch.autocast("cpu", enabled=False)  # the kernel has no other, and both paths must agree
+
 
 class GRUEncoderConfig(PreTrainedConfig):
     """`hidden_size` counts both directions."""
@@ -30,6 +34,7 @@ class GRUEncoder(PreTrainedModel):
 
     config_class = GRUEncoderConfig
     base_model_prefix = "gru"
+    _supports_sdpa = True  # it has no attention, so the request changes nothing
 
     def __init__(self, config: GRUEncoderConfig) -> None:
         super().__init__(config)
@@ -50,6 +55,24 @@ class GRUEncoder(PreTrainedModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embeddings
 
+    @property
+    def reads_unpadded(self) -> bool:
+        """Whether the fused kernel can stand in for `forward`."""
+        weight = self.embeddings.weight
+        return weight.is_cpu and weight.dtype == torch.float32 and kernel_name() != PLAIN
+
+    def describe_path(self) -> str:
+        if self.reads_unpadded:
+            return f"The GRU runs on the fused CPU kernel ({kernel_name()})."
+        missing = self.embeddings.weight.is_cpu and usable_kernels() == (PLAIN,)
+        advice = " To train several times faster, install invrat_hf again where gcc or clang is present."
+        return f"The GRU runs on PyTorch's nn.GRU ({self.device})." + advice * missing
+
+    @full_precision_on_cpu
+    def read_unpadded(self, vectors: Tensor, word_of: Tensor, lengths: Tensor, keep: Tensor | None) -> Tensor:
+        return fused_bigru((self.forwards, self.backwards), vectors, word_of, lengths, keep)
+
+    @full_precision_on_cpu
     def forward(self, inputs_embeds: Tensor, attention_mask: Tensor, **_: Any) -> BaseModelOutput:
         rows, width, _size = inputs_embeds.shape
         steps = torch.arange(width, device=inputs_embeds.device)[:, None]

@@ -23,6 +23,8 @@ from .segmentation import TEXT_UNITS, segment
 from .tokenization import special_token_frame, token_flags
 from .units import Units
 
+PLAYERS = ("generator", "predictor", "adversary")
+
 
 @dataclass
 class InvRatOutput(ModelOutput):
@@ -55,6 +57,8 @@ class InvRatModel(PreTrainedModel):
     config_class = InvRatConfig
     base_model_prefix = "invrat"
     accepts_loss_kwargs = False  # or Trainer would not divide the loss by the accumulation steps
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
     tokenizer: PreTrainedTokenizerBase | None = None
     token_flags: Tensor
 
@@ -123,6 +127,13 @@ class InvRatModel(PreTrainedModel):
         if self.tokenizer is not None and kwargs.get("is_main_process", True):
             self.tokenizer.save_pretrained(save_directory)
         super().save_pretrained(save_directory, *args, **kwargs)
+
+    def activation_checkpointing_enable(self, activation_checkpointing_kwargs: Any = None, **options: Any) -> None:
+        # The re-entrant kind cannot give the gradient in the mask alone, which the generator needs.
+        settings = (activation_checkpointing_kwargs or {}) | {"use_reentrant": False}
+        for player in self.children():
+            if isinstance(player, Generator | Predictor):
+                player.trunk.checkpoint_activations(settings, **options)
 
     def forward(
         self,

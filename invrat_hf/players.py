@@ -34,16 +34,16 @@ class Predictor(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
 
-    def forward(self, units: Units, mask: Tensor) -> Reading:
-        """Read the units at which `mask`, (batch, units), is 1."""
+    def forward(self, units: Units, mask: Tensor, rehearse: bool = False) -> Reading:
+        """Read the units at which `mask`, (batch, units), is 1. `rehearse` is for `Reading.rehearsal_loss`."""
         if not self.read_alone:
             features = self.trunk.encode_masked(units, mask)
             return TextReading(features, self._vote(features), torch.arange(len(mask), device=mask.device), mask)
 
         kept = mask.bool()
         features, cells = self.trunk.encode_alone(units, kept), kept.nonzero()
-        if self.training:
-            # Training asks what each dropped unit would have said; no gradient needs to follow it.
+        if mask.requires_grad or rehearse:
+            # Both ask what each dropped unit would have said; no gradient needs to follow it.
             dropped = units.present & ~kept
             with torch.no_grad():
                 dropped_features = self.trunk.encode_alone(units, dropped)

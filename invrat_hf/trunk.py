@@ -1,10 +1,15 @@
 """Run an encoder over many short or long token sequences, with little padding."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding, pad
 from transformers import AutoModel
 
 from .configuration import InvRatConfig
+from .errors import InvRatError
+from .pooling import max_pool
 from .units import Units
 
 ROWS_PER_CALL = 40  # a call to a recurrent encoder costs about as much as this many more rows in it
@@ -23,6 +28,15 @@ class Trunk(nn.Module):
         # A pooler is never used, so an encoder that comes without one is whole.
         poolers = {name: value for name, value in self.encoder.state_dict().items() if name.startswith("pooler.")}
         self.encoder.load_state_dict(poolers | encoder.state_dict())
+
+    def checkpoint_activations(self, *settings: Any, **options: Any) -> None:
+        if not self.encoder.supports_gradient_checkpointing:
+            raise InvRatError(
+                "This encoder cannot checkpoint its activations. To save memory, lower "
+                "--per_device_train_batch_size and raise --gradient_accumulation_steps."
+            )
+        self.encoder.activation_checkpointing_enable(*settings, **options)
+        self.encoder.disable_input_require_grads()  # it would force a backward pass through frozen layers
 
     def encode_alone(self, units: Units, chosen: Tensor) -> Tensor:
         """(chosen, hidden): each chosen unit, read with no context."""
@@ -48,19 +62,40 @@ class Trunk(nn.Module):
 
         All arguments are flat, one entry per token. A token of pool -1 is context only.
         """
-        table = self.encoder.get_input_embeddings()
-        features = table.weight.new_zeros(pool_count + 1, self.config.encoder_config.hidden_size)
         if len(tokens) == 0:
-            return features[1:]
+            return self.encoder.get_input_embeddings().weight.new_zeros(pool_count, self.encoder.config.hidden_size)
+        # Cut the sequences into windows that the encoder can read.
+        place = torch.arange(len(tokens), device=tokens.device) - torch.searchsorted(sequences, sequences)
+        starts = (place % self.config.window == 0).nonzero()[:, 0]
+        lengths = starts.diff(append=starts.new_tensor([len(tokens)]))
 
+        if getattr(self.encoder, "reads_unpadded", False):
+            words, word_of = tokens.unique(return_inverse=True)
+            states = self.encoder.read_unpadded(self._look_up(words), word_of, lengths, keep)
+        else:
+            states, source = self._read_padded(tokens, starts, lengths, keep)
+            pools = pad(pools, (0, 1), value=-1)[source.clamp(max=len(tokens))]
+        return max_pool(states, pools, pool_count)
+
+    def _look_up(self, tokens: Tensor) -> Tensor:
+        table = self.encoder.get_input_embeddings()
+        if self.config.freeze_embeddings:
+            return table(tokens).detach()  # not requires_grad=False, which from_pretrained forgets
+        if type(table) is nn.Embedding and table.weight.is_cpu and table.weight.grad is not None:
+            # These rows are added to the dense gradient that is there, and no second one is made.
+            return embedding(tokens, table.weight, table.padding_idx, sparse=True)
+        return table(tokens)
+
+    def _read_padded(
+        self, tokens: Tensor, starts: Tensor, lengths: Tensor, keep: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """The state at every cell of the padded grids, and the token there: past the last for frame and padding."""
         # The frame ([CLS], [SEP]) and one filler go behind the tokens, so that one index reaches them all.
         frame = tokens.new_tensor([*self.config.prefix_token_ids, *self.config.suffix_token_ids, 0])
-        grids, attention_masks = zip(*self._layout(sequences), strict=True)
+        grids, attention_masks = zip(*self._layout(starts, lengths, len(tokens)), strict=True)
         source = torch.cat([grid.flatten() for grid in grids])
         # One look-up for all grids: each look-up costs a dense gradient for the whole table.
-        vectors = table(torch.cat([tokens, frame])[source])
-        if self.config.freeze_embeddings:
-            vectors = vectors.detach()  # not requires_grad=False, which from_pretrained forgets
+        vectors = self._look_up(torch.cat([tokens, frame])[source])
         if keep is not None:
             vectors = vectors * torch.cat([keep, keep.new_ones(len(frame))])[source, None].to(vectors.dtype)
 
@@ -69,20 +104,14 @@ class Trunk(nn.Module):
             self.encoder(inputs_embeds=part.unflatten(0, attended.shape), attention_mask=attended.long())
             for part, attended in zip(parts, attention_masks, strict=True)
         ]
-        states = torch.cat([output.last_hidden_state.flatten(0, 1) for output in outputs])
-        targets = torch.cat([pools + 1, torch.zeros_like(frame)])[source, None].expand_as(states)
-        return features.to(states.dtype).scatter_reduce(0, targets, states, "amax", include_self=False)[1:]
+        return torch.cat([output.last_hidden_state.flatten(0, 1) for output in outputs]), source
 
-    def _layout(self, sequences: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Cut sequences into windows and group them by length: pairs of (token indices, attention mask)."""
-        count, prefix, suffix = (len(sequences), len(self.config.prefix_token_ids), len(self.config.suffix_token_ids))
-        place = torch.arange(count, device=sequences.device) - torch.searchsorted(sequences, sequences)
-        starts = (place % self.config.window == 0).nonzero()[:, 0]
-        lengths = starts.diff(append=starts.new_tensor([count]))
-
+    def _layout(self, starts: Tensor, lengths: Tensor, count: int) -> list[tuple[Tensor, Tensor]]:
+        """Group the windows by length: pairs of (token indices, attention mask)."""
+        prefix, suffix = len(self.config.prefix_token_ids), len(self.config.suffix_token_ids)
         layout = []
         for rows in _group_by_length(lengths):
-            steps = torch.arange(-prefix, int(lengths[rows].max()) + suffix, device=sequences.device)
+            steps = torch.arange(-prefix, int(lengths[rows].max()) + suffix, device=starts.device)
             for part in rows.split(max(TOKENS_PER_CALL // len(steps), 1)):
                 past_end = steps - lengths[part, None]  # (rows, width); negative within the sequence
                 grid = torch.where(steps < 0, count + prefix + steps, starts[part, None] + steps)

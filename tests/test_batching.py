@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from invrat_hf.training.batching import MixedEnvironmentSampler, row_weights
 
 
-@given(st.lists(st.integers(1, 300), min_size=1, max_size=4), st.integers(8, 64))
-def test_an_epoch_has_every_row_and_its_batches_have_every_environment(sizes, batch_size):
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=4), st.integers(8, 64), st.booleans())
+def test_an_epoch_has_every_row_and_its_batches_have_every_environment(sizes, batch_size, grouped):
     environments = np.repeat(np.arange(len(sizes)), sizes)
-    sampler = MixedEnvironmentSampler(environments, batch_size, seed=0)
+    lengths = np.random.default_rng(0).integers(500, size=sum(sizes)) if grouped else None
+    sampler = MixedEnvironmentSampler(environments, batch_size, 0, lengths)
     order = list(sampler)
 
     assert len(order) == len(sampler)
@@ -17,6 +18,16 @@ def test_an_epoch_has_every_row_and_its_batches_have_every_environment(sizes, ba
     assert np.bincount(environments[order]).tolist() == sampler.draws.tolist()
     for start in range(0, len(order) - batch_size + 1, batch_size):
         assert len(set(environments[order[start : start + batch_size]])) == len(sizes)
+
+
+def test_grouping_by_length_saves_padding_without_ordering_the_epoch():
+    lengths = np.random.default_rng(0).lognormal(5, 0.7, size=3200)
+    mixed, grouped = (
+        lengths[list(MixedEnvironmentSampler(np.arange(3200) % 2, 32, 0, given))].reshape(-1, 32).max(1)
+        for given in (None, lengths)
+    )
+    assert grouped.mean() < 1.2 * lengths.mean() < mixed.mean() / 2
+    assert 0.3 < (np.diff(grouped) > 0).mean() < 0.7
 
 
 def test_at_95_to_5_rows_repeat_only_when_batches_are_too_small_to_hold_the_share():

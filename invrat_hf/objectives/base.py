@@ -1,18 +1,28 @@
 """What all objectives share: one round of the game, and keeping each player's gradient to itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from ..modeling import InvRatModel
+from ..modeling import PLAYERS, InvRatModel
 from ..readings import Reading
 from ..samplers import Selection
 from ..units import Units
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
+
+
+def over_processes(value: Tensor) -> Tensor:
+    """The mean of `value` over all processes, with this process's gradient, which is averaged later."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return value
+    total = value.detach().clone()
+    torch.distributed.all_reduce(total)
+    return total / torch.distributed.get_world_size() + (value - value.detach())
 
 
 @dataclass
@@ -27,6 +37,7 @@ class Round:
     labels: Tensor
     environments: Tensor | None
     weights: Tensor  # (batch,); 1 on average over the training set
+    movers: Collection[str]  # the players whose turn it is
 
     def mean(self, per_row: Tensor) -> Tensor:
         return (per_row * self.weights).mean()
@@ -76,20 +87,22 @@ class Objective(ABC):
         *,
         weights: Tensor,
         environments: Tensor | None = None,
-        generator_moves: bool = True,
+        movers: Collection[str] = PLAYERS,
         **_: Any,
     ) -> dict[str, Tensor]:
         """Play one round. One backward pass from `loss` gives each player the gradient of its own loss."""
+        generator_moves = "generator" in movers
         opinion = model.introspect(units)
         with torch.set_grad_enabled(generator_moves):
             selection = model.select(units, opinion)
         mask = selection.mask.float().requires_grad_(generator_moves)
-        play = Round(model, units, selection, mask, opinion, labels, environments, weights)
+        play = Round(model, units, selection, mask, opinion, labels, environments, weights, movers)
 
         losses = self.losses(play)
         penalties = model.sampler.penalties(mask, units.sizes)
         generator_loss = losses.generator + sum(penalties.values())
-        total = losses.predictors + generator_loss.detach().mean()
+        predictors_rest = set(movers) == {"generator"}
+        total = (losses.predictors.detach() if predictors_rest else losses.predictors) + generator_loss.detach().mean()
         if generator_moves:
             surrogate = self.generator_surrogate(play, generator_loss)
             total = total + (surrogate - surrogate.detach())

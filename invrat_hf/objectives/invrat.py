@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 import torch
 
-from .base import Losses, Objective, Round
+from .base import Losses, Objective, Round, over_processes
 
 GAP_FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {"identity": torch.clone, "relu": torch.relu}
 
@@ -20,12 +20,13 @@ class InvRat(Objective):
     def losses(self, play: Round) -> Losses:
         model = play.model
         assert model.aware_head is not None
-        agnostic = model.predictor(play.units, play.mask)
-        own = agnostic if model.aware_predictor is None else model.aware_predictor(play.units, play.mask)
+        rehearse = "adversary" in play.movers
+        own = (model.aware_predictor or model.predictor)(play.units, play.mask, rehearse)
+        agnostic = own if model.aware_predictor is None else model.predictor(play.units, play.mask)
         aware = model.aware_head(own, play.environments)
 
         agnostic_loss, aware_loss = play.loss(agnostic), play.loss(aware)
-        gap = agnostic_loss - aware_loss
+        gap = over_processes(agnostic_loss - aware_loss)  # h of a part of the batch would be another objective
         # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
         rehearsal = play.mean(aware.rehearsal_loss(play.labels))
         return Losses(

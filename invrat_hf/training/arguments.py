@@ -1,10 +1,11 @@
 """`TrainingArguments` with the settings of the game, and defaults that suit it."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from transformers import TrainingArguments
+from transformers import TrainingArguments, is_torch_xla_available
 
 from ..data.columns import Columns
 from ..errors import InvRatError, require_at_least, require_choice
@@ -12,11 +13,13 @@ from ..objectives import OBJECTIVES
 from ..objectives.invrat import GAP_FUNCTIONS
 from .schedule import JOINT, Schedule
 
+_SAMPLING_STRATEGIES = ("random", "group_by_length", "sequential")
 _LOWEST = {
     "gap_weight": 0,
     "learning_rate": 0,
     "generator_learning_rate": 0,
     "adversary_learning_rate": 0,
+    "freeze_layers": 0,
     "seed": 0,
     "data_seed": 0,
     "per_device_train_batch_size": 1,
@@ -47,6 +50,7 @@ class InvRatTrainingArguments(TrainingArguments):
     )
     generator_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
+    freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
 
     text_column: str = option("text", "The column that holds the texts.")
     label_column: str = option("label", "The column that holds the classes.")
@@ -64,6 +68,10 @@ class InvRatTrainingArguments(TrainingArguments):
     save_total_limit: int | None = option(2, "How many checkpoints to keep.")
     logging_steps: float = option(50, "Log every this many steps.")
     metric_for_best_model: str | None = option(None, "Defaults to worst_env_accuracy where a best one is chosen.")
+    train_sampling_strategy: str | None = option(
+        None, "random, group_by_length or sequential. Defaults to group_by_length for words, else to random."
+    )
+    bf16: bool | None = option(None, "Mixed precision. Defaults to on where a CUDA GPU has it, and to off elsewhere.")
     ddp_find_unused_parameters: bool | None = option(True, "Must stay on: players rest.")
     remove_unused_columns: bool = option(False, "Must stay off: the trainer picks its columns itself.")
 
@@ -74,6 +82,7 @@ class InvRatTrainingArguments(TrainingArguments):
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
         require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
+        require_choice("train_sampling_strategy", self.train_sampling_strategy or "random", _SAMPLING_STRATEGIES)
         Schedule(self.schedule, OBJECTIVES[self.objective].has_adversary)
         for setting, lowest in _LOWEST.items():
             require_at_least(setting, getattr(self, setting), lowest)
@@ -83,15 +92,16 @@ class InvRatTrainingArguments(TrainingArguments):
             raise InvRatError(f"--validation_share must be at least 0 and below 1, not {self.validation_share}.")
         if self.label_smoothing_factor:
             raise InvRatError("The objectives use plain cross-entropy. Leave out --label_smoothing_factor.")
-        if self.gradient_checkpointing:
-            raise InvRatError(
-                "--gradient_checkpointing is not supported. To save memory, lower --per_device_train_batch_size "
-                "and raise --gradient_accumulation_steps."
-            )
         if self.remove_unused_columns:
             raise InvRatError("--remove_unused_columns would remove the environments. Leave it out.")
         if self.metric_for_best_model is None and (self.load_best_model_at_end or self.save_strategy == "best"):
             self.metric_for_best_model = "worst_env_accuracy"
-        if not torch.cuda.is_available():
+        on_gpu = torch.cuda.is_available() and not self.use_cpu
+        if self.bf16 is None:
+            chosen = self.fp16 or os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no"
+            self.bf16 = on_gpu and not chosen and torch.cuda.is_bf16_supported(including_emulation=False)
+        if not (torch.accelerator.is_available() or is_torch_xla_available()):
+            self.use_cpu: bool = True  # without it, upstream refuses bf16, and processes never meet
+        if not on_gpu:
             self.dataloader_pin_memory = False
         super().__post_init__()

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 # A few stray rows must not take over the loss: no weight exceeds this many times that of a group of mean size.
 MAX_CLASS_BOOST = 50
 MAX_ENVIRONMENT_BOOST = 10
+GROUPED_BATCHES = 50  # rows are sorted by length within this many batches, so that epochs still differ
 
 
 class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):
@@ -17,9 +17,11 @@ class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):
 
     An epoch visits every row once. Only an environment with fewer rows than there are batches repeats any.
     With more environments than half a batch, they are spread evenly and nothing repeats.
+    Given `lengths`, rows of like length share a batch.
     """
 
-    def __init__(self, environments: np.ndarray, batch_size: int, seed: int) -> None:
+    def __init__(self, environments: np.ndarray, batch_size: int, seed: int, lengths: np.ndarray | None = None) -> None:
+        self.environments, self.lengths = environments, lengths
         self.groups = [np.flatnonzero(environments == number) for number in range(environments.max() + 1)]
         self.batch_size, self.seed, self.epoch = batch_size, seed, 0
         sizes = np.bincount(environments)
@@ -37,15 +39,27 @@ class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch])
+        order = self._mix(random)
+        return map(int, order if self.lengths is None else self._group(order, self.lengths, random))
+
+    def _mix(self, random: np.random.Generator) -> np.ndarray:
         shuffled = [random.permutation(group) for group in self.groups]
         reserved = np.stack([np.resize(group, self.batches) for group in shuffled], axis=1)
         others = [group[self.batches :] for group in shuffled]
         times = np.concatenate([(np.arange(len(group)) + random.random()) / max(len(group), 1) for group in others])
-        rest = np.concatenate(others)[times.argsort()].tolist()
+        rest = np.concatenate(others)[times.argsort()]
         room = self.batch_size - len(self.groups)
-        for batch, rows in enumerate(reserved.tolist()):
-            yield from rows + rest[batch * room : (batch + 1) * room]
-        yield from rest[self.batches * room :]
+        batches = [np.append(rows, rest[batch * room : (batch + 1) * room]) for batch, rows in enumerate(reserved)]
+        return np.concatenate([*batches, rest[self.batches * room :]])
+
+    def _group(self, order: np.ndarray, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Rows trade places only within their environment, so every batch keeps its mix."""
+        blocks = np.arange(len(order)) // (GROUPED_BATCHES * self.batch_size)
+        keys = (self.environments[order], blocks)
+        grouped = np.empty_like(order)
+        grouped[np.lexsort(keys)] = order[np.lexsort((lengths[order], *keys))]
+        random.shuffle(grouped[: len(order) - len(order) % self.batch_size].reshape(-1, self.batch_size))
+        return grouped
 
 
 def row_weights(
@@ -73,10 +87,11 @@ class Collator:
         self.pad_token_id = pad_token_id
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        texts = [torch.as_tensor(row["input_ids"], dtype=torch.long) for row in rows]
-        batch = {
-            "input_ids": pad_sequence(texts, batch_first=True, padding_value=self.pad_token_id),
-            "attention_mask": pad_sequence([torch.ones_like(text) for text in texts], batch_first=True),
-        }
+        texts = [np.asarray(row["input_ids"], dtype=np.int64) for row in rows]
+        lengths = np.array([len(text) for text in texts])
+        real = np.arange(lengths.max()) < lengths[:, None]
+        input_ids = np.full(real.shape, self.pad_token_id, dtype=np.int64)
+        input_ids[real] = np.concatenate(texts)
+        batch = {"input_ids": torch.from_numpy(input_ids), "attention_mask": torch.from_numpy(real).long()}
         names = [name for name in ("labels", "environments", "weights") if name in rows[0]]
         return batch | {name: torch.tensor([row[name] for row in rows]) for name in names}

@@ -14,9 +14,11 @@ from ..data.splits import hold_out
 from ..errors import InvRatError
 from ..modeling import InvRatModel
 from ..objectives import Objective
+from ..segmentation import TEXT_UNITS
 from .arguments import InvRatTrainingArguments
 from .batching import MixedEnvironmentSampler, row_weights
 from .environments import environment_numbers
+from .gradients import freeze_lower_layers
 
 logger = logging.getLogger(__name__)
 
@@ -54,15 +56,20 @@ class TrainingSet:
         if self.objective.needs_environments:
             model.equip(num_environments=int(self.environments.max()) + 1)
         self.objective.equip(model)
+        if self.args.freeze_layers:
+            freeze_lower_layers(model, self.args.freeze_layers)
 
     def sampler(self, batch_size: int) -> MixedEnvironmentSampler | None:
         """None if the user chose one of upstream's other strategies."""
-        if self.args.train_sampling_strategy != "random":
+        if self.args.train_sampling_strategy == "sequential":
             return None
-        return MixedEnvironmentSampler(self.environments, batch_size, self.seed)
+        return MixedEnvironmentSampler(self.environments, batch_size, self.seed, self.lengths)
 
     def encode(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Dataset:
         rows = encode_rows(self.rows, tokenizer, config)
+        by_default = "random" if TEXT_UNITS[config.unit].read_alone else "group_by_length"
+        grouped = (self.args.train_sampling_strategy or by_default) == "group_by_length"
+        self.lengths = np.array([len(ids) for ids in rows["input_ids"]]) if grouped else None
         sampler = self.sampler(self.args.train_batch_size)
         weights = row_weights(
             np.array(rows["labels"][:]),

@@ -3,9 +3,9 @@
 import re
 
 from ..errors import InvRatError
+from ..modeling import PLAYERS
 
 JOINT = "joint"
-PLAYERS = ("generator", "predictor", "adversary")
 
 
 class Schedule:

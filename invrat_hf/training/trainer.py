@@ -1,6 +1,7 @@
 """A `Trainer` in which several players share one optimizer and take turns."""
 
 import copy
+import logging
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,13 @@ from ..modeling import InvRatModel
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
+from .gradients import TableGradients, resting
 from .monitor import Monitor
 from .preparation import TrainingSet, encode_dataset, encode_rows
 from .rates import clip_each_player, default_epochs, default_learning_rate, parameter_groups
 from .schedule import Schedule
+
+logger = logging.getLogger(__name__)
 
 PER_TOKEN_OUTPUTS = ["rationale_mask", "rationale_scores", "unit_ids", "contributions"]
 
@@ -51,7 +55,7 @@ class InvRatTrainer(Trainer):
             raise InvRatError("InvRatTrainer needs InvRatTrainingArguments, which extends TrainingArguments.")
         self.objective = OBJECTIVES[args.objective](args)
         self._schedule = Schedule(args.schedule, self.objective.has_adversary)
-        self._monitor = Monitor()
+        self._monitor, self._table_gradients = Monitor(), TableGradients()
         self._data = data = (
             None if train_dataset is None else TrainingSet(train_dataset, args, self.objective, eval_dataset is None)
         )
@@ -117,7 +121,7 @@ class InvRatTrainer(Trainer):
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, **_: Any) -> Any:
         if model.training:
-            outputs = model(**inputs, objective=self.objective, generator_moves="generator" in self._movers)
+            outputs = model(**inputs, objective=self.objective, movers=self._movers)
             terms = {name: value.mean().item() for name, value in outputs.items() if name != "loss"}
             self._monitor.record(terms, self.model, self.state.global_step)
         else:
@@ -125,12 +129,9 @@ class InvRatTrainer(Trainer):
         return (outputs["loss"], outputs) if return_outputs else outputs["loss"]
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
-        loss = super().training_step(model, inputs, num_items_in_batch)
-        for player, parts in self.model.players().items():
-            if player not in self._movers:
-                for part in parts:
-                    part.zero_grad(set_to_none=True)  # not zeros, on which Adam would still move it
-        return loss
+        with resting(self.model, self._movers):
+            self._table_gradients.lend(self.model)
+            return super().training_step(model, inputs, num_items_in_batch)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
@@ -186,6 +187,11 @@ class InvRatTrainer(Trainer):
 class _StepHooks(TrainerCallback):
     def __init__(self, trainer: InvRatTrainer) -> None:
         self.trainer = trainer
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        encoder = self.trainer.model.predictor.trunk.encoder
+        if hasattr(encoder, "describe_path"):
+            logger.info(encoder.describe_path())
 
     def on_optimizer_step(self, *_: Any, **__: Any) -> None:
         trainer = self.trainer

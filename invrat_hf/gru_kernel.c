@@ -1,0 +1,286 @@
+// The recurrence of a bidirectional GRU over sequences of any length, forward and backward.
+//
+// setup.py compiles this file once per instruction set, and fused_gru.py calls it. It includes neither Python's
+// headers nor PyTorch's, so one build serves every version of PyTorch. Gates are ordered as in nn.GRU: reset,
+// update, new.
+
+#include <stdint.h>
+#include <string.h>
+
+// A tile of TILE_ROWS x 3 vectors of sums stays in registers.
+#if defined(__AVX512F__)
+enum { LANES = 16, TILE_ROWS = 8 };
+#elif defined(__AVX2__)
+enum { LANES = 8, TILE_ROWS = 4 };
+#elif defined(__aarch64__)
+enum { LANES = 4, TILE_ROWS = 8 };
+#else
+enum { LANES = 4, TILE_ROWS = 4 };
+#endif
+enum {
+    BLOCK = 32,    // sequences that step together, and so share each pass over the weights
+    BACKLOG = 96,  // steps that are gathered before they are added to the weights' gradient
+};
+
+// Mirrored by _Job in fused_gru.py. A task is one direction of one shard of the sequences.
+typedef struct {
+    int64_t hidden;  // per direction; a multiple of 16
+    int64_t tokens, words, sequences, shards;
+    const int64_t *starts, *lengths;  // (sequences), longest first
+    const int64_t *word_of;           // (tokens): rows of `projected`
+    const float *keep;                // (tokens): scales the token's input
+    const float *projected;           // (words, 2, 3 hidden): the input weights times each word's vector
+    const float *weights;             // (2, 3 hidden, hidden)
+    const float *weights_t;           // (2, hidden, 3 hidden)
+    const float *biases;              // (2, 2, 3 hidden): per direction, the input's and the state's
+    float *states;                    // (tokens, 2, hidden)
+    float *scratch;                   // (tasks, scratch_size)
+    // Backward only. Every task adds to places of its own, which the caller has zeroed.
+    const float *d_states;  // (tokens, 2, hidden)
+    float *d_keep;          // (2, tokens), or NULL
+    float *d_projected;     // (shards, words, 2, 3 hidden), or NULL with the next two
+    float *d_weights_t;     // (shards, 2, hidden, 3 hidden)
+    float *d_biases;        // (shards, 2, 2, 3 hidden)
+} Job;
+
+int64_t scratch_size(int64_t hidden) { return (BLOCK + 4 * (BLOCK + BACKLOG)) * hidden; }
+
+// Vectors
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+#define AT(pointer) (*(Floats *)(pointer))
+typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+
+INLINE Floats choose(Ints condition, float value, Floats otherwise) {
+    return (Floats)((condition & (Ints)(value - (Floats){0})) | (~condition & (Ints)otherwise));
+}
+
+// exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where seven terms of the series reach single precision.
+INLINE Floats exponential(Floats x) {
+    const float rounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
+    x = choose(x > 80.0f, 80.0f, choose(x < -80.0f, -80.0f, x));
+    Floats shifted = x * 1.44269504f + rounder, r = x - (shifted - rounder) * 0.693147181f;
+    Floats series = 1 + r * (1 + r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720))))));
+    return series * (Floats)((((Ints)shifted + 127) & 255) << 23);
+}
+
+INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
+
+// Gradients fade along a text, and x86 processors can be a hundred times slower on subnormal numbers.
+#if defined(__SSE__)
+#include <xmmintrin.h>
+INLINE unsigned flush_subnormals(void) {
+    unsigned before = _mm_getcsr();
+    _mm_setcsr(before | 0x8040);
+    return before;
+}
+INLINE void restore_subnormals(unsigned before) { _mm_setcsr(before); }
+#else
+INLINE unsigned flush_subnormals(void) { return 0; }
+INLINE void restore_subnormals(unsigned before) { (void)before; }
+#endif
+
+// Matrix products
+
+// out = start + left x right. `right` and `out` have rows of `columns` floats.
+typedef struct {
+    int64_t rows, depth, columns;
+    const float *left;
+    int64_t left_row_stride, left_depth_stride;
+    const float *right, *start;
+    int64_t start_row_stride;  // 0 starts every row from one bias
+    float *out;
+} Product;
+
+INLINE void multiply_tile(const Product *p, int64_t row, int64_t column, int rows, int vectors) {
+    const int64_t columns = p->columns, row_stride = p->left_row_stride, depth_stride = p->left_depth_stride;
+    const float *left = p->left + row * row_stride, *right = p->right + column;
+    const float *start = p->start + row * p->start_row_stride + column;
+    float *out = p->out + row * columns + column;
+    Floats sums[TILE_ROWS][3];
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = AT(start + r * p->start_row_stride + v * LANES);
+    for (int64_t k = p->depth; k > 0; k--, left += depth_stride, right += columns)
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += left[r * row_stride] * AT(right + v * LANES);
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++) AT(out + r * columns + v * LANES) = sums[r][v];
+}
+
+INLINE void multiply_strip(const Product *p, int64_t column, int vectors) {
+    int64_t row = 0;
+    for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS) multiply_tile(p, row, column, TILE_ROWS, vectors);
+    for (; row + 2 <= p->rows; row += 2) multiply_tile(p, row, column, 2, vectors);
+    if (row < p->rows) multiply_tile(p, row, column, 1, vectors);
+}
+
+static void multiply(Product p) {
+    int64_t column = 0;
+    // Four vectors go as two and two: a strip of one would leave the multipliers waiting.
+    for (; p.columns - column >= 3 * LANES && p.columns - column != 4 * LANES; column += 3 * LANES)
+        multiply_strip(&p, column, 3);
+    for (; p.columns - column >= 2 * LANES; column += 2 * LANES) multiply_strip(&p, column, 2);
+    if (column < p.columns) multiply_strip(&p, column, 1);
+}
+
+// The recurrence
+
+typedef struct {
+    int64_t direction, count;
+    int64_t first[BLOCK], lengths[BLOCK];  // first: the token at which this direction enters the sequence
+} Block;
+
+// Fill `block` with a task's sequences from `*next` on. Shards take turns, which evens out their work.
+static int next_block(const Job *job, int64_t *next, Block *block) {
+    for (block->count = 0; block->count < BLOCK && *next < job->sequences; *next += job->shards) {
+        block->lengths[block->count] = job->lengths[*next];
+        block->first[block->count++] = job->starts[*next] + block->direction * (job->lengths[*next] - 1);
+    }
+    return block->count > 0;
+}
+
+INLINE int64_t rows_at(const Block *block, int64_t step) {
+    int64_t rows = block->count;
+    while (block->lengths[rows - 1] <= step) rows--;
+    return rows;
+}
+
+INLINE int64_t token_at(const Block *block, int64_t row, int64_t step) {
+    return block->first[row] + (block->direction ? -step : step);
+}
+
+// (rows, 3 hidden): the state's part of the gates. The first step starts from zeros and needs no product.
+static void recur(const Job *job, int64_t direction, int64_t step, int64_t rows, const float *previous, float *out) {
+    const int64_t H = job->hidden;
+    const float *weights_t = job->weights_t + direction * 3 * H * H, *bias = job->biases + (2 * direction + 1) * 3 * H;
+    multiply((Product){rows, step ? H : 0, 3 * H, previous, H, 1, weights_t, bias, 0, out});
+}
+
+typedef struct {
+    Floats reset, update, fresh;
+} Gates;
+
+INLINE Gates gates(const float *input, float keep, const float *bias, const float *recurrent, int64_t H) {
+    Floats reset = sigmoid(keep * AT(input) + AT(bias) + AT(recurrent));
+    Floats update = sigmoid(keep * AT(input + H) + AT(bias + H) + AT(recurrent + H));
+    Floats fresh = keep * AT(input + 2 * H) + AT(bias + 2 * H) + reset * AT(recurrent + 2 * H);
+    return (Gates){reset, update, 2 * sigmoid(2 * fresh) - 1};  // tanh
+}
+
+static void forward_task(const Job *job, int64_t task) {
+    const int64_t H = job->hidden, direction = task % 2;
+    const float *bias = job->biases + 2 * direction * 3 * H;
+    float *current = job->scratch + task * scratch_size(H), *recurrent = current + BLOCK * H;
+    Block block = {.direction = direction};
+    for (int64_t next = task / 2; next_block(job, &next, &block);) {
+        memset(current, 0, block.count * H * sizeof(float));
+        for (int64_t step = 0; step < block.lengths[0]; step++) {
+            const int64_t rows = rows_at(&block, step);
+            recur(job, direction, step, rows, current, recurrent);
+            for (int64_t row = 0; row < rows; row++) {
+                const int64_t token = token_at(&block, row, step);
+                const float *input = job->projected + (2 * job->word_of[token] + direction) * 3 * H;
+                const float keep = job->keep[token];
+                float *state = current + row * H, *saved = job->states + (2 * token + direction) * H;
+                for (int64_t j = 0; j < H; j += LANES) {
+                    Gates g = gates(input + j, keep, bias + j, recurrent + row * 3 * H + j, H);
+                    AT(saved + j) = AT(state + j) = g.fresh + g.update * (AT(state + j) - g.fresh);
+                }
+            }
+        }
+    }
+}
+
+// Take one token's gradient back through its gates, which are computed again and were never stored.
+// `recurrent` is replaced by its own gradient, and `carry` by what reaches `previous` past the gates.
+INLINE void backward_token(const Job *job, int64_t task, int64_t token, const float *previous, float *recurrent,
+                           float *carry) {
+    const int64_t H = job->hidden, direction = task % 2, slot = (2 * job->word_of[token] + direction) * 3 * H;
+    const float *input = job->projected + slot, *bias = job->biases + 2 * direction * 3 * H;
+    const float *d_state = job->d_states + (2 * token + direction) * H, keep = job->keep[token];
+    float *d_input = job->d_projected ? job->d_projected + task / 2 * job->words * 6 * H + slot : NULL;
+    float *d_bias = job->d_projected ? job->d_biases + task * 6 * H : NULL;
+    Floats d_keep = {0};
+    for (int64_t j = 0; j < H; j += LANES) {
+        Gates g = gates(input + j, keep, bias + j, recurrent + j, H);
+        Floats d_out = AT(d_state + j) + AT(carry + j);
+        Floats d_fresh = d_out * (1 - g.update) * (1 - g.fresh * g.fresh);
+        Floats d_gates[3] = {
+            d_fresh * AT(recurrent + 2 * H + j) * g.reset * (1 - g.reset),
+            d_out * (AT(previous + j) - g.fresh) * g.update * (1 - g.update),
+            d_fresh,
+        };
+        AT(carry + j) = d_out * g.update;
+        UNROLL for (int gate = 0; gate < 3; gate++) {
+            const int64_t place = gate * H + j;
+            Floats d_recurrent = d_gates[gate];
+            if (gate == 2) d_recurrent *= g.reset;
+            AT(recurrent + place) = d_recurrent;
+            d_keep += d_gates[gate] * AT(input + place);
+            if (d_input) {
+                AT(d_input + place) += keep * d_gates[gate];
+                AT(d_bias + place) += d_gates[gate];
+                AT(d_bias + 3 * H + place) += d_recurrent;
+            }
+        }
+    }
+    if (job->d_keep) {
+        float total = 0;
+        for (int lane = 0; lane < LANES; lane++) total += d_keep[lane];
+        job->d_keep[direction * job->tokens + token] = total;
+    }
+}
+
+static void add_to_weights(const Job *job, int64_t task, int64_t steps, const float *previous, const float *d_gates) {
+    const int64_t H = job->hidden;
+    if (!job->d_projected) return;
+    float *sums = job->d_weights_t + task * 3 * H * H;
+    multiply((Product){H, steps, 3 * H, previous, 1, H, d_gates, sums, 3 * H, sums});
+}
+
+static void backward_task(const Job *job, int64_t task) {
+    const int64_t H = job->hidden, direction = task % 2;
+    const float *weights = job->weights + direction * 3 * H * H;
+    float *carry = job->scratch + task * scratch_size(H);
+    float *waiting_states = carry + BLOCK * H, *waiting_gates = waiting_states + (BLOCK + BACKLOG) * H;
+    int64_t waiting = 0;
+    Block block = {.direction = direction};
+    for (int64_t next = task / 2; next_block(job, &next, &block);) {
+        memset(carry, 0, block.count * H * sizeof(float));
+        for (int64_t step = block.lengths[0] - 1; step >= 0; step--) {
+            const int64_t rows = rows_at(&block, step);
+            float *previous = waiting_states + waiting * H, *recurrent = waiting_gates + waiting * 3 * H;
+            if (step == 0) memset(previous, 0, rows * H * sizeof(float));
+            for (int64_t row = 0; step > 0 && row < rows; row++) {
+                const float *state = job->states + (2 * token_at(&block, row, step - 1) + direction) * H;
+                memcpy(previous + row * H, state, H * sizeof(float));
+            }
+            recur(job, direction, step, rows, previous, recurrent);
+            for (int64_t row = 0; row < rows; row++) {
+                const int64_t token = token_at(&block, row, step);
+                backward_token(job, task, token, previous + row * H, recurrent + row * 3 * H, carry + row * H);
+            }
+            if (step == 0) break;
+            multiply((Product){rows, 3 * H, H, recurrent, 3 * H, 1, weights, carry, H, carry});
+            if ((waiting += rows) >= BACKLOG) {
+                add_to_weights(job, task, waiting, waiting_states, waiting_gates);
+                waiting = 0;
+            }
+        }
+    }
+    add_to_weights(job, task, waiting, waiting_states, waiting_gates);
+}
+
+// The entry points have the form that torch_parallel_for calls.
+
+void forward(int64_t begin, int64_t end, const Job *job) {
+    for (int64_t task = begin; task < end; task++) forward_task(job, task);
+}
+
+void backward(int64_t begin, int64_t end, const Job *job) {
+    unsigned before = flush_subnormals();
+    for (int64_t task = begin; task < end; task++) backward_task(job, task);
+    restore_subnormals(before);
+}
