@@ -10,10 +10,10 @@ import datasets
 import transformers
 
 from . import __version__
-from .commands import demo, evaluate, explain, train
+from .commands import demo, evaluate, explain, export, train
 from .errors import InvRatError
 
-COMMANDS = {"train": train, "explain": explain, "evaluate": evaluate, "demo": demo}
+COMMANDS = {"train": train, "explain": explain, "evaluate": evaluate, "export": export, "demo": demo}
 USER_MISTAKE = 2
 
 

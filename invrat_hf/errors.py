@@ -1,10 +1,17 @@
-"""The one exception for mistakes that the user can mend."""
+"""Settings, their checks, and the one exception for mistakes that the user can mend."""
 
 from collections.abc import Collection
+from dataclasses import field
+from typing import Any
 
 
 class InvRatError(ValueError):
     """Bad data or a bad setting. The message names the cause and the repair."""
+
+
+def option(default: Any, help_text: str) -> Any:
+    """A dataclass field that `HfArgumentParser` turns into a documented flag."""
+    return field(default=default, metadata={"help": help_text})
 
 
 def require_at_least(setting: str, value: float | None, lowest: float) -> None:

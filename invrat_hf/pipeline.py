@@ -19,7 +19,8 @@ class RationaleExtractionPipeline(Pipeline):
     extract = pipeline("rationale-extraction", model=path)
     extract("Slow to start, but a joy to watch.")
     # {"label": "pos", "score": 0.97, "rationale": [
-    #     {"start": 15, "end": 34, "text": "but a joy to watch.", "score": 0.9, "contribution": 3.5}]}
+    #     {"start": 15, "end": 34, "text": "but a joy to watch.", "score": 0.9, "contribution": 3.5}],
+    #  "probabilities": {"neg": 0.03, "pos": 0.97}}
     ```
 
     A string gives one result and a list gives a list. A generator, a dataset or one of its columns gives an
@@ -74,8 +75,15 @@ class RationaleExtractionPipeline(Pipeline):
         return {**output, "text": inputs["text"], "offsets": inputs["offsets"]}
 
     def postprocess(self, output: dict[str, Any]) -> dict[str, Any]:
-        score, label = output["logits"][0].float().softmax(0).max(0)
-        return {"label": self.model.config.id2label[int(label)], "score": float(score), "rationale": _spans(output)}
+        names = self.model.config.id2label
+        probabilities = {names[at]: own for at, own in enumerate(output["logits"][0].float().softmax(0).tolist())}
+        label = max(probabilities, key=probabilities.__getitem__)
+        return {
+            "label": label,
+            "score": probabilities[label],
+            "rationale": _spans(output),
+            "probabilities": probabilities,
+        }
 
 
 def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ class Predictor(nn.Module):
         """Read the units at which `mask`, (batch, units), is 1. `rehearse` is for `Reading.rehearsal_loss`."""
         if not self.read_alone:
             features = self.trunk.encode_masked(units, mask)
-            return TextReading(features, self._vote(features), torch.arange(len(mask), device=mask.device), mask)
+            return TextReading(features, self._vote(features), torch.arange(mask.shape[0], device=mask.device), mask)
 
         kept = mask.bool()
         features, cells = self.trunk.encode_alone(units, kept), kept.nonzero()

@@ -36,7 +36,7 @@ class Reading(ABC):
 
     def summary(self) -> Tensor:
         """(batch, hidden): the features, max-pooled over each text."""
-        pooled = self.features.new_zeros(len(self.mask), self.features.shape[1])
+        pooled = self.features.new_zeros(self.mask.shape[0], self.features.shape[1])
         rows = self.texts[:, None].expand_as(self.features)
         return pooled.scatter_reduce(0, rows, self.features, "amax", include_self=False)
 
@@ -95,7 +95,7 @@ class UnitReading(Reading):
 
     def _tally(self) -> tuple[Tensor, Tensor]:
         votes = (self.votes + self.correction) * self._kept[:, None]
-        total = votes.new_zeros(len(self.mask), votes.shape[1]).index_add(0, self.texts, votes)
+        total = votes.new_zeros(self.mask.shape[0], votes.shape[1]).index_add(0, self.texts, votes)
         return total, self.mask.detach().sum(1, keepdim=True)
 
     def _loss_if_flipped(self, votes: Tensor, labels: Tensor) -> Tensor:

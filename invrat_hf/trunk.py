@@ -10,7 +10,7 @@ from transformers import AutoModel
 from .configuration import InvRatConfig
 from .errors import InvRatError
 from .pooling import max_pool
-from .units import Units
+from .units import Units, count_true
 
 ROWS_PER_CALL = 40  # a call to a recurrent encoder costs about as much as this many more rows in it
 TOKENS_PER_CALL = 32_768  # bounds the memory that a very long text needs at inference
@@ -42,18 +42,18 @@ class Trunk(nn.Module):
         """(chosen, hidden): each chosen unit, read with no context."""
         numbers = units.number(chosen)
         read = numbers >= 0
-        return self(units.inputs[read], numbers[read], numbers[read], int(chosen.sum()))
+        return self(units.inputs[read], numbers[read], numbers[read], count_true(chosen))
 
     def encode_in_context(self, units: Units) -> Tensor:
         """(present units, hidden): each unit, read as part of its text."""
         read, numbers = units.readable, units.number(units.present)
-        return self(units.inputs[read], read.nonzero()[:, 0], numbers[read], int(units.present.sum()))
+        return self(units.inputs[read], read.nonzero()[:, 0], numbers[read], count_true(units.present))
 
     def encode_masked(self, units: Units, mask: Tensor) -> Tensor:
         """(batch, hidden): each text, its dropped words zeroed before any contextual layer."""
         read = units.readable
         rows = read.nonzero()[:, 0]
-        return self(units.inputs[read], rows, rows, len(read), units.spread(mask)[read])
+        return self(units.inputs[read], rows, rows, read.shape[0], units.spread(mask)[read])
 
     def forward(
         self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None = None
@@ -64,17 +64,16 @@ class Trunk(nn.Module):
         """
         if len(tokens) == 0:
             return self.encoder.get_input_embeddings().weight.new_zeros(pool_count, self.encoder.config.hidden_size)
-        # Cut the sequences into windows that the encoder can read.
-        place = torch.arange(len(tokens), device=tokens.device) - torch.searchsorted(sequences, sequences)
-        starts = (place % self.config.window == 0).nonzero()[:, 0]
-        lengths = starts.diff(append=starts.new_tensor([len(tokens)]))
+        return self._read(tokens, sequences, pools, pool_count, keep)
 
+    def _read(self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None) -> Tensor:
+        starts, lengths = _windows(sequences, self.config.window)
         if getattr(self.encoder, "reads_unpadded", False):
             words, word_of = tokens.unique(return_inverse=True)
             states = self.encoder.read_unpadded(self._look_up(words), word_of, lengths, keep)
         else:
             states, source = self._read_padded(tokens, starts, lengths, keep)
-            pools = pad(pools, (0, 1), value=-1)[source.clamp(max=len(tokens))]
+            pools = pad(pools, (0, 1), value=-1)[source.clamp(max=tokens.shape[0])]
         return max_pool(states, pools, pool_count)
 
     def _look_up(self, tokens: Tensor) -> Tensor:
@@ -92,7 +91,7 @@ class Trunk(nn.Module):
         """The state at every cell of the padded grids, and the token there: past the last for frame and padding."""
         # The frame ([CLS], [SEP]) and one filler go behind the tokens, so that one index reaches them all.
         frame = tokens.new_tensor([*self.config.prefix_token_ids, *self.config.suffix_token_ids, 0])
-        grids, attention_masks = zip(*self._layout(starts, lengths, len(tokens)), strict=True)
+        grids, attention_masks = zip(*self._layout(starts, lengths, tokens.shape[0]), strict=True)
         source = torch.cat([grid.flatten() for grid in grids])
         # One look-up for all grids: each look-up costs a dense gradient for the whole table.
         vectors = self._look_up(torch.cat([tokens, frame])[source])
@@ -108,16 +107,29 @@ class Trunk(nn.Module):
 
     def _layout(self, starts: Tensor, lengths: Tensor, count: int) -> list[tuple[Tensor, Tensor]]:
         """Group the windows by length: pairs of (token indices, attention mask)."""
-        prefix, suffix = len(self.config.prefix_token_ids), len(self.config.suffix_token_ids)
+        frame_size = len(self.config.prefix_token_ids) + len(self.config.suffix_token_ids)
         layout = []
         for rows in _group_by_length(lengths):
-            steps = torch.arange(-prefix, int(lengths[rows].max()) + suffix, device=starts.device)
-            for part in rows.split(max(TOKENS_PER_CALL // len(steps), 1)):
-                past_end = steps - lengths[part, None]  # (rows, width); negative within the sequence
-                grid = torch.where(steps < 0, count + prefix + steps, starts[part, None] + steps)
-                grid = torch.where(past_end >= 0, count + prefix + past_end.clamp(max=suffix), grid)
-                layout.append((grid, past_end < suffix))
+            longest = int(lengths[rows].max())
+            for part in rows.split(max(TOKENS_PER_CALL // (longest + frame_size), 1)):
+                layout.append(self._grid(starts[part], lengths[part], longest, count))
         return layout
+
+    def _grid(self, starts: Tensor, lengths: Tensor, longest: int, count: int) -> tuple[Tensor, Tensor]:
+        prefix, suffix = len(self.config.prefix_token_ids), len(self.config.suffix_token_ids)
+        steps = torch.arange(longest + prefix + suffix, device=starts.device) - prefix
+        past_end = steps - lengths[:, None]  # (rows, width); negative within the sequence
+        grid = torch.where(steps < 0, count + prefix + steps, starts[:, None] + steps)
+        return torch.where(past_end >= 0, count + prefix + past_end.clamp(max=suffix), grid), past_end < suffix
+
+
+def _windows(sequences: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Cut the sequences into pieces that the encoder can read: their starts and their lengths."""
+    begins = sequences != pad(sequences, (1, 0), value=-1)[:-1]
+    positions = torch.arange(sequences.shape[0], device=sequences.device)
+    place = positions - positions[begins][begins.cumsum(0) - 1]
+    starts = positions[place % size == 0]
+    return starts, torch.cat([starts[1:], positions[-1:] + 1]) - starts
 
 
 def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:

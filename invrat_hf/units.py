@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+
+def count_true(values: Tensor) -> Any:
+    """Sizes that depend on the input are taken with `item` and `shape`: `int` and `len` would fix them in an export."""
+    return values.sum().item()
 
 
 @dataclass
@@ -22,8 +28,8 @@ class Units:
     @cached_property
     def sizes(self) -> Tensor:
         """(batch, units): positions per unit; 0 pads the rows that have fewer units."""
-        width = max(int(self.index.max()) + 1, 1)
-        sizes = torch.zeros(len(self.index), width, device=self.index.device)
+        width: Any = (self.index.max() + 1).clamp(min=1).item()
+        sizes = torch.zeros(self.index.shape[0], width, device=self.index.device)
         return sizes.scatter_add(1, self.index.clamp(min=0), (self.index >= 0).to(sizes.dtype))
 
     @cached_property

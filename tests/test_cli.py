@@ -55,9 +55,41 @@ def test_explain_writes_one_pipeline_result_per_row(column, flags, trained, tmp_
 
     output = capsys.readouterr().out
     assert "\x1b" not in output
-    assert list(map(json.loads, output.splitlines())) == pipeline("rationale-extraction", model=str(trained / "model"))(
-        texts
-    )
+    results = pipeline("rationale-extraction", model=str(trained / "model"))(texts)
+    expected = [result | {column: text} for result, text in zip(results, texts, strict=True)]
+    assert list(map(json.loads, output.splitlines())) == expected
+
+
+def test_explain_carries_columns_through_and_its_csv_holds_no_formula(trained, tmp_path, capsys):
+    rows = [{"id": 7, "text": "=1+1, superb", "label": "@me", "change": -2.5}, {"id": 8, "text": None, "tags": ["a"]}]
+    command = ["explain", str(trained / "model"), write_json_lines(tmp_path / "new.jsonl", rows)]
+
+    assert main(command) == main([*command, "--output", str(tmp_path / "out.csv")]) == 0
+
+    first, second = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (first["id"], first["input_label"], second["tags"], second["rationale"]) == (7, "@me", ["a"], [])
+    assert sum(first["probabilities"].values()) == pytest.approx(1)
+    assert first["probabilities"][first["label"]] == first["score"]
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        line, _ = csv.DictReader(file)
+    assert (line["text"], line["input_label"], line["change"]) == ("'=1+1, superb", "'@me", "-2.5")
+    assert float(line["probability_positive"]) == first["probabilities"]["positive"]
+    assert json.loads(line["rationale_spans"]) == [[span["start"], span["end"]] for span in first["rationale"]]
+
+
+def test_explain_answers_before_it_has_read_the_file_and_a_failure_keeps_the_old_output(trained, tmp_path, capsys):
+    (tmp_path / "long.csv").write_text("text,id\n" + "good,1\n" * 1500 + "one,too,many\n")
+    (tmp_path / "out.jsonl").write_text("old")
+    command = ["explain", str(trained / "model"), str(tmp_path / "long.csv")]
+
+    assert main(command) == main([*command, "--output", str(tmp_path / "out.jsonl")]) == 2
+
+    captured = capsys.readouterr()
+    assert len(captured.out.splitlines()) > 900
+    assert "line 1502" in captured.err
+    assert (tmp_path / "out.jsonl").read_text() == "old"
+    assert main([*command, "--output", command[-1]]) == 2
+    assert "is the input file" in capsys.readouterr().err
 
 
 def test_a_settings_file_a_dataset_folder_and_resuming_train_the_same_model_as_flags(tmp_path, monkeypatch):

@@ -1,65 +1,52 @@
-import pyarrow as pa
-import pyarrow.parquet as pq
+import numpy as np
 import pytest
 from datasets import ClassLabel, Dataset
+from hypothesis import given
+from hypothesis import strategies as st
 
 from invrat_hf import InvRatError
 from invrat_hf.data.columns import Columns, standardise
 from invrat_hf.data.labels import class_names, label_numbers
-from invrat_hf.data.reading import read_file
-
-ROWS = {"text": ["null", '"Café" good, really'], "label": ["1.0", "0"], "env": ["NA", "007"]}
-CSV = 'text,label,env\nnull,1.0,NA\n"""Café"" good, really",0,007\n'
-FILES = {
-    "plain.csv": CSV.encode(),
-    "windows.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
-    "utf16.csv": CSV.encode("utf-16"),
-    "hint.csv": 'sep=;\n text ;label;env\nnull;1.0 ;NA\n\n;;\n"""Café"" good, really";0;007'.encode(),
-    "unquoted.tsv": 'text\tlabel\tenv\nnull\t1.0\tNA\n"Café" good, really\t0\t007\n'.encode(),
-    "rows.jsonl": rb'{"text": "null", "label": 1.0, "env": "NA"}' b"\n\n"
-    rb'{"env": "007", "label": 0, "text": "\"Caf\u00e9\" good, really"}',
-}  # fmt: skip
-
-
-def read(path):
-    return standardise(read_file(path), Columns(), "the file").to_dict()
-
-
-@pytest.mark.parametrize("name", FILES)
-def test_every_value_stays_as_it_was_spelled(name, tmp_path):
-    (tmp_path / name).write_bytes(FILES[name])
-    assert read(tmp_path / name) == ROWS
-
-
-def test_parquet_with_a_categorical_column(tmp_path):
-    pq.write_table(pa.table(ROWS | {"env": pa.array(ROWS["env"]).dictionary_encode()}), tmp_path / "rows.parquet")
-    assert read(tmp_path / "rows.parquet") == ROWS
-
-
-def test_stray_quotation_marks_in_a_tsv_swallow_no_rows(tmp_path):
-    (tmp_path / "rows.tsv").write_text('text\tlabel\n"one\ta\ntwo\tb\nthree"\ta\n')
-    assert read(tmp_path / "rows.tsv")["text"] == ['"one', "two", 'three"']
+from invrat_hf.data.splits import choose_held_out, hold_out
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "message"),
+    ("spelled", "read"),
     [
-        ("a.csv", b"text,label\ngood,1\nbad, really,0\n", "line 3 .* 3 fields where the header has 2"),
-        ("a.csv", b'text,label\n"good,1\nbad,0\n', "line 2 "),
-        ("a.csv", "text,label\ncafé,1\n".encode("cp1252"), "not UTF-8"),
-        ("a.csv", b"text,label,label\na,1,2\n", "two columns named 'label'"),
-        ("a.csv", b"text,label\ngood,1\nbad,\n", "nothing in column 'label', the first being row 2"),
-        ("a.csv", b"text,label\n", "no rows"),
-        ("a.csv", b"", "no rows"),
-        ("a.jsonl", b'{"text": "a", "label": 1}\n{"text": ', "Line 2 "),
-        ("a.parquet", b"text,label\n", "Could not read"),
-        ("a.doc", b"", "Cannot tell the format"),
+        (["positive ", "Positive", "ＰＯＳＩＴＩＶＥ", "Positive", "NA"], ["Positive"] * 4 + ["NA"]),
+        (["1", "1.0", "1", "0.0", "1.00E+00"], ["1", "1", "1", "0.0", "1"]),
+        (["007", "7", "1.1", "1.10"], ["007", "7", "1.1", "1.10"]),
     ],
 )
-def test_a_bad_file_is_explained(name, content, message, tmp_path):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(InvRatError, match=message):
-        read(tmp_path / name)
+def test_spellings_of_one_name_are_merged_and_codes_are_not(spelled, read):
+    rows = standardise([{"text": "a", "label": name, "env": name} for name in spelled], Columns(), "the data")
+    assert rows["label"][:] == rows["env"][:] == read
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(InvRatError, match="limit is 1,000"):
+        class_names([f"class {number}" for number in range(1001)] * 3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 40), st.integers(0, 12)), min_size=1), st.booleans())
+def test_held_out_rows_share_no_text_and_no_group_with_training(rows, grouped):
+    strata, keys, groups = np.array(rows).T
+    train, held = choose_held_out(strata, keys, list(map(str, groups)) if grouped else None, 0.3, seed=0)
+
+    assert not set(keys[train]) & set(keys[held])
+    assert set(strata[train]) == set(strata)
+    if grouped:
+        assert not set(groups[train]) & set(groups[held])
+        assert set(keys[~train & ~held]) <= set(keys[train])
+    else:
+        assert (train ^ held).all()
+
+
+def test_a_text_that_differs_only_in_case_and_spacing_is_the_same_text():
+    texts = [spelling.format(row) for row in range(50) for spelling in ("Review {}", " review  {}")]
+    _, held = hold_out(Dataset.from_dict({"text": texts, "label": ["a"] * 100}), 0.2, seed=0)
+    assert len(held) == 20
+    assert len({text.split()[1] for text in held["text"]}) == 10
 
 
 def test_class_label_columns_give_their_names():

@@ -171,7 +171,11 @@ def test_validation_sets_may_have_no_environments_or_new_ones(tmp_path):
 
 def test_a_stratified_validation_set_is_held_out_and_the_rare_class_is_weighted(tmp_path):
     cells = {("common", "a"): 60, ("common", "b"): 30, ("rare", "a"): 10}
-    rows = [{"text": "soup", "label": label, "env": env} for (label, env), count in cells.items() for _ in range(count)]
+    rows = [
+        {"text": f"soup {label} {env} {row}", "label": label, "env": env}
+        for (label, env), count in cells.items()
+        for row in range(count)
+    ]
     trainer = make_trainer(tmp_path, train_dataset=rows, validation_share=0.1, objective="rnp")
 
     assert Counter((row["labels"], row["env"]) for row in trainer.eval_dataset) == {

@@ -1,13 +1,72 @@
-"""Write each row's label and rationale to standard output, as JSON Lines."""
+"""Write each row's label and rationale beside its own columns, as JSON Lines or CSV."""
 
-import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import tee
+from typing import Any
 
-from ..data.columns import read_texts
+from ..data.columns import text_column, texts
+from ..data.reading import ReadOptions, Source
+from ..data.skipped import LINE
+from ..errors import option, require_choice
 from ..evaluation.scoring import explain
-from .saved_model import load_model_and_file
+from ..pipeline import RationaleExtractionPipeline
+from .parsing import Parser
+from .saved_model import PipelineOptions, choose_column, likely_names, load_pipeline
+from .writing import open_output, write_csv, write_json_lines
+
+FORMATS = ("jsonl", "csv")
+
+
+@dataclass
+class ExplainOptions(PipelineOptions):
+    output: str | None = option(None, "A file to write, in place of standard output.")
+    format: str | None = option(None, "jsonl or csv. Defaults to csv if --output ends in .csv, else to jsonl.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.format = self.format or ("csv" if (self.output or "").lower().endswith(".csv") else "jsonl")
+        require_choice("format", self.format, FORMATS)
 
 
 def main(arguments: list[str]) -> None:
-    extract, dataset, columns, source = load_model_and_file(arguments, "explain", __doc__, roles=("text",))
-    for result in explain(extract, read_texts(dataset, columns.text, source)):
-        print(json.dumps(result))  # ASCII escapes keep a text's control characters away from the terminal
+    parser = Parser("explain", ExplainOptions, ReadOptions, positionals=("model", "file"), description=__doc__)
+    options, reading, names = parser.parse(arguments)
+    extract = load_pipeline(names.model, options)
+    source = Source(names.file, likely_names(extract.model, "text", options.text_column), reading, streaming=True)
+    # `tee` holds only the rows that the pipeline has taken and not yet answered.
+    ahead, behind = tee(_read(source, extract, options.text_column))
+    pairs = zip(explain(extract, (text for text, _ in ahead)), (row for _, row in behind), strict=True)
+    with open_output(options.output, inputs=[source.location], for_spreadsheet=options.format == "csv") as file:
+        if options.format == "csv":
+            write_csv((_join(_flatten(result), row) for result, row in pairs), file)
+        else:
+            write_json_lines((_join(result, row) for result, row in pairs), file)
+
+
+def _read(
+    source: Source, extract: RationaleExtractionPipeline, given: str | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    for table in source.tables():
+        if len(table):
+            names = table.column_names
+            column = text_column(names, choose_column(extract.model, "text", given, names, source.name), source.name)
+            yield from zip(texts(table, column, source.name).to_pylist(), table.drop(LINE).to_pylist(), strict=True)
+
+
+def _flatten(result: dict[str, Any]) -> dict[str, Any]:
+    spans = result["rationale"]
+    flat = {"label": result["label"], "score": result["score"], "rationale": " | ".join(span["text"] for span in spans)}
+    flat["rationale_spans"] = [[span["start"], span["end"]] for span in spans]
+    return flat | {f"probability_{label}": value for label, value in result["probabilities"].items()}
+
+
+def _join(result: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
+    """A column whose name the result uses, as `label` often is, comes through as `input_label`."""
+    joined = dict(result)
+    for name, value in row.items():
+        own = name
+        while own in joined or (own != name and own in row):
+            own = f"input_{own}"
+        joined[own] = value
+    return joined

@@ -3,22 +3,25 @@
 import json
 import logging
 import sys
-from contextlib import redirect_stdout
-from dataclasses import asdict
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import asdict, astuple
 from pathlib import Path
+from typing import Any
 
-from datasets import Dataset
+from datasets import Dataset, IterableDataset
 from transformers import set_seed
 from transformers.trainer_utils import get_last_checkpoint
 
-from ..data.columns import LABEL, TEXT, Columns, standardise
+from ..data.columns import LABEL, TEXT, Columns, categories, label_column, labelled, standardise
 from ..data.labels import class_names, label_numbers
-from ..data.reading import read_dataset, read_file
+from ..data.reading import ReadOptions, Source
+from ..data.spooling import values
 from ..errors import InvRatError
 from ..evaluation.scoring import score
 from ..modeling import InvRatModel
 from ..pipeline import RationaleExtractionPipeline
 from ..training.arguments import InvRatTrainingArguments
+from ..training.streaming import first_pool
 from ..training.trainer import InvRatTrainer
 from .train_options import DataOptions, ModelOptions, parse
 
@@ -26,9 +29,9 @@ logger = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
-    data, options, args = parse(arguments)
+    data, reading, options, args = parse(arguments)
     checkpoint = _checkpoint_to_resume(args)
-    splits = _read_splits(data)
+    splits = _read_splits(data, reading, args.columns)
     model = _start_model(splits, args.columns, options, args.seed)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
@@ -50,30 +53,47 @@ def main(arguments: list[str]) -> None:
     logger.info(f"Saved the model. Next: invrat explain {args.output_dir} FILE")
 
 
-def _read_splits(data: DataOptions) -> dict[str, Dataset]:
-    splits = dict(read_dataset(data.dataset_name, data.dataset_config_name)) if data.dataset_name else {}
+def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> dict[str, Any]:
+    """The training split is a stream under --streaming."""
+
+    def source(name: str) -> Source:
+        return Source(name, astuple(columns), reading, config=data.dataset_config_name, streaming=data.streaming)
+
+    sources: dict[str, Source] = {}
+    if data.dataset_name:
+        whole = source(data.dataset_name)
+        sources = {name: whole.split(name) for name in ("validation", "test") if name in whole.splits}
+        sources["train"] = whole.split(whole.request.part or "train") if whole.splits else whole
     files = {"train": data.train_file, "validation": data.validation_file, "test": data.test_file}
-    splits |= {name: read_file(path) for name, path in files.items() if path is not None}
-    if "train" not in splits:
-        raise InvRatError(f"{data.dataset_name} has no train split, only {list(splits)}. Save one as a --train_file.")
+    sources |= {name: source(path) for name, path in files.items() if path is not None}
+    splits = {"train": sources.pop("train").stream()} if data.streaming else {}
+    for name, own in sources.items():
+        rows = own.dataset()
+        if name != "test" or _has_labels(rows, columns):
+            splits[name] = labelled(rows, columns.label, own.name)
     return splits
 
 
-def _start_model(splits: dict[str, Dataset], columns: Columns, options: ModelOptions, seed: int) -> InvRatModel:
-    rows = standardise(splits["train"], columns, "the training data")
-    if TEXT not in rows.column_names or not any(text.strip() for text in rows[TEXT][:]):
-        raise InvRatError(f"Column {columns.text!r} of the training data holds no text. Check --text_column.")
-    id2label = dict(enumerate(class_names(rows[LABEL][:])))
+def _has_labels(test: Dataset, columns: Columns) -> bool:
+    column = label_column(test.column_names, columns.label)
+    if column is None or not any(categories(test, column, "the test data", quiet=True)):
+        logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
+        return False
+    return True
+
+
+def _start_model(splits: dict[str, Any], columns: Columns, options: ModelOptions, seed: int) -> InvRatModel:
+    is_stream = isinstance(splits["train"], IterableDataset)
+    with first_pool(splits["train"]) if is_stream else nullcontext(splits["train"]) as train:
+        rows = standardise(train, columns, "the training data")
+        if TEXT not in rows.column_names or not any(text.strip() for text in values(rows, TEXT)):
+            raise InvRatError(f"Column {columns.text!r} of the training data holds no text. Check --text_column.")
+        id2label = dict(enumerate(class_names(list(values(rows, LABEL)))))
     if "test" in splits:  # a mistake in it should show now, not after training
-        test = standardise(splits["test"], columns, "the test data", needs_labels=False)
-        if LABEL in test.column_names:
-            label_numbers(test[LABEL][:], id2label)
-        else:
-            logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
-            del splits["test"]
+        label_numbers(list(values(standardise(splits["test"], columns, "the test data"), LABEL)), id2label)
     set_seed(seed)
     settings = {name: value for name, value in asdict(options).items() if value is not None}
-    return InvRatModel.from_encoder(texts=rows[TEXT][:], id2label=id2label, **settings)
+    return InvRatModel.from_encoder(texts=values(rows, TEXT), id2label=id2label, **settings)
 
 
 def _checkpoint_to_resume(args: InvRatTrainingArguments) -> str | None:

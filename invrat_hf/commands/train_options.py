@@ -3,23 +3,24 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
 import yaml
-from transformers import HfArgumentParser
 
+from ..data.reading import ReadOptions
 from ..encoder_loading import GRU
-from ..errors import InvRatError
-from ..training.arguments import InvRatTrainingArguments, option
+from ..errors import InvRatError, option
+from ..training.arguments import InvRatTrainingArguments
+from .parsing import Parser
 
 
 @dataclass
 class DataOptions:
-    train_file: str | None = option(None, "A CSV, TSV, JSON Lines or Parquet file.")
+    train_file: str | None = option(None, "A CSV, TSV, JSON, Parquet or xlsx file, or a dataset's folder or Hub id.")
     validation_file: str | None = option(None, "Without one, a stratified share of the training rows is held out.")
     test_file: str | None = option(None, "Scored once, after training.")
     dataset_name: str | None = option(None, "A Hub id or dataset folder, in place of train_file.")
     dataset_config_name: str | None = option(None, "Which of that dataset's configurations to load.")
+    streaming: bool = option(False, "Read the training rows as they are needed. It needs --max_steps.")
 
     def __post_init__(self) -> None:
         if (self.train_file is None) == (self.dataset_name is None):
@@ -51,32 +52,25 @@ class ModelOptions:
             raise InvRatError("--sparsity and --chunk_length both set the rationale's size. Give one of them.")
 
 
-class _Parser(HfArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InvRatError(f"{message}. See `invrat train --help`.")  # argparse would print pages of usage first
-
-
-def parse(arguments: list[str]) -> tuple[DataOptions, ModelOptions, InvRatTrainingArguments]:
+def parse(arguments: list[str]) -> tuple[DataOptions, ReadOptions, ModelOptions, InvRatTrainingArguments]:
     """A first argument that is not a flag names a settings file. Flags after it override the file."""
     if arguments and not arguments[0].startswith("-"):
         arguments = _flags_in(Path(arguments[0])) + arguments[1:]
-    parser = _Parser(
-        (DataOptions, ModelOptions, InvRatTrainingArguments),
-        prog="invrat train",
+    parser = Parser(
+        "train",
+        DataOptions,
+        ReadOptions,
+        ModelOptions,
+        InvRatTrainingArguments,
         usage="invrat train [SETTINGS.json | SETTINGS.yaml] --train_file FILE --output_dir FOLDER [options]",
-        allow_abbrev=False,
     )
-    parser.parse_args(arguments)  # names a misspelt flag before its absence causes another error
-    try:
-        data, model, training = parser.parse_args_into_dataclasses(arguments, look_for_args_file=False)
-    except ValueError as error:  # also those of TrainingArguments' own checks
-        raise InvRatError(str(error)) from error
+    data, reading, model, training = parser.parse(arguments)
     if not (training.metric_for_best_model or "loss").endswith(("accuracy", "macro_f1", "loss")):
         raise InvRatError(
             f"There is no metric {training.metric_for_best_model!r}. Set --metric_for_best_model to loss, accuracy, "
             "macro_f1, worst_env_accuracy or worst_env_macro_f1."
         )
-    return data, model, training
+    return data, reading, model, training
 
 
 def _flags_in(path: Path) -> list[str]:

@@ -1,15 +1,16 @@
 """Check that labels are classes, and number them."""
 
 import logging
-import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ..errors import InvRatError
+from .spelling import name_key, number
 
 logger = logging.getLogger(__name__)
 
+MAX_CLASSES = 1000
 MAX_FRACTIONAL_CLASSES = 10  # half-star ratings are still classes
 MAX_SCATTERED_INTEGER_CLASSES = 50
 _ONE_CLASS_PER_ROW = "Give each row one class, or train one yes-or-no model per label."
@@ -18,7 +19,7 @@ _ONE_CLASS_PER_ROW = "Give each row one class, or train one yes-or-no model per 
 def class_names(labels: Sequence[str]) -> list[str]:
     """The distinct labels of a training set, in numeric or alphabetical order."""
     counts = Counter(labels)
-    numbers = {name: number for name in counts if (number := _number(name)) is not None}
+    numbers = {name: value for name in counts if (value := number(name)) is not None}
     numeric = len(numbers) == len(counts)
     names = sorted(counts, key=numbers.__getitem__) if numeric else sorted(counts)
     if len(names) < 2:
@@ -41,18 +42,21 @@ def class_names(labels: Sequence[str]) -> list[str]:
             f"There are {len(names)} different labels in {len(labels)} rows, too few rows each to be classes. "
             "Check --label_column, or merge the labels into fewer classes."
         )
+    if len(names) > MAX_CLASSES:
+        raise InvRatError(f"There are {len(names):,} classes, and the limit is {MAX_CLASSES:,}. Merge some.")
     return names
 
 
 def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[int]:
-    """Each label's class. `1.0` finds `1`, and with classes that have names, `1` finds the second of them."""
-    by_name = {name: number for number, name in id2label.items()}
-    by_value = {value: number for name, number in by_name.items() if (value := _number(name)) is not None}
+    """Each label's class, by any spelling of its name. With classes that have names, `1` finds the second of them."""
+    by_name = {name: place for place, name in id2label.items()}
+    by_key = {name_key(name): place for name, place in by_name.items()}
+    by_value = {value: place for name, place in by_name.items() if (value := number(name)) is not None}
     found = {}
     for label in dict.fromkeys(labels):
-        value = _number(label)
-        if label in by_name:
-            found[label] = by_name[label]
+        value = number(label)
+        if name_key(label) in by_key:
+            found[label] = by_name.get(label, by_key[name_key(label)])
         elif value is not None and value in by_value:
             found[label] = by_value[value]
         elif not by_value and value is not None and value in id2label:
@@ -64,14 +68,6 @@ def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[in
                 f"{list(by_name)}. Spell the labels as the training data does, or remove those rows."
             )
     return [found[label] for label in labels]
-
-
-def _number(label: str) -> float | None:
-    try:
-        value = float(label)
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None
 
 
 def _are_measurements(values: list[float]) -> bool:

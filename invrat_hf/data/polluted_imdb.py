@@ -13,7 +13,7 @@ from datasets import Dataset
 from ..errors import InvRatError
 from .columns import ENV, LABEL, TEXT, Columns, standardise
 from .labels import label_numbers
-from .reading import read_dataset, read_file
+from .reading import Source
 from .shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START, check_shortcut, plant
 
 CLASSES = ("neg", "pos")
@@ -101,14 +101,15 @@ class PollutedImdb(datasets.GeneratorBasedBuilder):
 
     def _read_source(self) -> dict[str, Dataset]:
         source = self.config.source
-        if Path(source).is_file() or Path(source).suffix in (".csv", ".tsv", ".json", ".jsonl", ".parquet"):
-            rows = read_file(source)
+        whole = Source(source)
+        if not whole.splits:
+            rows = whole.dataset()
             names = np.array(rows["split"][:] if "split" in rows.column_names else ["train"] * len(rows))
             if unknown := set(names.tolist()) - set(SPLITS):
                 raise InvRatError(f"Column 'split' of {source} holds {unknown}. Use only {', '.join(SPLITS)}.")
             splits = {name: rows.select(np.flatnonzero(names == name)) for name in SPLITS if name in names}
         else:
-            splits = dict(read_dataset(source))
+            splits = {name: whole.split(name).dataset() for name in SPLITS if name in whole.splits}
         if "train" not in splits:
             raise InvRatError(f"{source} has no train split. Give a source that has one.")
         return splits

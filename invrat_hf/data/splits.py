@@ -1,33 +1,81 @@
 """Hold out validation rows."""
 
+import hashlib
 import logging
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from datasets import Dataset
 
-from .columns import ENV, LABEL
+from .columns import ENV, LABEL, TEXT, categories
+from .spooling import subset, values
 
 logger = logging.getLogger(__name__)
 
 
-def hold_out(rows: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset | None]:
-    """Split standard rows into training and validation, taking `share` of each label in each environment.
+def text_keys(texts: Iterable[object]) -> np.ndarray:
+    """A number per text, the same for texts that differ only in case and spacing."""
+    plain = ("".join(str(text).casefold().split()).encode() for text in texts)
+    return np.frombuffer(b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in plain), np.int64)
 
-    Every such group keeps a row for training. Validation is None if that leaves nothing to hold out.
-    """
-    environments = rows[ENV][:] if ENV in rows.column_names else [None] * len(rows)
-    groups = defaultdict(list)
-    for row, group in enumerate(zip(rows[LABEL][:], environments, strict=True)):
-        groups[group].append(row)
 
-    random = np.random.default_rng(seed)
-    held = np.zeros(len(rows), dtype=bool)
-    for members in groups.values():
-        held[random.permutation(members)[: min(round(share * len(members)), len(members) - 1)]] = True
-    if not held.any():
-        if share:
-            logger.warning("There are too few rows to hold any out, so training runs without validation.")
+def row_keys(rows: Dataset) -> np.ndarray:
+    return text_keys(values(rows, TEXT if TEXT in rows.column_names else "input_ids"))
+
+
+def hold_out(rows: Dataset, share: float, seed: int, group_column: str | None = None) -> tuple[Dataset, Dataset | None]:
+    """Split standard rows into training and validation, which is None if there is nothing to hold out."""
+    if not share:
         return rows, None
-    logger.info(f"No validation set was given: holding out {held.sum()} of the {len(rows)} training rows.")
-    return rows.select(np.flatnonzero(~held)), rows.select(np.flatnonzero(held))
+    environments = values(rows, ENV) if ENV in rows.column_names else [None] * len(rows)
+    strata = numbered(zip(values(rows, LABEL), environments, strict=True))
+    groups = None if group_column is None else categories(rows, group_column, "the training data")
+    train, held = choose_held_out(strata, row_keys(rows), groups, share, seed)
+    if not held.any():
+        logger.warning("There are too few different rows to hold any out, so training runs without validation.")
+        return rows, None
+    return subset(rows, train), subset(rows, held)
+
+
+def choose_held_out(
+    strata: np.ndarray, keys: np.ndarray, groups: Sequence[str | None] | None, share: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows train and which are held out: near `share` of each stratum, never all of one.
+
+    Rows of one text stay on one side, and so do those of one group. A row with no group is a group of its own.
+    """
+    owners = keys if groups is None else numbered(group or key for group, key in zip(groups, keys, strict=True))
+    _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
+    by_owner, starts = strata[owners.argsort()].tolist(), sizes.cumsum() - sizes
+    left = np.bincount(strata).tolist()
+    wanted = [share * count for count in left]
+    taken = np.zeros(len(sizes), dtype=bool)
+    spare = None  # the smallest group that could be held out, for when all are too large
+    for owner in np.random.default_rng(seed).permutation(len(sizes)):
+        own = Counter(by_owner[starts[owner] : starts[owner] + sizes[owner]]).items()
+        if any(count >= left[stratum] for stratum, count in own):
+            continue
+        spare = owner if spare is None or sizes[owner] < sizes[spare] else spare
+        if sum(abs(wanted[stratum] - count) - abs(wanted[stratum]) for stratum, count in own) < 0:
+            taken[owner] = True
+            for stratum, count in own:
+                left[stratum] -= count
+                wanted[stratum] -= count
+    if groups is not None and spare is not None and not taken.any():
+        taken[spare] = True
+
+    train = ~taken[owners]
+    held = ~train & ~np.isin(keys, keys[train])
+    if not held.any():
+        return np.ones_like(train), held
+    logger.info(f"No validation set was given: holding out {held.sum()} of the {len(held)} training rows.")
+    if echoes := (~train & ~held).sum():
+        logger.warning(f"{echoes} more rows of the held-out groups repeat a training text, and are not used.")
+    return train, held
+
+
+def numbered(names: Iterable[object]) -> np.ndarray:
+    """Equal things get equal numbers, from 0 in the order in which they come."""
+    numbers: dict[object, int] = {}
+    return np.fromiter((numbers.setdefault(name, len(numbers)) for name in names), np.int64)

@@ -1,14 +1,13 @@
 """`TrainingArguments` with the settings of the game, and defaults that suit it."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from transformers import TrainingArguments, is_torch_xla_available
 
 from ..data.columns import Columns
-from ..errors import InvRatError, require_at_least, require_choice
+from ..errors import InvRatError, option, require_at_least, require_choice
 from ..objectives import OBJECTIVES
 from ..objectives.invrat import GAP_FUNCTIONS
 from .schedule import JOINT, Schedule
@@ -26,11 +25,6 @@ _LOWEST = {
     "per_device_eval_batch_size": 1,
     "gradient_accumulation_steps": 1,
 }
-
-
-def option(default: Any, help_text: str) -> Any:
-    """A dataclass field that `HfArgumentParser` turns into a documented flag."""
-    return field(default=default, metadata={"help": help_text})
 
 
 @dataclass
@@ -56,6 +50,7 @@ class InvRatTrainingArguments(TrainingArguments):
     label_column: str = option("label", "The column that holds the classes.")
     env_column: str = option("env", "The column that holds the environments.")
     validation_share: float = option(0.1, "The share of rows held out when there is no validation set.")
+    group_column: str | None = option(None, "Rows that share a value of it are held out together, or not at all.")
     weight_classes: bool = option(True, "Give every class the same total weight in the loss.")
 
     # Upstream's fields, with other defaults.

@@ -4,14 +4,18 @@ import numpy as np
 from datasets import Dataset
 
 from ..data.columns import ENV
+from ..data.spelling import name_key
+from ..data.spooling import values
 from ..errors import InvRatError
 from ..objectives import OBJECTIVES, Objective
 
+MAX_ENVIRONMENTS = 1000
 
-def environment_numbers(rows: Dataset, objective: Objective, column: str) -> np.ndarray:
-    """Each training row's environment, from 0. `column` is the user's name for them."""
-    names = rows[ENV][:] if ENV in rows.column_names else [None] * len(rows)
-    distinct = list({name for name in names if name is not None})
+
+def environment_names(rows: Dataset, objective: Objective, column: str) -> list[str]:
+    """The distinct environments, in the order of their numbers. `column` is the user's name for them."""
+    names = _names(rows)
+    distinct = sorted({name for name in names if name is not None})
     if objective.needs_environments:
         if len(distinct) < 2:
             found = f"column {column!r} holds only {distinct[0]!r}" if distinct else f"it has no column {column!r}"
@@ -19,14 +23,28 @@ def environment_numbers(rows: Dataset, objective: Objective, column: str) -> np.
         if None in names:
             raise InvRatError(
                 f"{names.count(None)} training rows have nothing in column {column!r}. "
-                "Fill it in, with a name such as 'unknown' if need be."
+                "Fill it in, or merge them with the rare values: --env_min_rows 100."
             )
-        if len(distinct) > max(len(names) / 2, 2):
+        if len(distinct) > min(max(len(names) / 2, 2), MAX_ENVIRONMENTS):
             raise InvRatError(
-                f"Column {column!r} has {len(distinct)} values in {len(names)} rows, too few rows each to be "
-                "environments. Merge them into a few groups, or name another column with --env_column."
+                f"Column {column!r} has {len(distinct):,} values in {len(names):,} rows. Environments need several "
+                f"rows each, and the limit is {MAX_ENVIRONMENTS:,}. Bin numbers or dates with --env_bins, merge rare "
+                "values with --env_min_rows, or name another column with --env_column."
             )
-    return np.unique([name or "" for name in names], return_inverse=True)[1]
+    return distinct
+
+
+def environment_numbers(rows: Dataset, known: list[str], objective: Objective) -> np.ndarray:
+    """Each row's place among the `known` environments. Where none are needed, the other rows come after them."""
+    names, places = _names(rows), {name_key(name): place for place, name in enumerate(known)}
+    numbers = {name: places.get(name_key(name or ""), len(known)) for name in set(names)}
+    if objective.needs_environments and (new := [name for name in numbers if numbers[name] == len(known)]):
+        raise InvRatError(f"The environment {new[0]!r} is not among the stream's first rows. Shuffle the stream.")
+    return np.array([numbers[name] for name in names])
+
+
+def _names(rows: Dataset) -> list[str | None]:
+    return list(values(rows, ENV)) if ENV in rows.column_names else [None] * len(rows)
 
 
 def _no_environments(objective: str, found: str) -> str:
@@ -36,7 +54,7 @@ def _no_environments(objective: str, found: str) -> str:
         "Environments are groups of rows between which a shortcut's link to the label differs. To get them:\n"
         "  - name a column that says where each row came from (site, author, product, year): --env_column NAME;\n"
         "  - join files from different sources, and add a column that names the source;\n"
-        "  - if you suspect a word, add a column that puts most rows where it agrees with the label in one group,\n"
-        "    and the remaining rows in another.\n"
+        "  - name what you suspect: --suspect REGEX, or --suspect_column NAME (`invrat audit` lists candidates);\n"
+        "  - let a simple model's mistakes suggest them: --infer_environments.\n"
         f"Or train without environments, and without protection from shortcuts: {others}."
     )

@@ -1,28 +1,39 @@
-"""Turn a user's datasets into the token ids and numbers that the collator stacks."""
+"""Check the training rows, hold some out, and settle the order and the weight of the rest."""
 
 import logging
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
+import torch
 from datasets import Dataset
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..data.columns import ENV, LABEL, TEXT, Columns, standardise
+from ..data.columns import ENV, LABEL, require_column, standardise
 from ..data.labels import class_names, label_numbers
-from ..data.splits import hold_out
+from ..data.splits import hold_out, row_keys
+from ..data.spooling import subset, tables, values
 from ..errors import InvRatError
 from ..modeling import InvRatModel
 from ..objectives import Objective
 from ..segmentation import TEXT_UNITS
 from .arguments import InvRatTrainingArguments
 from .batching import MixedEnvironmentSampler, row_weights
-from .environments import environment_numbers
+from .encoding import encode_rows
+from .environments import environment_names, environment_numbers
 from .gradients import freeze_lower_layers
+from .streaming import POOL_ROWS, TrainingStream, first_pool
 
 logger = logging.getLogger(__name__)
 
-ENCODED = "invrat_encoded"  # a column that marks rows whose labels are already the model's class numbers
+SOURCE = "the training data"
+
+
+def training_set(dataset: Any, args: InvRatTrainingArguments, *others: Any) -> "TrainingSet":
+    kind = StreamedTrainingSet if isinstance(dataset, torch.utils.data.IterableDataset) else TrainingSet
+    return kind(dataset, args, *others)
 
 
 class TrainingSet:
@@ -33,13 +44,17 @@ class TrainingSet:
     ) -> None:
         self.args, self.objective = args, objective
         self.seed = args.seed if args.data_seed is None else args.data_seed
-        rows = standardise(dataset, args.columns, "the training data")
-        self.classes = class_names(rows[LABEL][:])
-        self.rows, self.held_out = hold_out(rows, args.validation_share if needs_validation else 0, self.seed)
-        self.environments = environment_numbers(self.rows, objective, args.env_column)
+        group = args.group_column
+        if group is not None:
+            group = require_column(list(dataset[0]), group, "group_column", SOURCE)
+        rows = standardise(dataset, args.columns, SOURCE, keep=[group] if group else [])
+        self.classes = class_names(list(values(rows, LABEL)))
+        self.environment_names = environment_names(rows, objective, args.env_column)
+        self.rows, self.held_out = hold_out(rows, args.validation_share if needs_validation else 0, self.seed, group)
+        self.lengths: np.ndarray | None = None  # of the rows, if batches are grouped by them
         for column, title in ((LABEL, "class"), (ENV, "environment")):
             if column in self.rows.column_names:
-                logger.info(f"Training rows per {title}: {_tally(self.rows[column][:])}")
+                logger.info(f"Training rows per {title}: {_tally(values(self.rows, column))}")
 
     def equip(self, model: InvRatModel) -> None:
         """Give the model these rows' class names, and the parts that the objective needs."""
@@ -47,73 +62,83 @@ class TrainingSet:
         if all(name == f"LABEL_{number}" for number, name in config.id2label.items()):
             if len(self.classes) != config.num_labels:
                 raise InvRatError(
-                    f"The model has {config.num_labels} classes and the training data has {len(self.classes)}. "
+                    f"The model has {config.num_labels} classes and {SOURCE} has {len(self.classes)}. "
                     f"Build the model with num_labels={len(self.classes)}."
                 )
             config.id2label = dict(enumerate(self.classes))
         config.label2id = {name: number for number, name in config.id2label.items()}
         config.columns = vars(self.args.columns)
         if self.objective.needs_environments:
-            model.equip(num_environments=int(self.environments.max()) + 1)
+            model.equip(num_environments=len(self.environment_names))
         self.objective.equip(model)
         if self.args.freeze_layers:
             freeze_lower_layers(model, self.args.freeze_layers)
 
+    def encode(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Any:
+        """What the trainer's data loader reads."""
+        return self._encode(self.rows, tokenizer, config, cache=True)
+
     def sampler(self, batch_size: int) -> MixedEnvironmentSampler | None:
-        """None if the user chose one of upstream's other strategies."""
+        """For the rows encoded last. None leaves them in their own order."""
         if self.args.train_sampling_strategy == "sequential":
             return None
-        return MixedEnvironmentSampler(self.environments, batch_size, self.seed, self.lengths)
+        return MixedEnvironmentSampler(self._present, batch_size, self.seed, self.lengths)
 
-    def encode(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Dataset:
-        rows = encode_rows(self.rows, tokenizer, config)
-        by_default = "random" if TEXT_UNITS[config.unit].read_alone else "group_by_length"
-        grouped = (self.args.train_sampling_strategy or by_default) == "group_by_length"
-        self.lengths = np.array([len(ids) for ids in rows["input_ids"]]) if grouped else None
+    def _encode(
+        self, rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, cache: bool
+    ) -> Dataset:
+        environments = environment_numbers(rows, self.environment_names, self.objective)
+        self._present = np.unique(environments, return_inverse=True)[1]  # numbered without gaps
+        self.lengths = None
         sampler = self.sampler(self.args.train_batch_size)
         weights = row_weights(
-            np.array(rows["labels"][:]),
-            self.environments,
-            np.bincount(self.environments) if sampler is None else sampler.draws,
+            np.array(label_numbers(list(values(rows, LABEL)), config.id2label)),
+            self._present,
+            np.bincount(self._present) if sampler is None else sampler.draws,
             even_classes=self.args.weight_classes,
             even_environments=self.objective.needs_environments,
         )
-        return rows.add_column("environments", self.environments).add_column("weights", weights)
+        encoded = encode_rows(rows, tokenizer, config, cache, environments=environments, weights=weights)
+        by_default = "random" if TEXT_UNITS[config.unit].read_alone else "group_by_length"
+        if (self.args.train_sampling_strategy or by_default) == "group_by_length":
+            self.lengths = np.concatenate([pc.list_value_length(part[0]) for part in tables(encoded, "input_ids")])
+        return encoded
 
 
-def encode_dataset(
-    dataset: Any,
-    columns: Columns,
-    source: str,
-    tokenizer: PreTrainedTokenizerBase,
-    config: PreTrainedConfig,
-    needs_labels: bool,
-) -> Dataset:
-    """Check and encode a dataset for evaluation, unless that has been done."""
-    if isinstance(dataset, Dataset) and ENCODED in dataset.column_names:
-        return dataset
-    return encode_rows(standardise(dataset, columns, source, needs_labels), tokenizer, config)
+class StreamedTrainingSet(TrainingSet):
+    """The first pool settles the classes and the environments, and gives the held-out rows."""
+
+    def __init__(self, dataset: Any, args: InvRatTrainingArguments, *others: Any) -> None:
+        if args.max_steps <= 0:
+            raise InvRatError("A stream has no length, so say how long to train with --max_steps.")
+        if args.dataloader_num_workers > 1 or args.group_column:
+            raise InvRatError("A stream takes no --group_column, and --dataloader_num_workers of at most 1.")
+        with first_pool(dataset) as pool:
+            super().__init__(pool, args, *others)
+        self.stream = dataset
+
+    def encode(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> TrainingStream:
+        held_out = np.empty(0, np.int64) if self.held_out is None else row_keys(self.held_out)
+
+        def arrange(pool: Dataset, place: tuple[int, int]) -> Iterator[dict[str, Any]]:
+            rows = standardise(pool, self.args.columns, "the training stream")
+            rows = subset(rows, ~np.isin(row_keys(rows), held_out))
+            if len(rows) == 0:
+                return
+            rows = self._encode(rows, tokenizer, config, cache=False)
+            if len(pool) == POOL_ROWS and (len(set(rows["labels"][:])) < 2 or self._lacks_environments()):
+                logger.warning(f"{POOL_ROWS:,} rows in a row have one class or one environment. Shuffle the stream.")
+            if sampler := self.sampler(self.args.train_batch_size):
+                sampler.set_epoch(hash(place) % 2**32)
+            yield from rows.select(list(sampler)) if sampler else rows
+
+        return TrainingStream(self.stream, arrange)
+
+    def _lacks_environments(self) -> bool:
+        return self.objective.needs_environments and not self._present.any()
 
 
-def encode_rows(rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Dataset:
-    """Give standard rows `input_ids` and `labels`. No text is cut."""
-    if TEXT in rows.column_names:
-        rows = rows.map(
-            lambda texts: {"input_ids": tokenizer(texts, truncation=False, verbose=False)["input_ids"]},
-            input_columns=TEXT,
-            remove_columns=TEXT,
-            batched=True,
-            new_fingerprint="encoded",  # hashing a tokenizer is slow, and nothing is cached
-            load_from_cache_file=False,
-            keep_in_memory=True,
-            desc="Tokenizing",
-        )
-    if LABEL in rows.column_names:
-        rows = rows.add_column("labels", label_numbers(rows[LABEL][:], config.id2label)).remove_columns(LABEL)
-    return rows.add_column(ENCODED, np.ones(len(rows), dtype=bool))
-
-
-def _tally(values: list[str], shown: int = 10) -> str:
-    counts = Counter(values).most_common()
+def _tally(names: Iterable[str], shown: int = 10) -> str:
+    counts = Counter(names).most_common()
     more = f" and {len(counts) - shown} more" if len(counts) > shown else ""
     return ", ".join(f"{value!r} {count}" for value, count in counts[:shown]) + more

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy
 
 from ..data.columns import ENV
+from ..data.spooling import release_pages
 from ..errors import InvRatError
 from ..evaluation.classification import classification_metrics
 from ..modeling import InvRatModel
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
+from .encoding import encode_dataset, encode_rows
 from .gradients import TableGradients, resting
 from .monitor import Monitor
-from .preparation import TrainingSet, encode_dataset, encode_rows
+from .preparation import training_set
 from .rates import clip_each_player, default_epochs, default_learning_rate, parameter_groups
 from .schedule import Schedule
 
@@ -33,9 +36,9 @@ PER_TOKEN_OUTPUTS = ["rationale_mask", "rationale_scores", "unit_ids", "contribu
 class InvRatTrainer(Trainer):
     """Trains an `InvRatModel`. It takes the arguments of `Trainer`.
 
-    Datasets are `datasets.Dataset`s, or lists of dicts, with a text, a label and (for an invariant objective)
-    an environment column; the trainer tokenizes them. `input_ids` may stand in for the text. Without an
-    `eval_dataset`, a stratified share of the training rows is held out.
+    Datasets are `datasets.Dataset`s, `IterableDataset`s or lists of dicts, with a text, a label and (for an
+    invariant objective) an environment column; the trainer tokenizes them. `input_ids` may stand in for the text.
+    Without an `eval_dataset`, a stratified share of the training rows is held out.
     """
 
     optimizer: torch.optim.Optimizer | None
@@ -57,7 +60,7 @@ class InvRatTrainer(Trainer):
         self._schedule = Schedule(args.schedule, self.objective.has_adversary)
         self._monitor, self._table_gradients = Monitor(), TableGradients()
         self._data = data = (
-            None if train_dataset is None else TrainingSet(train_dataset, args, self.objective, eval_dataset is None)
+            None if train_dataset is None else training_set(train_dataset, args, self.objective, eval_dataset is None)
         )
         held_out = data.held_out if data else None
         eval_dataset = eval_dataset if held_out is None else held_out
@@ -67,6 +70,9 @@ class InvRatTrainer(Trainer):
             args.eval_strategy = IntervalStrategy.NO
         if args.num_train_epochs is None:
             args.num_train_epochs = default_epochs(len(data.rows) if data else 0, args)
+        if args.accelerator_config.dispatch_batches is None:
+            # By default one process would read a stream for all and join their batches, which differ in width.
+            args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
 
         super().__init__(model, args, data_collator, data and data.rows, eval_dataset, processing_class, **kwargs)
 
@@ -197,6 +203,12 @@ class _StepHooks(TrainerCallback):
         trainer = self.trainer
         if trainer.model.aware_head is not None:
             trainer.model.aware_head.end_step("adversary" in trainer._movers, trainer.accelerator.reduce)
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        release_pages()
+
+    def on_prediction_step(self, *_: Any, **__: Any) -> None:
+        release_pages()
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self.trainer._monitor.check_mask(self.trainer.model)

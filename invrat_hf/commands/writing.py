@@ -1,0 +1,81 @@
+"""Write users' text so that it stays text, in a terminal and in a spreadsheet."""
+
+import csv
+import io
+import json
+import math
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from ..data.spelling import number
+from ..errors import InvRatError
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that they cannot steer a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@contextmanager
+def replacing(name: str | Path) -> Iterator[Path]:
+    """A path to write, which takes the place of `name` only once it is whole."""
+    try:
+        with tempfile.TemporaryDirectory(dir=Path(name).parent) as folder:
+            yield Path(folder, Path(name).name)
+            for file in Path(folder).iterdir():  # a large ONNX graph has its weights beside it
+                file.replace(Path(name).with_name(file.name))
+    except OSError as error:
+        raise InvRatError(f"Cannot write {name}: {error.strerror}. Choose another place.") from error
+
+
+@contextmanager
+def open_output(name: str | None, inputs: Sequence[str], for_spreadsheet: bool) -> Iterator[TextIO]:
+    if name is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        yield sys.stdout
+        return
+    if Path(name).exists() and not Path(name).is_file():
+        raise InvRatError(f"--output {name} is not an ordinary file. Name one, or leave it out for standard output.")
+    if Path(name).exists() and any(Path(own).exists() and Path(own).samefile(name) for own in inputs):
+        raise InvRatError(f"--output {name} is the input file. Choose another name.")
+    encoding = "utf-8-sig" if for_spreadsheet else "utf-8"  # without the mark, Excel takes it for a legacy encoding
+    with replacing(name) as path, path.open("w", encoding=encoding, newline="") as file:
+        yield file
+
+
+def write_json_lines(rows: Iterable[dict[str, Any]], file: TextIO) -> None:
+    for row in rows:
+        print(json.dumps(_finite(row), default=str), file=file)  # ASCII escapes cover control characters too
+
+
+def write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> None:
+    writer, show = csv.writer(file), printable if file.isatty() else str
+    for place, row in enumerate(rows):
+        if place == 0:
+            writer.writerow(show(_cell(name)) for name in row)
+        writer.writerow(show(_cell(value)) for value in row.values())
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(_finite(value), ensure_ascii=False, default=str)
+    text = "" if _finite(value) is None else str(value)
+    return f"'{text}" if _FORMULA.match(text) and number(text) is None else text
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

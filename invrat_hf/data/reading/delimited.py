@@ -1,0 +1,109 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import InvRatError
+from .decoding import lines
+from .grid import TOP_ROWS, Row, find_header, grid_tables
+from .request import MAX_ROW_CHARACTERS, Request
+
+DELIMITERS = ",\t;|"
+NO_DELIMITER = "\x1f"  # for a file of one column, whose texts may hold any of the others
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    header_line: int
+    spaced: bool = False  # a space follows each delimiter
+    quoted: bool = True
+
+
+def read_delimited(request: Request) -> Iterator[pa.Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    layout = _find_layout(request)
+    layout = replace(layout, quoted=_is_quoted(request, layout))
+    request.found["delimiter"] = "" if layout.delimiter == NO_DELIMITER else layout.delimiter
+    request.found["quoting"] = "csv" if layout.quoted else "none"
+    return grid_tables(request, _rows(request, layout), layout.header_line)
+
+
+def _find_layout(request: Request) -> Layout:
+    top = list(islice(lines(request), max(TOP_ROWS, request.options.header_line or 0)))
+    hint = re.fullmatch(r'"?sep=(.)"?\W*', top[0], re.IGNORECASE) if top else None  # as a spreadsheet writes it
+    given = request.options.delimiter or (hint and hint[1])
+    headers = {}
+    for delimiter in given or DELIMITERS:
+        # Line by line, so that a stray quotation mark in a title cannot hide the header.
+        rows = [(number, _split(line, delimiter)) for number, line in enumerate(top, start=1)]
+        headers[delimiter] = find_header(request, rows[bool(hint) :])
+    # Where no name is known, a header is the earliest line that any delimiter splits.
+    delimiter = max(
+        headers,
+        key=lambda own: (headers[own].matches, headers[own].filled > 1, -headers[own].line, headers[own].filled),
+    )
+    line = headers[delimiter].line
+    names = "".join(top[line - 1 : line])
+    if not given and delimiter not in names:
+        delimiter = NO_DELIMITER
+    return Layout(delimiter, line, spaced=delimiter in names and names.count(delimiter) == names.count(f"{delimiter} "))
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _is_quoted(request: Request, layout: Layout) -> bool:
+    """Tab-separated files are often written without quoting, so that a text may begin with a quotation mark."""
+    if request.options.quoting or layout.delimiter not in ("\t", "|", NO_DELIMITER):
+        return request.options.quoting != "none"
+    try:
+        swallows = any(layout.delimiter in cell and "\n" in cell for _, row in _rows(request, layout) for cell in row)
+        if not swallows:
+            return True
+    except InvRatError:
+        pass
+    with suppress(InvRatError):
+        for _ in _rows(request, replace(layout, quoted=False)):
+            pass
+        return False
+    return True
+
+
+def _rows(request: Request, layout: Layout) -> Iterator[Row]:
+    source = lines(request)
+    for number, line in enumerate(islice(source, layout.header_line - 1), start=1):
+        yield number, [] if line.lstrip('"').lower().startswith("sep=") else line.split(layout.delimiter)
+    yield from _parse(request, layout, source)
+
+
+def _parse(request: Request, layout: Layout, source: Iterable[str]) -> Iterator[Row]:
+    quoting: Any = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
+    reader = csv.reader(
+        source, delimiter=layout.delimiter, quoting=quoting, skipinitialspace=layout.spaced, strict=True
+    )
+    line, width, needed = layout.header_line, 0, 0
+    try:
+        for cells in reader:
+            used = max((place + 1 for place, cell in enumerate(cells) if cell.strip()), default=0)
+            if line == layout.header_line:
+                width, needed = len(cells), used
+            elif used > width or (used and len(cells) < needed):
+                raise csv.Error(f"it has {len(cells)} fields where the header has {width}")
+            yield line, cells
+            line = layout.header_line + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise request.too_long(line) from error
+        raise InvRatError(
+            f"Could not read line {line} of {request.path}: {error}. Quote any text that holds the delimiter or a "
+            "quotation mark, or say how the file is written with --delimiter, --quoting or --header_line."
+        ) from error

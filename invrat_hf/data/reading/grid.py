@@ -1,0 +1,88 @@
+"""What delimited files and spreadsheets share: a header somewhere near the top, and rows of cells under it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from ...errors import InvRatError
+from ..skipped import LINE
+from ..spelling import column_key
+from ..spooling import BATCH_ROWS
+from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request
+
+TOP_ROWS = 50  # among which the header is looked for
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+
+class Header(NamedTuple):
+    matches: int  # expected names among its cells
+    filled: int
+    line: int
+
+
+def find_header(request: Request, top: Iterable[Row]) -> Header:
+    """The first row with most of the expected names, or else the first with more in it than a title."""
+    expected, wanted = {column_key(name) for name in request.expected}, request.options.header_line
+    candidates = [
+        Header(len(expected & {column_key(cell[:200]) for cell in cells}), sum(map(_filled, cells)), line)
+        for line, cells in top
+        if wanted in (None, line)
+    ]
+    # Not the fullest row: one of data may be fuller than a header that leaves columns unnamed.
+    return max(candidates, key=lambda row: (row.matches, min(row.filled, 2)), default=Header(0, 0, wanted or 1))
+
+
+def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iterator[pa.Table]:
+    header: list[str] = []
+    batch: list[Row] = []
+    size = 0
+    for line, cells in rows:
+        if line < header_line:
+            if any(map(_filled, cells)):
+                request.skipped.add("above the header", line)
+        elif line == header_line:
+            header = _check_header(request, cells)
+            request.found["header_line"] = line
+        elif not any(map(_filled, cells)) and not (len(header) == 1 and cells == [""]):
+            request.skipped.add("empty", line)
+        elif len(header) > 1 and [cell.strip().lstrip("\ufeff") for cell in cells] == header:
+            request.skipped.add("the header again", line)
+        else:
+            characters = sum(map(len, cells))
+            if characters > MAX_ROW_CHARACTERS:
+                raise request.too_long(line)
+            batch.append((line, cells))
+            size += characters
+            if len(batch) == BATCH_ROWS or size > 10 * MAX_ROW_CHARACTERS:
+                yield _table(header, batch)
+                batch, size = [], 0
+    if not header and request.options.header_line:
+        raise InvRatError(f"No row of {request.path} starts on line {header_line}. Check --header_line.")
+    yield _table(header, batch)
+
+
+def _check_header(request: Request, cells: Sequence[str]) -> list[str]:
+    if len(cells) > MAX_COLUMNS:
+        raise InvRatError(f"{request.path} is over the limit of {MAX_COLUMNS:,} columns. Check --delimiter.")
+    header = [cell.strip() for cell in cells]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InvRatError(
+            f"{request.path} has two columns named {repeated[0][:80]!r}. Rename one, or set --header_line."
+        )
+    return header
+
+
+def _table(header: Sequence[str], batch: Sequence[Row]) -> pa.Table:
+    """A column without a name, such as the index that pandas writes, is left out."""
+    columns = {
+        name: pa.array([cells[place] if place < len(cells) else "" for _, cells in batch], pa.string())
+        for place, name in enumerate(header)
+        if name
+    }
+    return pa.table(columns | {LINE: pa.array([line for line, _ in batch], pa.int64())})
+
+
+def _filled(cell: str) -> bool:
+    return bool(cell.strip())

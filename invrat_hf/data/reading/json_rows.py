@@ -1,0 +1,134 @@
+"""JSON Lines, a JSON array of rows, or one object that holds the rows or the columns."""
+
+import json
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import InvRatError
+from ..skipped import LINE
+from ..spooling import BATCH_ROWS
+from .decoding import open_text
+from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request
+
+logger = logging.getLogger(__name__)
+
+MAX_OBJECT_CHARACTERS = 64 * MAX_ROW_CHARACTERS  # for a file that is one object, which cannot be read in parts
+_CHUNK = 1 << 20
+_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
+_HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
+_NOT_ONE_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
+Row = tuple[int, dict[str, Any]]
+
+
+def read_json(request: Request) -> Iterator[pa.Table]:
+    types = _column_types(request)  # a pass of its own: the last row may bring a new key
+    for batch in _batches(request):
+        columns = {name: _array(request, name, batch, kind) for name, kind in types.items()}
+        yield pa.table(columns | {LINE: pa.array([line for line, _ in batch], pa.int64())})
+
+
+def _column_types(request: Request) -> dict[str, pa.DataType]:
+    """A column keeps its type if it has one. If it mixes them, as 1 with 1.0 or "1", it is read as it is spelled."""
+    kinds: defaultdict[str, set[type]] = defaultdict(set)
+    types = defaultdict(set)
+    for batch in _batches(request):
+        for name in dict.fromkeys(name for _, row in batch for name in row):
+            cells = [row[name] for _, row in batch if row.get(name) is not None]
+            kinds[name].update(map(type, cells))
+            if len(kinds) > MAX_COLUMNS:
+                raise InvRatError(f"{request.path} is over the limit of {MAX_COLUMNS:,} keys. Remove the unused ones.")
+            try:
+                types[name].add(pa.string() if str in kinds[name] else pa.array(cells).type)
+            except _NOT_ONE_TYPE:
+                kinds[name].add(str)
+    return {
+        name: _common_type(types[name]) if len(own) == 1 and str not in own else pa.string()
+        for name, own in kinds.items()
+    }
+
+
+def _common_type(types: set[pa.DataType]) -> pa.DataType:
+    try:
+        return pa.unify_schemas([pa.schema({"": kind}) for kind in types], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.string()
+
+
+def _array(request: Request, name: str, batch: list[Row], kind: pa.DataType) -> pa.Array:
+    cells: list[Any] = [row.get(name) for _, row in batch]
+    if kind != pa.string():
+        return pa.array(cells, kind)
+    for place, cell in enumerate(cells):
+        if not isinstance(cell, str | None):
+            cells[place] = json.dumps(cell, ensure_ascii=False)
+        if cell is not None and not cells[place].isascii() and _HALF_CHARACTERS.search(cells[place]):
+            logger.warning(f"Line {batch[place][0]} of {request.path} has half an emoji; it is read as U+FFFD.")
+            cells[place] = _HALF_CHARACTERS.sub("\ufffd", cells[place])
+    return pa.array(cells, kind)
+
+
+def _batches(request: Request) -> Iterator[list[Row]]:
+    objects = _objects(request)
+    first = list(islice(objects, 2))
+    rows = iter(_unwrap(first[0][1]) or first) if len(first) == 1 else chain(first, objects)
+    while batch := list(islice(rows, BATCH_ROWS)):
+        yield batch
+
+
+def _unwrap(only: dict[str, Any]) -> list[Row]:
+    """The rows of `{"data": [row, ...]}`, or of columns as pandas writes them."""
+    lists = [part for part in only.values() if isinstance(part, list) and {type(row) for row in part} == {dict}]
+    if len(lists) == 1:
+        return list(enumerate(lists[0], start=1))
+    if all(isinstance(part, list | dict) for part in only.values()):
+        columns = {name: part if isinstance(part, dict) else dict(enumerate(part)) for name, part in only.items()}
+        keys = dict.fromkeys(key for column in columns.values() for key in column)
+        return [(row, {name: own.get(key) for name, own in columns.items()}) for row, key in enumerate(keys, start=1)]
+    return []
+
+
+def _objects(request: Request) -> Iterator[Row]:
+    """The file's objects, inside an array or not, read a chunk at a time."""
+    decoder = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+    with open_text(request) as file:
+        text, place, line, in_array, count = "", 0, 1, False, 0
+        while True:
+            start = _BETWEEN_ROWS.match(text, place).end()  # type: ignore[union-attr]  # it always matches
+            line, place = line + text.count("\n", place, start), start
+            if place == len(text):
+                text, place = file.read(_CHUNK), 0
+                if not text:
+                    break
+            elif text[place] == "[]"[in_array]:
+                place, in_array = place + 1, not in_array
+            elif text[place] != "{":
+                raise _not_an_object(request, line, "it does not start with {")
+            else:
+                try:
+                    row, end = decoder.raw_decode(text, place)
+                except (ValueError, RecursionError) as error:
+                    # It may be whole once more of it is read. An escape spells one character with up to twelve.
+                    cut_off = getattr(error, "pos", 0) > len(text) - 12 or "Unterminated" in str(error)
+                    if cut_off and len(text) - place > (12 * MAX_ROW_CHARACTERS if count else MAX_OBJECT_CHARACTERS):
+                        raise request.too_long(line, "Write one short object on each line.") from error
+                    if not (cut_off and (more := file.read(max(_CHUNK, len(text) - place)))):
+                        line += text.count("\n", place, getattr(error, "pos", place))
+                        raise _not_an_object(request, line, getattr(error, "msg", str(error))) from error
+                    text, place = text[place:] + more, 0
+                    continue
+                yield line, row
+                line, place, count = line + text.count("\n", place, end), end, count + 1
+    if in_array:
+        raise _not_an_object(request, line, "the file ends before the closing ]")
+
+
+def _not_an_object(request: Request, line: int, reason: str) -> InvRatError:
+    return InvRatError(
+        f"Line {line} of {request.path} is not a JSON object ({reason}). Write one whole object per row."
+    )

@@ -1,0 +1,41 @@
+import json
+
+import onnxruntime
+import pytest
+import torch
+from helpers import TEXTS, encode, make_model
+
+from invrat_hf.cli import main
+
+
+@pytest.mark.parametrize(
+    ("encoder", "settings"),
+    [
+        ("gru", {"window": 5}),
+        ("gru", {"sampler": "penalty", "introspective": True}),
+        ("bert", {"unit": "sentence"}),
+        ("xlm-roberta", {"chunk_length": 3}),
+    ],
+    ids=str,
+)
+def test_onnxruntime_gives_the_same_labels_and_rationales_at_any_shape(encoder, settings, tmp_path, capsys):
+    model = make_model(encoder, id2label={0: "bad", 1: "good"}, **settings)
+    model.save_pretrained(tmp_path)
+
+    assert main(["export", str(tmp_path)]) == 0
+
+    session = onnxruntime.InferenceSession(capsys.readouterr().out.strip())
+    assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == ["bad", "good"]
+    for texts in (TEXTS, ["soup"], [""], ["The soup was superb. " * 40, "Dreadful, dreadful, dreadful."]):
+        inputs = {name: encode(model, texts)[name].long() for name in ("input_ids", "attention_mask")}
+        outputs = session.run(None, {name: values.numpy() for name, values in inputs.items()})
+        named = {
+            output.name: torch.tensor(values) for output, values in zip(session.get_outputs(), outputs, strict=True)
+        }
+        torch.testing.assert_close(named, dict(model(**inputs)), rtol=1e-4, atol=1e-4)
+
+
+def test_without_the_extra_the_message_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setattr("invrat_hf.commands.export.find_spec", lambda _: None)
+    assert main(["export", "model"]) == 2
+    assert "pip install onnx" in capsys.readouterr().err
