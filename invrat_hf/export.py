@@ -57,7 +57,9 @@ def _quiet() -> Iterator[None]:
 
 def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
     """ONNX's TopK breaks ties by position."""
-    return ops.TopK(values, ops.Gather(ops.Shape(values), [dim]), axis=dim, largest=descending, sorted=True)
+    return ops.TopK(
+        values, ops.Shape(values, start=dim, end=dim + 1 or None), axis=dim, largest=descending, sorted=True
+    )
 
 
 class _Graph(nn.Module):

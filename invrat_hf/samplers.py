@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, one_hot, pad
+from torch.nn.functional import avg_pool1d, pad
 
 EXPLORATION = 0.1  # share of draws made by a fair coin, so that the predictors keep meeting rejected units
 SCORE_DECAY = 0.005
@@ -102,18 +102,18 @@ class ChunkSampler(Sampler):
 
     def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present, length = sizes > 0, self.config.chunk_length
-        width = scores.shape[1]
+        places = torch.arange(scores.shape[1], device=scores.device)
 
         def sum_runs(values: Tensor, padding: tuple[int, int]) -> Tensor:
             return avg_pool1d(pad(values, padding)[:, None], length, stride=1)[:, 0] * length
 
         last_start = (present.sum(1, keepdim=True) - length).clamp(min=0)
-        allowed = torch.arange(width, device=scores.device) <= last_start
+        allowed = places <= last_start
         start_scores = sum_runs(scores * present, (0, length - 1)) / length**0.5
         log_starts = start_scores.masked_fill(~allowed, -torch.inf).log_softmax(1)
 
         def cover(start: Tensor) -> Tensor:
-            return (sum_runs(one_hot(start, width).float(), (length - 1, 0)) > 0.5) & present
+            return (places >= start[:, None]) & (places < start[:, None] + length) & present
 
         best_start = _ranking(start_scores, allowed)[:, 0]
         start = best_start

@@ -1,0 +1,72 @@
+"""What the benchmarks share: their corpus, saved results, and tables."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from datasets import DatasetDict
+
+from invrat_hf.data import PollutedImdb
+
+SCRIPT = Path(__file__).resolve().parents[1] / "examples" / "run_invrat.py"
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+
+
+def options_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--imdb", default="stanfordnlp/imdb", help="a Hub id, or a file of text, label and split")
+    parser.add_argument("--glove", required=True, help="GloVe vectors, in any form that --embeddings takes")
+    parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
+    return parser
+
+
+def polluted_imdb(source: str, folder: Path, **settings: Any) -> DatasetDict:
+    """The splits, which are also written to `folder` as Parquet."""
+    builder = PollutedImdb(source=source, cache_dir=str(folder / "cache"), **settings)
+    builder.download_and_prepare()
+    splits: Any = builder.as_dataset()
+    for name, rows in splits.items():
+        rows.to_parquet(folder / f"{name}.parquet")
+    return splits
+
+
+def train_script(output: Path, flags: Sequence[str]) -> None:
+    """`accelerate launch examples/run_invrat.py` on one thread."""
+    print(f"Training {output.name}; its log is {output}.log", file=sys.stderr)
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "1", str(SCRIPT)]
+    with Path(f"{output}.log").open("w") as log:
+        subprocess.run(
+            [*command, f"--output_dir={output}", *flags],
+            stdout=log,
+            stderr=log,
+            env=os.environ | ONE_THREAD,
+            check=True,
+        )
+
+
+def saved(path: Path, measure: Callable[[], Any]) -> Any:
+    """Measure once; an interrupted benchmark then goes on where it stopped."""
+    if not path.exists():
+        print(f"Measuring {path.stem}", file=sys.stderr)
+        result = json.dumps(measure())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(result)
+    return json.loads(path.read_text())
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    fields = re.findall(r"^(?:cpu family|model|model name)\s*: (.*)", info.read_text(), re.M) if info.exists() else []
+    return f"{fields[2]} (family {fields[0]}, model {fields[1]})" if len(fields) > 2 else platform.processor()
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]) + "\n"
