@@ -10,11 +10,31 @@ import datasets
 import transformers
 
 from . import __version__
-from .commands import demo, evaluate, explain, export, train
+from .commands import audit, build, demo, evaluate, explain, export, inspect, train
+from .commands.writing import printable
 from .errors import InvRatError
 
-COMMANDS = {"train": train, "explain": explain, "evaluate": evaluate, "export": export, "demo": demo}
+COMMANDS = {
+    "inspect": inspect,
+    "audit": audit,
+    "train": train,
+    "explain": explain,
+    "evaluate": evaluate,
+    "export": export,
+    "build": build,
+    "demo": demo,
+}
 USER_MISTAKE = 2
+
+
+def _printable_lines(message: str) -> str:
+    """A message may quote a user's file."""
+    return "\n".join(map(printable, message.split("\n")))
+
+
+class _PlainText(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _printable_lines(super().format(record))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = COMMANDS[parser.parse_args(arguments[:1]).command]
 
     logger, handler = logging.getLogger(__package__), logging.StreamHandler()
+    handler.setFormatter(_PlainText())
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -40,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command.main(arguments[1:])
     except InvRatError as error:
-        print(f"invrat: error: {error}", file=sys.stderr)
+        print(f"invrat: error: {_printable_lines(str(error))}", file=sys.stderr)
         return USER_MISTAKE
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -14,14 +14,14 @@ MAX_VOCABULARY = 50_000
 PAD, UNKNOWN = "[PAD]", "[UNK]"
 
 # In scripts written without spaces, each character with its marks counts as a word.
-_SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = rf"(?:(?![{_SPACELESS}])[\p{{L}}\p{{N}}]\p{{M}}*)+|(?=\S)\X"
+SPACELESS_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+WORD_PATTERN = rf"(?:(?![{SPACELESS_SCRIPTS}])[\p{{L}}\p{{N}}]\p{{M}}*)+|(?=\S)\X"
 _SENTENCE_STOPS = r"\p{Sentence_Terminal}…"
 _PHRASE_STOPS = rf"\p{{Terminal_Punctuation}}{_SENTENCE_STOPS}"
 _FLAG_PATTERNS = {
     TokenFlag.BLANK: regex.compile(r"^\s*\Z"),
-    TokenFlag.STARTS_WORD: regex.compile(rf"^(?!\p{{M}}|['’]\p{{L}})[\s\p{{P}}{_SPACELESS}]"),
-    TokenFlag.ENDS_WORD: regex.compile(rf"[\s\p{{P}}]\Z|[{_SPACELESS}](?<!\p{{M}})\Z"),
+    TokenFlag.STARTS_WORD: regex.compile(rf"^(?!\p{{M}}|['’]\p{{L}})[\s\p{{P}}{SPACELESS_SCRIPTS}]"),
+    TokenFlag.ENDS_WORD: regex.compile(rf"[\s\p{{P}}]\Z|[{SPACELESS_SCRIPTS}](?<!\p{{M}})\Z"),
     TokenFlag.PUNCTUATION: regex.compile(r"^\s*\p{P}+\s*\Z"),
     TokenFlag.APOSTROPHE: regex.compile(r"^ ?['’]\Z"),
     TokenFlag.TRAILS: regex.compile(rf"^\s*[\p{{Pe}}\p{{Pf}}{_PHRASE_STOPS}]\p{{P}}*\s*\Z"),
@@ -38,7 +38,7 @@ def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) 
     `known_words` have pretrained vectors. They are kept however rare, and fill the room that `texts` leave.
     """
     normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
-    splitter = pre_tokenizers.Split(Regex(_WORD), behavior="removed", invert=True)
+    splitter = pre_tokenizers.Split(Regex(WORD_PATTERN), behavior="removed", invert=True)
     # Counting space-separated chunks first makes the splitter run once per distinct chunk.
     chunks = Counter(chunk for text in texts for chunk in text.split())
     counts: Counter[str] = Counter()

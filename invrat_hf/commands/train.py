@@ -8,11 +8,11 @@ from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset, IterableDataset
+from datasets import IterableDataset
 from transformers import set_seed
 from transformers.trainer_utils import get_last_checkpoint
 
-from ..data.columns import LABEL, TEXT, Columns, categories, label_column, labelled, standardise
+from ..data.columns import LABEL, TEXT, Columns, has_labels, labelled, standardise
 from ..data.labels import class_names, label_numbers
 from ..data.reading import ReadOptions, Source
 from ..data.spooling import values
@@ -29,9 +29,10 @@ logger = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
-    data, reading, options, args = parse(arguments)
+    data, reading, building, options, args = parse(arguments)
     checkpoint = _checkpoint_to_resume(args)
     splits = _read_splits(data, reading, args.columns)
+    splits = building.apply(splits, args.columns, args.seed, args.validation_share, args.group_column)
     model = _start_model(splits, args.columns, options, args.seed)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
@@ -69,17 +70,11 @@ def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> d
     splits = {"train": sources.pop("train").stream()} if data.streaming else {}
     for name, own in sources.items():
         rows = own.dataset()
-        if name != "test" or _has_labels(rows, columns):
+        if name != "test" or has_labels(rows, columns.label):
             splits[name] = labelled(rows, columns.label, own.name)
+        else:
+            logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
     return splits
-
-
-def _has_labels(test: Dataset, columns: Columns) -> bool:
-    column = label_column(test.column_names, columns.label)
-    if column is None or not any(categories(test, column, "the test data", quiet=True)):
-        logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
-        return False
-    return True
 
 
 def _start_model(splits: dict[str, Any], columns: Columns, options: ModelOptions, seed: int) -> InvRatModel:

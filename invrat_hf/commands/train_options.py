@@ -10,6 +10,7 @@ from ..data.reading import ReadOptions
 from ..encoder_loading import GRU
 from ..errors import InvRatError, option
 from ..training.arguments import InvRatTrainingArguments
+from .environment_options import EnvironmentOptions
 from .parsing import Parser
 
 
@@ -52,7 +53,9 @@ class ModelOptions:
             raise InvRatError("--sparsity and --chunk_length both set the rationale's size. Give one of them.")
 
 
-def parse(arguments: list[str]) -> tuple[DataOptions, ReadOptions, ModelOptions, InvRatTrainingArguments]:
+def parse(
+    arguments: list[str],
+) -> tuple[DataOptions, ReadOptions, EnvironmentOptions, ModelOptions, InvRatTrainingArguments]:
     """A first argument that is not a flag names a settings file. Flags after it override the file."""
     if arguments and not arguments[0].startswith("-"):
         arguments = _flags_in(Path(arguments[0])) + arguments[1:]
@@ -60,17 +63,20 @@ def parse(arguments: list[str]) -> tuple[DataOptions, ReadOptions, ModelOptions,
         "train",
         DataOptions,
         ReadOptions,
+        EnvironmentOptions,
         ModelOptions,
         InvRatTrainingArguments,
         usage="invrat train [SETTINGS.json | SETTINGS.yaml] --train_file FILE --output_dir FOLDER [options]",
     )
-    data, reading, model, training = parser.parse(arguments)
+    data, reading, building, model, training = parser.parse(arguments)
+    if data.streaming and building.chosen:
+        raise InvRatError(f"{building.chosen[0]} needs all rows at once. Leave out --streaming.")
     if not (training.metric_for_best_model or "loss").endswith(("accuracy", "macro_f1", "loss")):
         raise InvRatError(
             f"There is no metric {training.metric_for_best_model!r}. Set --metric_for_best_model to loss, accuracy, "
             "macro_f1, worst_env_accuracy or worst_env_macro_f1."
         )
-    return data, reading, model, training
+    return data, reading, building, model, training
 
 
 def _flags_in(path: Path) -> list[str]:

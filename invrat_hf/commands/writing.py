@@ -25,9 +25,11 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def replacing(name: str | Path) -> Iterator[Path]:
+def replacing(name: str | Path, make_parents: bool = False) -> Iterator[Path]:
     """A path to write, which takes the place of `name` only once it is whole."""
     try:
+        if make_parents:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=Path(name).parent) as folder:
             yield Path(folder, Path(name).name)
             for file in Path(folder).iterdir():  # a large ONNX graph has its weights beside it

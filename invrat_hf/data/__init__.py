@@ -1,6 +1,28 @@
 """Reading, checking, splitting and building datasets. Nothing here knows the model."""
 
-from .polluted_imdb import PollutedImdb
+from .corpora.aspects import Beer, Hotels
+from .corpora.planted import PlantedShortcut, PollutedImdb
+from .corpora.reviews import MovieRationales, MultiDomain
+from .environments import (
+    environments_from_column,
+    environments_from_ratings,
+    environments_from_suspect,
+    infer_environments,
+    neutral_subset,
+)
 from .reading import read_rows
 
-__all__ = ["PollutedImdb", "read_rows"]
+__all__ = [
+    "Beer",
+    "Hotels",
+    "MovieRationales",
+    "MultiDomain",
+    "PlantedShortcut",
+    "PollutedImdb",
+    "environments_from_column",
+    "environments_from_ratings",
+    "environments_from_suspect",
+    "infer_environments",
+    "neutral_subset",
+    "read_rows",
+]

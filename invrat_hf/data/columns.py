@@ -2,10 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -128,12 +129,38 @@ def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None
         raise InvRatError(f"No row of {source} has anything in column {column!r}. Check --label_column.")
 
     kept = np.array([label in usable for label in labels])
-    lines = values(dataset, LINE) if LINE in names else range(1, len(kept) + 1)
-    for line, label in zip(lines, labels, strict=True):
+    for line, label in zip(line_numbers(dataset), labels, strict=True):
         if label not in usable:
             skipped.add(f"{'nothing' if label is None else repr(label)} in column {column!r}", line)
     skipped.warn(source)
     return subset(dataset, kept)
+
+
+def has_labels(dataset: Dataset, column: str) -> bool:
+    found = label_column(dataset.column_names, column)
+    return found is not None and any(categories(dataset, found, "the data", quiet=True))
+
+
+def labels_of(dataset: Dataset, column: str) -> list[Any]:
+    return categories(dataset, label_column(dataset.column_names, column) or column, "the data", quiet=True)
+
+
+def texts_of(dataset: Dataset, column: str) -> Iterator[str]:
+    column = text_column(dataset.column_names, column, "the data")
+    for table in tables(dataset, column):
+        yield from texts(table, column, "the data").to_pylist()
+
+
+def line_numbers(dataset: Dataset) -> Iterable[int]:
+    return values(dataset, LINE) if LINE in dataset.column_names else range(1, len(dataset) + 1)
+
+
+def with_column(dataset: Dataset, name: str, cells: Sequence[Any]) -> Dataset:
+    """It replaces a column of that name."""
+    old = find_column(dataset.column_names, name)
+    return (dataset.remove_columns(old) if old else dataset).add_column(
+        name, pa.array(cells), new_fingerprint=uuid4().hex
+    )
 
 
 def categories(dataset: Dataset, column: str, source: str, quiet: bool = False) -> list[Any]:

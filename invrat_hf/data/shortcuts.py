@@ -12,10 +12,10 @@ SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT = "shortcut_start", "shortcut_end", "
 POSITIONS = ("start", "end", "anywhere")
 
 
-def check_shortcut(markers: Sequence[str], position: str, rates: Sequence[float]) -> None:
+def check_shortcut(markers: Sequence[str], classes: Sequence[str], position: str, rates: Sequence[float]) -> None:
     require_choice("position", position, POSITIONS)
-    if len(markers) != 2 or markers[0] == markers[1] or not all(marker.strip() for marker in markers):
-        raise InvRatError(f"Give two different markers, one for each class, not {markers!r}.")
+    if not len(markers) == len(set(markers)) == len(classes) or not all(marker.strip() for marker in markers):
+        raise InvRatError(f"Give --markers a different one for each of the classes {list(classes)}, not {markers!r}.")
     if not all(0 <= rate <= 1 for rate in rates):
         raise InvRatError(f"A rate is how often the marker agrees with the label, from 0 to 1; got {list(rates)}.")
 
@@ -23,8 +23,9 @@ def check_shortcut(markers: Sequence[str], position: str, rates: Sequence[float]
 def plant(
     text: str, label: int, rate: float, markers: Sequence[str], position: str, random: np.random.Generator
 ) -> dict[str, Any]:
-    """Insert `markers[label]` with probability `rate`, and otherwise the other marker."""
-    shown = label if random.random() < rate else 1 - label
+    """Insert `markers[label]` with probability `rate`, and otherwise another class's marker."""
+    draw, others = random.random(), len(markers) - 1
+    shown = label if draw < rate else (label + 1 + int((draw - rate) / (1 - rate) * others)) % len(markers)
     if position == "end":
         before, after = f"{text} ", ""
     else:
@@ -35,5 +36,5 @@ def plant(
         "text": before + markers[shown] + after,
         SHORTCUT_START: len(before),
         SHORTCUT_END: len(before) + len(markers[shown]),
-        FLIPPED_TEXT: before + markers[1 - shown] + after,
+        FLIPPED_TEXT: before + markers[(shown + 1) % len(markers)] + after,
     }

@@ -39,7 +39,7 @@ def hold_out(rows: Dataset, share: float, seed: int, group_column: str | None = 
 
 
 def choose_held_out(
-    strata: np.ndarray, keys: np.ndarray, groups: Sequence[str | None] | None, share: float, seed: int
+    strata: np.ndarray, keys: np.ndarray, groups: Sequence[str | None] | None, share: float | np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which rows train and which are held out: near `share` of each stratum, never all of one.
 
@@ -49,7 +49,7 @@ def choose_held_out(
     _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
     by_owner, starts = strata[owners.argsort()].tolist(), sizes.cumsum() - sizes
     left = np.bincount(strata).tolist()
-    wanted = [share * count for count in left]
+    wanted = (share * np.bincount(strata)).tolist()
     taken = np.zeros(len(sizes), dtype=bool)
     spare = None  # the smallest group that could be held out, for when all are too large
     for owner in np.random.default_rng(seed).permutation(len(sizes)):
@@ -69,7 +69,7 @@ def choose_held_out(
     held = ~train & ~np.isin(keys, keys[train])
     if not held.any():
         return np.ones_like(train), held
-    logger.info(f"No validation set was given: holding out {held.sum()} of the {len(held)} training rows.")
+    logger.info(f"Holding out {held.sum()} of the {len(held)} training rows.")
     if echoes := (~train & ~held).sum():
         logger.warning(f"{echoes} more rows of the held-out groups repeat a training text, and are not used.")
     return train, held

@@ -52,6 +52,7 @@ class InvRatTrainingArguments(TrainingArguments):
     validation_share: float = option(0.1, "The share of rows held out when there is no validation set.")
     group_column: str | None = option(None, "Rows that share a value of it are held out together, or not at all.")
     weight_classes: bool = option(True, "Give every class the same total weight in the loss.")
+    balance_labels: bool = option(False, "Weight the rows so that every environment has the same mix of labels.")
 
     # Upstream's fields, with other defaults.
     learning_rate: float | None = option(None, "Defaults to 2e-3 for the GRU and 0.04 / width for a transformer.")

@@ -63,7 +63,13 @@ class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):
 
 
 def row_weights(
-    labels: np.ndarray, environments: np.ndarray, draws: np.ndarray, *, even_classes: bool, even_environments: bool
+    labels: np.ndarray,
+    environments: np.ndarray,
+    draws: np.ndarray,
+    *,
+    even_classes: bool,
+    even_environments: bool,
+    even_mixes: bool = False,
 ) -> np.ndarray:
     """Each row's weight in the loss; they average 1 over an epoch that draws `draws` rows per environment.
 
@@ -72,6 +78,12 @@ def row_weights(
     """
     sizes = np.bincount(environments)
     weights = np.ones(len(labels))
+    if even_mixes:
+        _, cells, cell_sizes = np.unique(
+            environments * (labels.max() + 1) + labels, return_inverse=True, return_counts=True
+        )
+        expected = sizes[environments] * np.bincount(labels)[labels] / len(labels)
+        weights *= np.minimum(expected / cell_sizes[cells], MAX_CLASS_BOOST)
     if even_classes:
         counts = np.bincount(labels)
         weights *= np.minimum(counts.mean() / counts[labels], MAX_CLASS_BOOST)

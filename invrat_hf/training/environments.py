@@ -6,10 +6,9 @@ from datasets import Dataset
 from ..data.columns import ENV
 from ..data.spelling import name_key
 from ..data.spooling import values
+from ..data.survey import MAX_ENVIRONMENTS
 from ..errors import InvRatError
 from ..objectives import OBJECTIVES, Objective
-
-MAX_ENVIRONMENTS = 1000
 
 
 def environment_names(rows: Dataset, objective: Objective, column: str) -> list[str]:

@@ -15,6 +15,7 @@ from ..data.columns import ENV, LABEL, require_column, standardise
 from ..data.labels import class_names, label_numbers
 from ..data.splits import hold_out, row_keys
 from ..data.spooling import subset, tables, values
+from ..data.survey import survey
 from ..errors import InvRatError
 from ..modeling import InvRatModel
 from ..objectives import Objective
@@ -50,6 +51,9 @@ class TrainingSet:
         rows = standardise(dataset, args.columns, SOURCE, keep=[group] if group else [])
         self.classes = class_names(list(values(rows, LABEL)))
         self.environment_names = environment_names(rows, objective, args.env_column)
+        compared = list(values(rows, ENV)) if objective.needs_environments else []
+        for warning in survey(list(values(rows, LABEL)), compared, args.balance_labels):
+            logger.warning(warning)
         self.rows, self.held_out = hold_out(rows, args.validation_share if needs_validation else 0, self.seed, group)
         self.lengths: np.ndarray | None = None  # of the rows, if batches are grouped by them
         for column, title in ((LABEL, "class"), (ENV, "environment")):
@@ -97,6 +101,7 @@ class TrainingSet:
             np.bincount(self._present) if sampler is None else sampler.draws,
             even_classes=self.args.weight_classes,
             even_environments=self.objective.needs_environments,
+            even_mixes=self.args.balance_labels,
         )
         encoded = encode_rows(rows, tokenizer, config, cache, environments=environments, weights=weights)
         by_default = "random" if TEXT_UNITS[config.unit].read_alone else "group_by_length"

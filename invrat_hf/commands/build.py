@@ -1,0 +1,87 @@
+"""Build a corpus from data that you have, as Parquet files with a dataset card."""
+
+import argparse
+import logging
+import tempfile
+from dataclasses import fields
+from pathlib import Path
+
+from huggingface_hub import HfApi, get_token
+from huggingface_hub.utils import validate_repo_id
+
+from ..data.corpora import CORPORA, Corpus
+from ..data.corpora.card import save_corpus
+from ..errors import InvRatError, require_at_least
+from .parsing import Parser
+from .writing import replacing
+
+logger = logging.getLogger(__name__)
+
+
+def main(arguments: list[str]) -> None:
+    name, options = _parse(arguments)
+    kind, folder = CORPORA[name], Path(options.output_dir)
+    require_at_least("seed", options.seed, 0)
+    if options.push_to_hub:
+        _check_push(kind, options.push_to_hub)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InvRatError(f"{folder} is not empty. Choose another --output_dir.")
+
+    with tempfile.TemporaryDirectory() as cache:
+        builder = kind(cache_dir=cache, **{own: getattr(options, own) for own in kind.defaults()})
+        builder.download_and_prepare()
+        splits = builder.as_dataset()
+        with replacing(folder.resolve(), make_parents=True) as path:
+            path.mkdir()
+            save_corpus(name, builder, splits, path)
+        logger.info("Built " + ", ".join(f"{split} ({len(rows):,} rows)" for split, rows in splits.items()) + ".")
+    if options.push_to_hub:
+        _push(folder, options.push_to_hub, options.public)
+    logger.info(f"Next: invrat train --dataset_name {folder} --output_dir model")
+
+
+def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
+    listing = "\n".join(f"  {name:18}{kind.__doc__}" for name, kind in CORPORA.items())
+    first = Parser("build", description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
+    first.add_argument("corpus", choices=CORPORA, help="see `invrat build CORPUS --help`")
+    name = first.parse_args(arguments[:1]).corpus
+
+    parser = Parser(f"build {name}", description=CORPORA[name].__doc__)
+    parser.add_argument("--output_dir", required=True, help="A new or empty folder.")
+    parser.add_argument("--push_to_hub", metavar="OWNER/NAME", help="Also upload it, as a private dataset.")
+    parser.add_argument("--public", action="store_true", help="Make a new upload public.")
+    for field in fields(CORPORA[name].BUILDER_CONFIG_CLASS):
+        if "help" in field.metadata:
+            several = isinstance(field.default, tuple)
+            kind = type(field.default[0] if isinstance(field.default, tuple) else field.default)
+            parser.add_argument(
+                f"--{field.name}",
+                type=kind,
+                nargs="+" if several else None,
+                default=field.default,
+                help=field.metadata["help"],
+            )
+    return name, parser.parse_args(arguments[1:])
+
+
+def _check_push(kind: type[Corpus], repository: str) -> None:
+    if not kind.may_be_shared:
+        raise InvRatError("The owner of these reviews has withdrawn them. Leave out --push_to_hub.")
+    try:
+        validate_repo_id(repository)
+    except ValueError as error:
+        raise InvRatError(f"--push_to_hub takes OWNER/NAME. {error}") from error
+    if not get_token():
+        raise InvRatError("Pushing needs a token. Run `hf auth login`, or set HF_TOKEN.")
+
+
+def _push(folder: Path, repository: str, public: bool) -> None:
+    try:
+        api = HfApi()
+        address = api.create_repo(repository, repo_type="dataset", private=not public, exist_ok=True)
+        api.upload_folder(repo_id=address.repo_id, repo_type="dataset", folder_path=folder)
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        raise InvRatError(
+            f"The corpus is in {folder}, but the upload failed ({error}). To repeat it: "
+            f"hf upload {repository} {folder} --repo-type dataset{'' if public else ' --private'}"
+        ) from error

@@ -1,0 +1,136 @@
+"""The flags that build environments, for `train`, `inspect` and `audit`."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from datasets import Dataset
+
+from ..data.columns import Columns, categories, find_column, labels_of, require_column, texts_of
+from ..data.environments import environments_from_column, environments_from_ratings, neutral_subset
+from ..data.environments.inferred import reference_leaves
+from ..data.environments.suspects import neutral_counts, set_against_labels, suspect_values
+from ..data.splits import choose_held_out, numbered, text_keys
+from ..data.spooling import subset
+from ..errors import InvRatError, option
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class EnvironmentOptions:
+    env_bins: int | None = option(None, "Cut env_column's numbers or dates into this many ranges.")
+    env_min_rows: int | None = option(None, "Merge env_column's values that have fewer rows, and its empty cells.")
+    env_ratings: list[str] | None = option(None, "Columns that rate other aspects, from which to build environments.")
+    env_target_rating: str | None = option(None, "The rating from which the label was made. Defaults to the label.")
+    env_rating_method: str = option("stratified", "stratified, or regression as in the paper.")
+    suspect: str | None = option(None, "A regular expression for a suspected shortcut, to build environments against.")
+    suspect_column: str | None = option(None, "The same for a nuisance in a column, whose wording is unknown.")
+    infer_environments: bool = option(False, "With no hint, treat the easiest cues as the suspect.")
+
+    def __post_init__(self) -> None:
+        if len(self.chosen) > 1:
+            raise InvRatError(f"{' and '.join(self.chosen)} each build the environments. Give one of them.")
+        if self.env_target_rating and not self.env_ratings:
+            raise InvRatError("--env_target_rating goes with --env_ratings. Name the other aspects' columns there.")
+
+    @property
+    def chosen(self) -> list[str]:
+        ways = {
+            "--env_bins or --env_min_rows": self.env_bins is not None or self.env_min_rows is not None,
+            "--env_ratings": bool(self.env_ratings),
+            "--suspect": self.suspect is not None,
+            "--suspect_column": self.suspect_column is not None,
+            "--infer_environments": self.infer_environments,
+        }
+        return [flag for flag, given in ways.items() if given]
+
+    def apply(
+        self,
+        splits: dict[str, Dataset],
+        columns: Columns,
+        seed: int = 0,
+        held_out_share: float = 0,
+        group_column: str | None = None,
+    ) -> dict[str, Dataset]:
+        """Of labelled splits. Against a suspect, a missing validation set is held out of the neutral rows."""
+        train, has_column = splits["train"], lambda rows: find_column(rows.column_names, columns.env)
+        if not self.chosen:
+            return splits
+        if self.env_bins is not None or self.env_min_rows is not None:
+            return {
+                name: environments_from_column(
+                    rows,
+                    columns.env,
+                    bins=self.env_bins,
+                    min_rows=self.env_min_rows or 0,
+                    like=train,
+                    env_column=columns.env,
+                )
+                if name == "train" or has_column(rows)
+                else rows
+                for name, rows in splits.items()
+            }
+        if has_column(train):
+            logger.warning(f"{self.chosen[0]} builds new environments, in place of those in column {columns.env!r}.")
+        if self.env_ratings:
+            target = self.env_target_rating or columns.label
+            train = environments_from_ratings(
+                train,
+                target,
+                self.env_ratings,
+                method=self.env_rating_method,
+                label_column=columns.label,
+                env_column=columns.env,
+                seed=seed,
+            )
+            return splits | {"train": train}
+
+        values = numbered(
+            reference_leaves(train, columns.text, columns.label)
+            if self.infer_environments
+            else suspect_values(train, self.suspect, self.suspect_column, columns.text)
+        )
+        if "validation" in splits:
+            splits = splits | {"validation": self._neutral(splits["validation"], columns, seed)}
+        elif held_out_share:
+            kept, held = _hold_out_neutral(train, values, columns, held_out_share, group_column, seed)
+            if held.any():
+                validation = subset(train, held)
+                splits = splits | {
+                    "validation": self._neutral(validation, columns, seed) if group_column else validation
+                }
+            train, values = subset(train, kept), values[kept]
+        return splits | {"train": set_against_labels(train, values.tolist(), columns.label, columns.env, seed)}
+
+    def _neutral(self, rows: Dataset, columns: Columns, seed: int) -> Dataset:
+        if not self.infer_environments:
+            with suppress(InvRatError):  # these rows lack the suspect or its column
+                neutral = neutral_subset(
+                    rows,
+                    self.suspect,
+                    column=self.suspect_column,
+                    text_column=columns.text,
+                    label_column=columns.label,
+                    seed=seed,
+                )
+                if len(neutral):
+                    return neutral
+        logger.warning("The validation rows are used as they are, so the suspect may still help or mislead in them.")
+        return rows
+
+
+def _hold_out_neutral(
+    rows: Dataset, values: np.ndarray, columns: Columns, share: float, group_column: str | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    labels = numbered(labels_of(rows, columns.label))
+    wanted = share * neutral_counts(values, labels, most=1.0)
+    cells, strata, sizes = np.unique(values * wanted.shape[1] + labels, return_inverse=True, return_counts=True)
+    groups = None
+    if group_column:
+        groups = categories(
+            rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
+        )
+    shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
+    return choose_held_out(strata, text_keys(texts_of(rows, columns.text)), groups, shares, seed)

@@ -1,0 +1,15 @@
+"""Corpora, as `datasets` builders over files that the user has. Nothing is shipped."""
+
+from .aspects import Beer, Hotels
+from .base import Corpus
+from .planted import PlantedShortcut, PollutedImdb
+from .reviews import MovieRationales, MultiDomain
+
+CORPORA: dict[str, type[Corpus]] = {
+    "polluted_imdb": PollutedImdb,
+    "planted": PlantedShortcut,
+    "beer": Beer,
+    "hotels": Hotels,
+    "multi_domain": MultiDomain,
+    "movie_rationales": MovieRationales,
+}

@@ -1,0 +1,159 @@
+"""Reviews rated on several aspects, where the other aspects are the shortcut (Chang et al. 2020)."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from datasets import Dataset
+
+from ...errors import InvRatError, option, require_choice
+from ..columns import ENV, LABEL, TEXT, categories, require_column, with_column
+from ..environments.ratings import METHODS, environments_from_ratings, rank_by_ratings
+from ..reading import Source, read_rows
+from ..spelling import name_key, number
+from ..splits import row_keys
+from ..spooling import subset
+from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes
+from .beer_files import RATINGS, annotated_reviews, rated_reviews
+from .spans import RATIONALE, SPANS, read_spans
+
+logger = logging.getLogger(__name__)
+
+VALIDATION_ROWS = 2000
+HOTEL_RATINGS = ("service", "location", "rooms", "cleanliness", "value")
+
+
+@dataclass
+class BeerConfig(CorpusConfig):
+    aspect: str = option("aroma", "appearance, aroma or palate.")
+    environments: str = option("regression", "regression, as in the paper, or stratified.")
+    rows_per_environment: int = option(5000, "At most; the labels are balanced.")
+
+
+@dataclass
+class HotelsConfig(CorpusConfig):
+    spans_source: str = option("", "A file of text, ASPECT (positive or negative) and sentences_ASPECT (spans).")
+    aspect: str = option("service", "service, location, rooms, cleanliness or value.")
+    environments: str = option("stratified", "stratified, or regression as in the paper.")
+    rows_per_environment: int = option(5000, "At most; the labels are balanced.")
+
+
+class _Aspects(Corpus):
+    ratings: Sequence[str]
+    negative_up_to: float
+    positive_from: float
+
+    def _label(self, rows: Dataset) -> Dataset:
+        column = require_column(rows.column_names, self.config.aspect, "aspect", self.config.source)
+        stars = np.array([number(own) for own in categories(rows, column, self.config.source)], dtype=float).round(6)
+        clear = (stars <= self.negative_up_to) | (stars >= self.positive_from)
+        logger.info(f"Leaving out {(~clear).sum()} of {len(rows)} reviews, whose rating is middling or missing.")
+        return with_classes(
+            with_column(subset(rows, clear), LABEL, (stars[clear] >= self.positive_from).astype(int).tolist()),
+            SENTIMENTS,
+        )
+
+    def _environments(self, train: Dataset, held_out: Dataset) -> dict[str, Dataset]:
+        """Validation comes from the held-out half in which the other ratings mislead most."""
+        config, others = self.config, [name for name in self.ratings if name != self.config.aspect]
+        require_choice("environments", config.environments, METHODS)
+        train = environments_from_ratings(
+            self._label(train), config.aspect, others, method=config.environments, seed=config.seed
+        )
+        held_out, places = rank_by_ratings(
+            self._label(held_out), config.aspect, others, config.environments, LABEL, config.seed
+        )
+        held_out = subset(held_out, (places >= 0.5) & ~np.isin(row_keys(held_out), row_keys(train)))
+        return {
+            "train": self._balance(train, train[ENV][:], config.rows_per_environment).select_columns(
+                [TEXT, LABEL, ENV]
+            ),
+            "validation": self._balance(held_out, [""] * len(held_out), VALIDATION_ROWS).select_columns([TEXT, LABEL]),
+        }
+
+    def _balance(self, rows: Dataset, groups: Sequence[str], most: int) -> Dataset:
+        random, chosen = np.random.default_rng(self.config.seed), np.zeros(len(rows), dtype=bool)
+        labels, names = np.array(rows[LABEL][:]), np.array(groups)
+        for group in sorted(set(groups)):
+            classes = [np.flatnonzero((names == group) & (labels == label)) for label in (0, 1)]
+            for members in classes:
+                chosen[random.permutation(members)[: min(most // 2, *map(len, classes))]] = True
+        logger.info(f"Keeping {chosen.sum()} of {len(rows)} reviews, as many negative as positive.")
+        return subset(rows, chosen)
+
+
+class Beer(_Aspects):
+    """The paper's beer reviews, from a folder with your own copy. They are never downloaded or pushed."""
+
+    BUILDER_CONFIG_CLASS = BeerConfig
+    credit = (
+        "Reviews, ratings and the annotators' sentences of McAuley, Leskovec and Jurafsky 2012, after Lei et al. 2016."
+    )
+    may_be_shared = False
+    ratings, negative_up_to, positive_from = RATINGS, 0.4, 0.6
+
+    def make_splits(self) -> dict[str, Dataset]:
+        require_choice("aspect", self.config.aspect, RATINGS[:3])
+        folder, aspect = Path(self.config.source), RATINGS.index(self.config.aspect)
+        if (folder / f"aspect_{aspect}").is_dir():  # the authors' own environments
+            files = {"train": "train.tsv", "validation": "dev.tsv"}
+            splits = {name: _authors_split(folder / f"aspect_{aspect}" / file) for name, file in files.items()}
+        else:
+            train, held_out = (list(rated_reviews(folder, aspect, part)) for part in ("train", "heldout"))
+            if not (train and held_out):
+                raise InvRatError(
+                    f"Give --source a folder with reviews.aspect{aspect}.train.txt.gz and its heldout file, or "
+                    f"reviews.260k.train.txt.gz and its heldout file, or aspect_{aspect}/train.tsv and dev.tsv."
+                )
+            splits = self._environments(Dataset.from_list(train), Dataset.from_list(held_out))
+        if annotated := list(annotated_reviews(folder, aspect)):
+            splits["test"] = _with_spans(self._label(Dataset.from_list(annotated)), RATIONALE)
+        return splits
+
+
+class Hotels(_Aspects):
+    """Hotel reviews with stars per aspect. A fixed third of those with human spans is `spans_dev`, the rest `test`."""
+
+    BUILDER_CONFIG_CLASS = HotelsConfig
+    credit = (
+        "Reviews and ratings of Wang, Lu and Zhai 2010; spans marked by the annotators of OATS, Chebolu et al. 2024."
+    )
+    ratings, negative_up_to, positive_from = HOTEL_RATINGS, 2, 4
+
+    def make_splits(self) -> dict[str, Dataset]:
+        config = self.config
+        require_choice("aspect", config.aspect, HOTEL_RATINGS)
+        splits = read_splits(config.source, (TEXT, config.aspect))
+        if "validation" not in splits:
+            raise InvRatError(f"{config.source} has no validation split. Give it a column 'split' with one.")
+
+        marked, column = Source(config.spans_source, (TEXT, config.aspect)).dataset(), f"sentences_{config.aspect}"
+        if not {TEXT, config.aspect, column} <= set(marked.column_names):
+            raise InvRatError(f"--spans_source needs the columns text, {config.aspect} and {column}.")
+        labels = [
+            {"negative": "neg", "positive": "pos"}.get((own or "").casefold())
+            for own in categories(marked, config.aspect, config.spans_source)
+        ]
+        marked = _with_spans(with_classes(with_column(marked, LABEL, labels), SENTIMENTS), column)
+        marked = subset(marked, np.array([bool(spans) for spans in marked[RATIONALE]]))
+        develop = row_keys(marked) % 3 == 0  # by the text alone, so the same for every seed and aspect
+        return self._environments(splits["train"], splits["validation"]) | {
+            "spans_dev": subset(marked, develop),
+            "test": subset(marked, ~develop),
+        }
+
+
+def _authors_split(path: Path) -> Dataset:
+    """Its three columns are text, label and environment, whatever the header calls them."""
+    rows = read_rows(path, delimiter="\t", quoting="none", header_line=1)
+    rows = rows.rename_columns(dict(zip(rows.column_names, (TEXT, LABEL, ENV), strict=False)))
+    if ENV in rows.column_names:
+        rows = with_column(rows, ENV, [name and name_key(name) for name in categories(rows, ENV, str(path))])
+    return with_classes(rows, SENTIMENTS)
+
+
+def _with_spans(rows: Dataset, column: str) -> Dataset:
+    spans = [read_spans(row[column], row[TEXT], column) for row in rows]
+    return with_column(rows.select_columns([TEXT, LABEL]), RATIONALE, spans).cast_column(RATIONALE, SPANS)

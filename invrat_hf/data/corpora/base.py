@@ -1,0 +1,116 @@
+"""What all corpus builders share."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar
+
+import datasets
+import numpy as np
+from datasets import ClassLabel, Dataset
+
+from ...errors import InvRatError, option
+from ..columns import LABEL, TEXT, categories, find_column, labelled, labels_of, texts_of, with_column
+from ..labels import label_numbers
+from ..reading import Source
+from ..skipped import LINE
+from ..spooling import subset
+
+SPLITS = ("train", "validation", "test")
+SENTIMENTS = ("neg", "pos")
+
+
+@dataclass
+class CorpusConfig(datasets.BuilderConfig):
+    source: str = option("", "The file, folder or Hub id to build from.")
+    seed: int = option(0, "Of every random choice.")
+    content_hash: str = ""  # set by the builder
+
+
+class Corpus(datasets.GeneratorBasedBuilder):
+    """Takes the fields of its config as keywords; then `download_and_prepare()` and `as_dataset()`."""
+
+    BUILDER_CONFIG_CLASS: ClassVar[Any] = CorpusConfig
+    VERSION = datasets.Version("1.0.0")
+    credit: ClassVar[str]
+    may_be_shared: ClassVar[bool] = True
+    config: Any
+
+    def __init__(self, **settings: Any) -> None:
+        sources = {
+            name: str(settings.get(name, default))
+            for name, default in self.defaults().items()
+            if name.endswith("source")
+        }
+        if missing := [name for name, source in sources.items() if not source]:
+            raise InvRatError(f"This corpus is built from your own copy of its data. Name it with --{missing[0]}.")
+        # The cache is keyed by the arguments alone, and would serve a changed file's old rows.
+        super().__init__(**settings | sources, content_hash=_content_hash(list(sources.values())))
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {field.name: field.default for field in fields(cls.BUILDER_CONFIG_CLASS) if "help" in field.metadata}
+
+    def make_splits(self) -> dict[str, Dataset]:
+        raise NotImplementedError
+
+    def _info(self) -> datasets.DatasetInfo:
+        return datasets.DatasetInfo(description=self.credit)
+
+    def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
+        self._splits = self.make_splits()
+        if empty := [name for name, rows in self._splits.items() if len(rows) == 0]:
+            raise InvRatError(f"{self.config.source} leaves no rows for the {empty[0]} split. Give more rows.")
+        # All splits get all columns, empty where they have none.
+        features = {
+            name: kind
+            for rows in reversed(self._splits.values())
+            for name, kind in rows.features.items()
+            if name != LINE
+        }
+        self.info.features = datasets.Features(features)
+        return [datasets.SplitGenerator(name, {"split": name}) for name in self._splits]
+
+    def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:  # type: ignore[override]
+        names = list(self.info.features or ())
+        yield from enumerate({name: row.get(name) for name in names} for row in self._splits[split])
+
+
+def read_splits(name: str, expected: Sequence[str] = (TEXT, LABEL)) -> dict[str, Dataset]:
+    """A dataset's own splits, or those of a file's `split` column. Without either, all rows are `train`."""
+    source = Source(name, expected)
+    if source.splits and not source.request.part:
+        splits = {split: source.split(split).dataset() for split in SPLITS if split in source.splits}
+    elif column := find_column((rows := source.dataset()).column_names, "split"):
+        names = np.array([(own or "").casefold() for own in categories(rows, column, name)])
+        if unknown := sorted(set(names.tolist()) - set(SPLITS)):
+            raise InvRatError(f"Column {column!r} of {name} holds {unknown[:5]}. Use only {', '.join(SPLITS)}.")
+        splits = {split: subset(rows, names == split).remove_columns(column) for split in SPLITS if split in names}
+    else:
+        splits = {"train": rows}
+    if "train" not in splits:
+        raise InvRatError(f"{name} has no train split. Give a source that has one.")
+    return splits
+
+
+def with_classes(rows: Dataset, classes: Sequence[str], text_column: str = TEXT, label_column: str = LABEL) -> Dataset:
+    """The labelled rows, with the columns `text` and `label` in place of the user's, and `label` a `ClassLabel`."""
+    rows = labelled(rows, label_column, "the source")
+    texts, labels = (
+        list(texts_of(rows, text_column)),
+        label_numbers(labels_of(rows, label_column), dict(enumerate(classes))),
+    )
+    own = {find_column(rows.column_names, name) for name in (text_column, label_column)} - {None, TEXT, LABEL}
+    rows = with_column(with_column(rows, TEXT, texts), LABEL, labels).remove_columns(sorted(map(str, own)))
+    return rows.cast_column(LABEL, ClassLabel(names=list(classes)))
+
+
+def _content_hash(sources: Sequence[str]) -> str:
+    digest = hashlib.sha256()
+    for path in (Path(source.partition("::")[0]) for source in sources):
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file():
+                with file.open("rb") as stream:
+                    digest.update(file.name.encode() + hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:16]

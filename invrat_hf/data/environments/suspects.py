@@ -1,0 +1,132 @@
+"""Environments that set a suspected shortcut against the label."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import regex
+from datasets import Dataset
+
+from ...errors import InvRatError
+from ..columns import ENV, LABEL, TEXT, categories, labelled, labels_of, require_column, texts_of, with_column
+from ..spelling import number
+from ..splits import numbered
+from ..spooling import subset
+from .binning import regroup
+
+logger = logging.getLogger(__name__)
+
+NEUTRAL, LINKED = "suspect says nothing", "suspect predicts"
+NO_MATCH = "(no match)"
+MIN_VALUE_ROWS = 20  # rarer values of a suspect are merged
+MIN_NEUTRAL_ROWS = 6  # without the suspect's commonest value
+MAX_NUMBERS, NUMBER_BINS = 10, 4
+SECONDS_PER_TEXT = 2
+
+
+def environments_from_suspect(
+    dataset: Dataset,
+    pattern: str | None = None,
+    *,
+    column: str | None = None,
+    text_column: str = TEXT,
+    label_column: str = LABEL,
+    env_column: str = ENV,
+    seed: int = 0,
+) -> Dataset:
+    """Two environments with the same mix of labels: in one the suspect says nothing, in the other more than ever.
+
+    Args:
+        pattern: A regular expression that ignores case. What it first matches in a text is the suspect's value.
+        column: A column that holds the suspect's value, for when its wording is unknown.
+    """
+    rows = labelled(dataset, label_column, "the data")
+    return set_against_labels(rows, suspect_values(rows, pattern, column, text_column), label_column, env_column, seed)
+
+
+def neutral_subset(
+    dataset: Dataset,
+    pattern: str | None = None,
+    *,
+    column: str | None = None,
+    text_column: str = TEXT,
+    label_column: str = LABEL,
+    seed: int = 0,
+) -> Dataset:
+    """As many rows as can be had in which the suspect says nothing of the label: a fair validation set."""
+    rows = labelled(dataset, label_column, "the data")
+    suspects, labels = (
+        numbered(suspect_values(rows, pattern, column, text_column)),
+        numbered(labels_of(rows, label_column)),
+    )
+    chosen = _draw(suspects, labels, neutral_counts(suspects, labels, most=1.0), seed)
+    logger.info(f"Keeping {chosen.sum()} of {len(rows)} rows, in which the suspect says nothing of the label.")
+    return subset(rows, chosen)
+
+
+def set_against_labels(
+    rows: Dataset, values: Sequence[object], label_column: str, env_column: str, seed: int
+) -> Dataset:
+    suspects, labels = numbered(values), numbered(labels_of(rows, label_column))
+    counts = neutral_counts(suspects, labels)
+    if counts.sum() - counts.sum(1).max() < MIN_NEUTRAL_ROWS:
+        raise InvRatError(
+            "The suspect agrees with the label in nearly every row, or is too rare, so nothing can tell the two "
+            "apart. Add rows in which they disagree, or delete the suspect from the texts."
+        )
+    neutral = _draw(suspects, labels, counts, seed)
+    return with_column(rows, env_column, [NEUTRAL if own else LINKED for own in neutral])
+
+
+def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) -> np.ndarray:
+    """(suspect values, classes): the most rows that give every value the overall mix of labels.
+
+    No value gives more than the share `most` of its rows, or one that says little would leave the other side empty.
+    """
+    table = np.zeros((suspects.max() + 1, labels.max() + 1), dtype=np.int64)
+    np.add.at(table, (suspects, labels), 1)
+    mix = table.sum(0) / table.sum()
+    # The slack keeps a rare class, absent by chance, from ruling a value out.
+    sizes = np.minimum(((table + 0.25) / mix).min(1), most * table.sum(1))
+    return np.minimum((sizes[:, None] * mix).round().astype(np.int64), table)
+
+
+def suspect_values(rows: Dataset, pattern: str | None, column: str | None, text_column: str) -> list[str]:
+    if (pattern is None) == (column is None):
+        raise InvRatError("Name the suspect in one way: --suspect REGEX or --suspect_column NAME.")
+    bins = None
+    if column is not None:
+        values = categories(rows, require_column(rows.column_names, column, "suspect_column", "the data"), "the data")
+        distinct = set(values) - {None}
+        if len(distinct) > MAX_NUMBERS and all(number(value) is not None for value in distinct):
+            bins = NUMBER_BINS
+    else:
+        values = _matches(str(pattern), rows, text_column)
+    groups = regroup(values, values, column or "", bins, min(MIN_VALUE_ROWS, len(rows) // 20))
+    if len(set(groups)) < 2:
+        found = (
+            f"Column {column!r} has one common value or none"
+            if column
+            else f"The pattern {pattern!r} matches {'no text' if NO_MATCH in groups else 'every text alike'}"
+        )
+        raise InvRatError(f"{found}, so it cannot be a shortcut. Check --suspect{'_column' if column else ''}.")
+    return groups
+
+
+def _matches(pattern: str, rows: Dataset, text_column: str) -> list[str]:
+    try:
+        search = regex.compile(pattern, regex.IGNORECASE).search
+        found = (search(text, timeout=SECONDS_PER_TEXT) for text in texts_of(rows, text_column))
+        return [NO_MATCH if match is None else match[0].casefold()[:100] for match in found]
+    except regex.error as error:
+        raise InvRatError(f"--suspect is not a regular expression: {error}. Put \\ before . ( [ ? + or *.") from error
+    except TimeoutError as error:
+        raise InvRatError(f"--suspect took over {SECONDS_PER_TEXT} seconds on one text. Simplify it.") from error
+
+
+def _draw(suspects: np.ndarray, labels: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
+    """Choose `counts[value, label]` rows of each kind at random."""
+    cells = suspects * counts.shape[1] + labels
+    order = np.lexsort((np.random.default_rng(seed).random(len(cells)), cells))
+    sizes = np.bincount(cells)
+    return order.argsort() - (sizes.cumsum() - sizes)[cells] < counts.ravel()[cells]

@@ -1,0 +1,45 @@
+"""Tests of how cues go with labels. Counts are (cues, environments, classes), and `totals` (environments, classes)."""
+
+import numpy as np
+from scipy.special import xlogy
+from scipy.stats import chi2
+
+CELLS_AT_ONCE = 2_000_000
+FITTING_ROUNDS = 60
+
+
+def surprise(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Per cue, -log p: that its odds ratios with the labels are the same in every environment.
+
+    With one environment, that it has no link to the labels. Environments may differ in their mix of labels and in
+    how common a cue is, and neither counts.
+    """
+    parts = np.array_split(counts, counts.size // CELLS_AT_ONCE + 1)
+    return np.concatenate([_surprise(np.stack([part, totals - part], axis=1).astype(float)) for part in parts])
+
+
+def _surprise(seen: np.ndarray) -> np.ndarray:
+    """`seen` is (cues, with or without the cue, environments, classes)."""
+    several = seen.shape[2] > 1
+    expected = np.ones_like(seen)
+    # Iterative proportional fitting, to the margins that the hypothesis leaves free.
+    margins = {axis: seen.sum(axis, keepdims=True) for axis in ((1, 2, 3) if several else (1, 3))}
+    moving = np.arange(len(seen))
+    for _ in range(FITTING_ROUNDS):
+        fitted = expected[moving]
+        for axis, margin in margins.items():
+            fitted *= margin[moving] / fitted.sum(axis, keepdims=True).clip(1e-300)
+        changed = np.abs(fitted - expected[moving]).max((1, 2, 3), initial=0) > 1e-3
+        expected[moving], moving = fitted, moving[changed]
+
+    # On small counts each statistic overstates the evidence, and in different tables: trust the lower.
+    expected = expected.clip(1e-300)
+    likelihood_ratio = 2 * xlogy(seen, seen / expected).sum((1, 2, 3))
+    pearson = ((seen - expected) ** 2 / expected).sum((1, 2, 3))
+    statistic = np.minimum(likelihood_ratio, pearson).clip(0)
+    environments = (seen.sum(3) > 0).all(1).sum(1) - 1 if several else 1
+    freedom = np.maximum(environments * (seen.shape[3] - 1), 1)
+    exact = -chi2.logsf(statistic, freedom)
+    # Where p underflows, the first term of the tail's expansion keeps the order.
+    far_tail = -chi2.logpdf(statistic.clip(1), freedom) - np.log(2)
+    return np.where(np.isfinite(exact), exact, far_tail)
