@@ -56,7 +56,7 @@ def main() -> None:
         found = ", ".join(f"{cue['kind']} `{cue['text']}`" for cue in report["suspects"])
         table.append([name, found, f"{report['cues_tested']:,}", f"{report['seconds']:.0f}"])
     print(
-        f"{processor()}, one thread\n\n{markdown(['planted', 'all that is listed, in order', 'cues', 'seconds'], table)}",
+        f"{processor()}, one thread\n\n" + markdown(["planted", "listed, in order", "cues", "seconds"], table),
         flush=True,
     )
 

@@ -17,8 +17,8 @@ from speed_rivals import folded_rationalization_epoch, integrated_gradients_per_
 from speed_runs import BATCH, Bench, Stopwatch, time_to_target, tokens_per_second, trainer_for
 from threadpoolctl import threadpool_limits
 
-from invrat_hf import fused_gru
-from invrat_hf.fused_gru import PLAIN, usable_kernels
+from invrat_hf import fused_gru, kernel_calls
+from invrat_hf.kernel_calls import PLAIN, usable_kernels
 from invrat_hf.pipeline import RationaleExtractionPipeline
 
 # The authors' released settings. Their hidden size, 100, counts one direction.
@@ -99,18 +99,26 @@ def profile(bench: Bench) -> str:
         "PyTorch": lambda: torch.from_numpy(square) @ torch.from_numpy(square),
     }
     rates = {name: 2 * 1024**3 / min(repeat(product, number=1, repeat=30)) / 1e9 for name, product in products.items()}
-    model, spent, run = bench.model(), Counter[str](), fused_gru._run
+    model, spent, counted_operations = bench.model(), Counter[str](), []
 
-    def counted(entry: str, *inputs: torch.Tensor, **others: torch.Tensor) -> None:
+    def scan(entry: str, *inputs: torch.Tensor, **others: torch.Tensor) -> None:
         start = perf_counter()
-        run(entry, *inputs, **others)
-        spent["microseconds"] += round((perf_counter() - start) * 1e6)
-        spent["operations"] += 2 * inputs[1].numel() * int((inputs[-1] - 1).sum()) * (1 if entry == "forward" else 2)
+        kernel_calls.scan(entry, *inputs, **others)
+        spent["the kernel: recurrence and gates"] += round((perf_counter() - start) * 1e6)
+        counted_operations.append(
+            2 * inputs[1].numel() * int((inputs[-1] - 1).sum()) * (1 if entry == "forward" else 2)
+        )
+
+    def multiply(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        start, product = perf_counter(), kernel_calls.multiply(left, right)
+        spent["the kernel: input weights"] += round((perf_counter() - start) * 1e6)
+        counted_operations.append(2 * left.numel() * right.shape[1])
+        return product
 
     watch = Stopwatch()
     with (
         trainer_for(model, bench.rows(steps * BATCH), Stopwatch(), max_steps=steps) as trainer,
-        patch.object(fused_gru, "_run", counted),
+        patch.multiple(fused_gru, scan=scan, multiply=multiply),
         torch.profiler.profile(with_flops=True) as profiler,
     ):
         trainer.train()
@@ -119,15 +127,15 @@ def profile(bench: Bench) -> str:
 
     events = profiler.key_averages()
     groups = {
-        "input weights and heads": ("aten::mm", "aten::addmm"),
+        "heads and whitening": ("aten::mm", "aten::addmm"),
         "AdamW, clipping and clearing, over the word vectors above all": ("_fused_adam", "vector_norm", "aten::fill_"),
         "reading and padding rows": ("DataLoader",),
     }
-    seconds = {"the kernel: recurrence and gates": spent["microseconds"] / 1e6}
+    seconds = {title: microseconds / 1e6 for title, microseconds in spent.items()}
     for title, names in groups.items():
         seconds[title] = sum(own.self_cpu_time_total for own in events if any(name in own.key for name in names)) / 1e6
     seconds["cutting into phrases, pooling, sampling, losses, Python"] = watch.seconds - sum(seconds.values())
-    operations = spent["operations"] + sum(own.flops for own in events if own.key in groups["input weights and heads"])
+    operations = sum(counted_operations) + sum(own.flops for own in events if own.key in groups["heads and whitening"])
     reached = operations / watch.seconds / 1e9
     parts = [[title, f"{own / steps * 1e3:.0f}", f"{own / watch.seconds:.0%}"] for title, own in seconds.items()]
     shares = [[name, f"{rate:.0f}", f"{reached / rate:.0%}"] for name, rate in rates.items()]

@@ -12,7 +12,8 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput
 
-from .fused_gru import PLAIN, fused_bigru, kernel_name, usable_kernels
+from .fused_gru import pooled_bigru
+from .kernel_calls import PLAIN, kernel_name, usable_kernels
 
 full_precision_on_cpu = torch.autocast("cpu", enabled=False)  # the kernel has no other, and both paths must agree
 
@@ -69,8 +70,9 @@ class GRUEncoder(PreTrainedModel):
         return f"The GRU runs on PyTorch's nn.GRU ({self.device})." + advice * missing
 
     @full_precision_on_cpu
-    def read_unpadded(self, vectors: Tensor, word_of: Tensor, lengths: Tensor, keep: Tensor | None) -> Tensor:
-        return fused_bigru((self.forwards, self.backwards), vectors, word_of, lengths, keep)
+    def read_unpadded(self, *inputs: Any) -> Tensor:
+        """Takes what `pooled_bigru` takes after the GRUs."""
+        return pooled_bigru((self.forwards, self.backwards), *inputs)
 
     @full_precision_on_cpu
     def forward(self, inputs_embeds: Tensor, attention_mask: Tensor, **_: Any) -> BaseModelOutput:

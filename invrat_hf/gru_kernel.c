@@ -1,6 +1,6 @@
-// The recurrence of a bidirectional GRU over sequences of any length, forward and backward.
+// A bidirectional GRU over sequences of any length with its states max-pooled, forward and backward.
 //
-// setup.py compiles this file once per instruction set, and fused_gru.py calls it. It includes neither Python's
+// setup.py compiles this file once per instruction set, and kernel_calls.py calls it. It includes neither Python's
 // headers nor PyTorch's, so one build serves every version of PyTorch. Gates are ordered as in nn.GRU: reset,
 // update, new.
 
@@ -20,23 +20,26 @@ enum { LANES = 4, TILE_ROWS = 4 };
 enum {
     BLOCK = 32,    // sequences that step together, and so share each pass over the weights
     BACKLOG = 96,  // steps that are gathered before they are added to the weights' gradient
+    PIECE = 128,   // rows and depth of a piece of a large product
 };
 
-// Mirrored by _Job in fused_gru.py. A task is one direction of one shard of the sequences.
+// Mirrored by _Job in kernel_calls.py. A task is one direction of one shard of the sequences.
 typedef struct {
     int64_t hidden;  // per direction; a multiple of 16
     int64_t tokens, words, sequences, shards;
     const int64_t *starts, *lengths;  // (sequences), longest first
     const int64_t *word_of;           // (tokens): rows of `projected`
+    const int64_t *pool_of;           // (tokens): rows of `pooled`
     const float *keep;                // (tokens): scales the token's input
     const float *projected;           // (words, 2, 3 hidden): the input weights times each word's vector
     const float *weights;             // (2, 3 hidden, hidden)
     const float *weights_t;           // (2, hidden, 3 hidden)
     const float *biases;              // (2, 2, 3 hidden): per direction, the input's and the state's
     float *states;                    // (tokens, 2, hidden)
+    float *pooled, *ties;             // (pools, 2, hidden), zeroed: the greatest state, and how many tokens have it
     float *scratch;                   // (tasks, scratch_size)
     // Backward only. Every task adds to places of its own, which the caller has zeroed.
-    const float *d_states;  // (tokens, 2, hidden)
+    const float *d_winners; // (pools, 2, hidden): the gradient of each state that equals `pooled`
     float *d_keep;          // (2, tokens), or NULL
     float *d_projected;     // (shards, words, 2, 3 hidden), or NULL with the next two
     float *d_weights_t;     // (shards, 2, hidden, 3 hidden)
@@ -53,14 +56,16 @@ int64_t scratch_size(int64_t hidden) { return (BLOCK + 4 * (BLOCK + BACKLOG)) * 
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 
-INLINE Floats choose(Ints condition, float value, Floats otherwise) {
-    return (Floats)((condition & (Ints)(value - (Floats){0})) | (~condition & (Ints)otherwise));
+INLINE Floats all(float value) { return value - (Floats){0}; }
+
+INLINE Floats choose(Ints condition, Floats value, Floats otherwise) {
+    return (Floats)((condition & (Ints)value) | (~condition & (Ints)otherwise));
 }
 
 // exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where seven terms of the series reach single precision.
 INLINE Floats exponential(Floats x) {
     const float rounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-    x = choose(x > 80.0f, 80.0f, choose(x < -80.0f, -80.0f, x));
+    x = choose(x > 80.0f, all(80), choose(x < -80.0f, all(-80), x));
     Floats shifted = x * 1.44269504f + rounder, r = x - (shifted - rounder) * 0.693147181f;
     Floats series = 1 + r * (1 + r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720))))));
     return series * (Floats)((((Ints)shifted + 127) & 255) << 23);
@@ -84,7 +89,8 @@ INLINE void restore_subnormals(unsigned before) { (void)before; }
 
 // Matrix products
 
-// out = start + left x right. `right` and `out` have rows of `columns` floats.
+// out = start + left x right. `right` and `out` have rows of `columns` floats, a multiple of 16.
+// Mirrored by _Product in kernel_calls.py.
 typedef struct {
     int64_t rows, depth, columns;
     const float *left;
@@ -199,13 +205,15 @@ INLINE void backward_token(const Job *job, int64_t task, int64_t token, const fl
                            float *carry) {
     const int64_t H = job->hidden, direction = task % 2, slot = (2 * job->word_of[token] + direction) * 3 * H;
     const float *input = job->projected + slot, *bias = job->biases + 2 * direction * 3 * H;
-    const float *d_state = job->d_states + (2 * token + direction) * H, keep = job->keep[token];
+    const float *state = job->states + (2 * token + direction) * H, keep = job->keep[token];
+    const int64_t pool = (2 * job->pool_of[token] + direction) * H;
+    const float *pooled = job->pooled + pool, *d_winner = job->d_winners + pool;
     float *d_input = job->d_projected ? job->d_projected + task / 2 * job->words * 6 * H + slot : NULL;
     float *d_bias = job->d_projected ? job->d_biases + task * 6 * H : NULL;
     Floats d_keep = {0};
     for (int64_t j = 0; j < H; j += LANES) {
         Gates g = gates(input + j, keep, bias + j, recurrent + j, H);
-        Floats d_out = AT(d_state + j) + AT(carry + j);
+        Floats d_out = AT(carry + j) + choose(AT(state + j) == AT(pooled + j), AT(d_winner + j), all(0));
         Floats d_fresh = d_out * (1 - g.update) * (1 - g.fresh * g.fresh);
         Floats d_gates[3] = {
             d_fresh * AT(recurrent + 2 * H + j) * g.reset * (1 - g.reset),
@@ -275,8 +283,41 @@ static void backward_task(const Job *job, int64_t task) {
 
 // The entry points have the form that torch_parallel_for calls.
 
+// Rows `begin` to `end` of a large product that starts from zeros, in pieces that fit the cache.
+void multiply_rows(int64_t begin, int64_t end, const Product *whole) {
+    for (int64_t row = begin; row < end; row += PIECE) {
+        Product piece = *whole;
+        piece.rows = end - row < PIECE ? end - row : PIECE;
+        piece.out += row * whole->columns;
+        piece.start = piece.out;
+        piece.start_row_stride = whole->columns;
+        memset(piece.out, 0, piece.rows * whole->columns * sizeof(float));
+        for (int64_t k = 0; k < whole->depth; k += PIECE) {
+            piece.depth = whole->depth - k < PIECE ? whole->depth - k : PIECE;
+            piece.left = whole->left + row * whole->left_row_stride + k * whole->left_depth_stride;
+            piece.right = whole->right + k * whole->columns;
+            multiply(piece);
+        }
+    }
+}
+
 void forward(int64_t begin, int64_t end, const Job *job) {
     for (int64_t task = begin; task < end; task++) forward_task(job, task);
+}
+
+// After `forward`, and with the two directions as its only tasks: a pool may span several shards.
+void pool(int64_t begin, int64_t end, const Job *job) {
+    const int64_t H = job->hidden;
+    for (int64_t token = 0; token < job->tokens; token++) {
+        const float *states = job->states + 2 * token * H;
+        float *pooled = job->pooled + 2 * job->pool_of[token] * H, *ties = job->ties + 2 * job->pool_of[token] * H;
+        for (int64_t j = begin * H; j < end * H; j += LANES) {
+            Floats state = AT(states + j), best = AT(pooled + j), count = AT(ties + j);
+            Ints wins = (state > best) | (count == 0) | (state != state);  // NaN wins, and so shows in the loss
+            AT(pooled + j) = choose(wins, state, best);
+            AT(ties + j) = choose(wins, all(1), choose(state == best, count + 1, count));
+        }
+    }
 }
 
 void backward(int64_t begin, int64_t end, const Job *job) {

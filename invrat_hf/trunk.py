@@ -69,12 +69,10 @@ class Trunk(nn.Module):
     def _read(self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None) -> Tensor:
         starts, lengths = _windows(sequences, self.config.window)
         if getattr(self.encoder, "reads_unpadded", False):
-            words, word_of = tokens.unique(return_inverse=True)
-            states = self.encoder.read_unpadded(self._look_up(words), word_of, lengths, keep)
-        else:
-            states, source = self._read_padded(tokens, starts, lengths, keep)
-            pools = pad(pools, (0, 1), value=-1)[source.clamp(max=tokens.shape[0])]
-        return max_pool(states, pools, pool_count)
+            words, word_of = _distinct(tokens)
+            return self.encoder.read_unpadded(self._look_up(words), word_of, lengths, pools, pool_count, keep)
+        states, source = self._read_padded(tokens, starts, lengths, keep)
+        return max_pool(states, pad(pools, (0, 1), value=-1)[source.clamp(max=tokens.shape[0])], pool_count)
 
     def _look_up(self, tokens: Tensor) -> Tensor:
         table = self.encoder.get_input_embeddings()
@@ -121,6 +119,12 @@ class Trunk(nn.Module):
         past_end = steps - lengths[:, None]  # (rows, width); negative within the sequence
         grid = torch.where(steps < 0, count + prefix + steps, starts[:, None] + steps)
         return torch.where(past_end >= 0, count + prefix + past_end.clamp(max=suffix), grid), past_end < suffix
+
+
+def _distinct(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """`tokens.unique(return_inverse=True)`, without its sort."""
+    seen = torch.bincount(tokens) > 0
+    return seen.nonzero()[:, 0], seen.cumsum(0).index_select(0, tokens) - 1
 
 
 def _windows(sequences: Tensor, size: int) -> tuple[Tensor, Tensor]:

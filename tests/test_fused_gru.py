@@ -12,20 +12,23 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
 
-from invrat_hf import InvRatError, InvRatModel, fused_gru
-from invrat_hf.fused_gru import PLAIN, fused_bigru, usable_kernels
+from invrat_hf import InvRatError, InvRatModel
+from invrat_hf.fused_gru import pooled_bigru
+from invrat_hf.kernel_calls import PLAIN, kernel_name, multiply, usable_kernels
 from invrat_hf.pooling import max_pool
 
 BUILDS = usable_kernels()[:-1]
 needs_kernel = pytest.mark.skipif(not BUILDS, reason="the kernel was not compiled")
 
 
-def one_sequence_at_a_time(directions, vectors, word_of, lengths, keep):
+def one_sequence_at_a_time(directions, vectors, word_of, lengths, pools, pool_count, keep):
     states = [torch.zeros(0, 2 * directions[0].hidden_size)]
     for inputs in (vectors[word_of] * keep[:, None]).split(lengths.tolist()):
         if len(inputs):
             states.append(torch.cat([directions[0](inputs)[0], directions[1](inputs.flip(0))[0].flip(0)], dim=1))
-    return torch.cat(states)
+    states = torch.cat(states)
+    pooled = [states[pools == pool] for pool in range(pool_count)]
+    return torch.stack([own.amax(0) if len(own) else states.new_zeros(own.shape[1]) for own in pooled])
 
 
 @pytest.mark.skipif(not shutil.which("gcc") or os.name != "posix", reason="there is no compiler")
@@ -54,10 +57,14 @@ def test_values_and_gradients_equal_those_of_nn_gru(build, hidden, size, lengths
         weight.requires_grad_(wanted != "keep")
     keep.requires_grad_(wanted != "weights")
     leaves = [leaf for leaf in (keep, *weights) if leaf.requires_grad]
-    d_states = torch.randn(sum(lengths), 2 * hidden)
+    # Most tokens are alone in their pool, which shows their states. The others share one, or are in none.
+    pools = torch.where(torch.rand(sum(lengths)) < 0.7, torch.arange(sum(lengths)), torch.randint(-1, 3, keep.shape))
+    d_states = torch.randn(len(pools) + 3, 2 * hidden)
 
     def run(function):
-        states = function(directions, vectors, word_of, torch.tensor(lengths, dtype=torch.long), keep)
+        states = function(
+            directions, vectors, word_of, torch.tensor(lengths, dtype=torch.long), pools, len(d_states), keep
+        )
         loss = (states * d_states).sum() + sum(0 * leaf.sum() for leaf in leaves)
         return states, torch.autograd.grad(loss, leaves)
 
@@ -65,7 +72,7 @@ def test_values_and_gradients_equal_those_of_nn_gru(build, hidden, size, lengths
         patch.setenv("INVRAT_KERNEL", build)
         torch.set_num_threads(threads)
         try:
-            states, gradients = run(fused_bigru)
+            states, gradients = run(pooled_bigru)
         finally:
             torch.set_num_threads(1)
     expected_states, expected_gradients = run(one_sequence_at_a_time)
@@ -74,18 +81,48 @@ def test_values_and_gradients_equal_those_of_nn_gru(build, hidden, size, lengths
 
 
 @pytest.mark.parametrize("build", BUILDS)
+@given(shape=st.tuples(*[st.integers(0, 300)] * 3), transposed=st.booleans())
+def test_products_equal_those_of_pytorch(build, shape, transposed):
+    rows, depth, columns = shape
+    left, right = torch.randn(depth, rows).T if transposed else torch.randn(rows, depth), torch.randn(columns, depth).T
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INVRAT_KERNEL", build)
+        torch.testing.assert_close(multiply(left, right), left @ right, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("build", BUILDS)
 def test_values_that_saturate_or_are_not_numbers_behave_as_in_nn_gru(build, monkeypatch):
     monkeypatch.setenv("INVRAT_KERNEL", build)
     directions, vectors = (nn.GRU(1, 16), nn.GRU(1, 16)), torch.tensor([[1e20], [-1e3], [torch.nan], [0.5]])
-    inputs = (directions, vectors, torch.tensor([3, 0, 1, 2]), torch.tensor([3, 1]), torch.ones(4))
-    torch.testing.assert_close(fused_bigru(*inputs), one_sequence_at_a_time(*inputs), equal_nan=True)
+    inputs = (
+        directions,
+        vectors,
+        torch.tensor([3, 0, 1, 2]),
+        torch.tensor([3, 1]),
+        torch.tensor([0, 1, 2, 2]),
+        3,
+        torch.ones(4),
+    )
+    torch.testing.assert_close(pooled_bigru(*inputs), one_sequence_at_a_time(*inputs), equal_nan=True)
 
 
 @needs_kernel
-@pytest.mark.parametrize(("word_of", "lengths"), [([0, 2], [2]), ([0, -1], [2]), ([0, 1], [3]), ([0, 1], [3, -1])])
-def test_indices_out_of_range_never_reach_the_kernel(word_of, lengths):
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"word_of": [0, 2]},
+        {"word_of": [0, -1]},
+        {"lengths": [3]},
+        {"lengths": [3, -1]},
+        {"pools": [0, 1]},
+        {"pools": [0]},
+    ],
+    ids=str,
+)
+def test_indices_out_of_range_never_reach_the_kernel(wrong):
+    indices = {"word_of": [0, 1], "lengths": [2], "pools": [0, 0]} | wrong
     with pytest.raises((IndexError, ValueError), match="word_of"):
-        fused_bigru((nn.GRU(1, 2), nn.GRU(1, 2)), torch.ones(2, 1), torch.tensor(word_of), torch.tensor(lengths))
+        pooled_bigru((nn.GRU(1, 2), nn.GRU(1, 2)), torch.ones(2, 1), *map(torch.tensor, indices.values()), 1)
 
 
 @needs_kernel
@@ -111,7 +148,7 @@ def test_both_paths_train_the_same_model_and_open_each_others_checkpoints(unit, 
 def test_an_unknown_kernel_is_explained(monkeypatch):
     monkeypatch.setenv("INVRAT_KERNEL", "fastest")
     with pytest.raises(InvRatError, match=r"INVRAT_KERNEL .* plain"):
-        fused_gru.kernel_name()
+        kernel_name()
 
 
 def test_without_a_compiler_the_package_builds_and_says_which_path_it_takes(tmp_path):
