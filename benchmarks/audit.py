@@ -41,7 +41,7 @@ def planted(source: str, folder: Path, settings: dict[str, Any]) -> dict[str, An
 def suspects_by_chance(path: Path, seed: int) -> int:
     rows, shares = read_rows(path), ENVIRONMENT_SHARES[seed % len(ENVIRONMENT_SHARES)]
     rows = with_column(rows, "env", np.random.default_rng(seed).choice(len(shares), len(rows), p=shares).tolist())
-    return audit(standardise(rows, Columns(), "IMDB"), top=10, false_discovery_rate=0.05)["cues_significant"]
+    return len(audit(standardise(rows, Columns(), "IMDB"), top=10, false_discovery_rate=0.05)["suspects"])
 
 
 def main() -> None:
@@ -63,7 +63,7 @@ def main() -> None:
     if options.multi_domain:
         report = saved(work / "domains.json", partial(command, options.multi_domain, "--env_column=domain"))
         rows = [[cue["text"], cue["kind"], cue["rows"], f"{cue['q_value']:.0e}"] for cue in report["suspects"]]
-        print(markdown([f"multi-domain: of {report['cues_significant']} cues", "kind", "texts", "q"], rows), flush=True)
+        print(markdown(["multi-domain", "kind", "texts", "q"], rows), flush=True)
 
     marked = work / "first token" / "train.parquet"
     counts = [

@@ -66,6 +66,14 @@ def test_row_weights_by_hand(even_classes, even_environments, draws, expected):
     assert weights.tolist() == pytest.approx(expected)
 
 
+def test_balancing_gives_every_environment_the_overall_mix_of_labels():
+    labels, environments = np.array([0, 0, 0, 1, 0, 0, 1, 1]), np.repeat([0, 1], 4)
+    weights = row_weights(
+        labels, environments, np.array([4, 4]), even_classes=False, even_environments=False, even_mixes=True
+    )
+    assert np.bincount(2 * environments + labels, weights).tolist() == pytest.approx([2.5, 1.5, 2.5, 1.5])
+
+
 def test_one_stray_label_does_not_take_over_the_loss():
     labels = np.repeat([0, 1, 2], [1500, 1499, 1])
     weights = row_weights(labels, labels * 0, np.array([3000]), even_classes=True, even_environments=False)

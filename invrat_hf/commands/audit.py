@@ -62,8 +62,8 @@ def main(arguments: list[str]) -> None:
 def _show(report: dict[str, Any]) -> None:
     console = plain_console()
     console.print(
-        f"Of {report['cues_tested']:,} cues in {report['rows']:,} texts, {report['cues_significant']:,} stand out at a "
-        f"false-discovery rate of {report['false_discovery_rate']:.0%}. Overlapping ones are listed once.\n"
+        f"Tested {report['cues_tested']:,} cues in {report['rows']:,} texts, at a false-discovery rate of "
+        f"{100 * report['false_discovery_rate']:g}%.\n"
     )
     for place, cue in enumerate(report["suspects"], start=1):
         title = f"{place}. the {cue['kind']} {cue['text']!r}, in {cue['rows']:,} texts (q = {cue['q_value']:.1g})"

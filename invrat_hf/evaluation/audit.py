@@ -9,7 +9,6 @@ import numpy as np
 import regex
 from datasets import Dataset
 from scipy import sparse
-from scipy.stats import false_discovery_control
 
 from ..data.columns import ENV, LABEL, TEXT
 from ..data.cues import Cue, find_cues
@@ -34,17 +33,22 @@ def audit(rows: Dataset, top: int, false_discovery_rate: float) -> dict[str, Any
     rows = _distinct_sample(rows)
     evidence = _Evidence(rows)
     scores = surprise(evidence.counts, evidence.totals)
-    q_values = false_discovery_control(np.exp(-scores))
-    found = np.flatnonzero(q_values <= false_discovery_rate)
-    ranked = found[np.argsort(-scores[found], kind="stable")].tolist()
-    chosen = islice(evidence.distinct(ranked, scores[found].min(initial=np.inf)), top)
+    # Benjamini and Hochberg's thresholds, counting only the cues that are listed: the many parts of one phrase
+    # would otherwise lower the bar for all others. The list ends at the first cue that misses its threshold.
+    bars = np.log(max(len(scores), 1) / false_discovery_rate / np.arange(1, min(top, len(scores)) + 1))
+    ranked = [cue for cue in np.argsort(-scores, kind="stable").tolist() if scores[cue] >= bars[-1]]
+    suspects, q_value = [], 0.0
+    for place, (found, whole) in enumerate(islice(evidence.distinct(ranked, bars), top), start=1):
+        if scores[found] < bars[place - 1]:
+            break
+        q_value = max(q_value, float(np.exp(-scores[found])) * len(scores) / place)
+        suspects.append(evidence.describe(whole) | {"q_value": q_value})
     return {
-        "suspects": [evidence.describe(cue) | {"q_value": float(q_values[cue])} for cue in chosen],
+        "suspects": suspects,
         "compares_environments": len(evidence.environments) > 1,
         "rows": len(rows),
         "totals": evidence.named(evidence.totals),
         "cues_tested": len(scores),
-        "cues_significant": len(found),
         "false_discovery_rate": false_discovery_rate,
     }
 
@@ -94,8 +98,11 @@ class _Evidence:
         )
         self.counts = (self.holds.T @ membership).toarray().reshape(-1, *self.shape)
 
-    def distinct(self, ranked: list[int], least_surprise: float) -> Iterator[int]:
-        """Leave out a cue that is surprising only in the texts of a better one with which it shares a word."""
+    def distinct(self, ranked: list[int], bars: np.ndarray) -> Iterator[tuple[int, int]]:
+        """Each cue with the whole phrase of which it is part.
+
+        One is left out if it is surprising only in the texts of a better one with which it shares a word.
+        """
         listed: list[int] = []
         for candidate in ranked:
             cue = self._whole_phrase(candidate, ranked)
@@ -103,10 +110,10 @@ class _Evidence:
             if related:
                 told = np.unique(np.concatenate([self._texts(other) for other in related]))
                 counts = self._table(np.setdiff1d(self._texts(cue), told))
-                if surprise(counts[None], self.totals - self._table(told))[0] < least_surprise:
+                if surprise(counts[None], self.totals - self._table(told))[0] < bars[len(listed)]:
                     continue
             listed.append(cue)
-            yield cue
+            yield candidate, cue
 
     def describe(self, number: int) -> dict[str, Any]:
         cue, texts = self.cues[number], self._texts(number)
