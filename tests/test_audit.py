@@ -100,7 +100,7 @@ def test_a_shortcut_that_is_equally_strong_everywhere_is_no_suspect():
 def test_without_environments_it_says_so_and_its_next_command_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = [
-        {"Body": "\x1b[2J " + row["text"][-30:], "label": row["label"]}
+        {"Body": row["text"], "label": "\x1b[2J" + row["label"]}
         for row in planted(("-violet", "amber"), "end", (0.9,), 400)
     ]
     command = ["audit", write_json_lines(tmp_path / "my rows.jsonl", rows), "--text_column", "body"]

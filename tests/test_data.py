@@ -13,7 +13,7 @@ from invrat_hf.data.splits import choose_held_out, hold_out
 @pytest.mark.parametrize(
     ("spelled", "read"),
     [
-        (["positive ", "Positive", "ＰＯＳＩＴＩＶＥ", "Positive", "NA"], ["Positive"] * 4 + ["NA"]),
+        (["positive. ", "Positive", "ＰＯＳＩＴＩＶＥ", "Positive", "NA"], ["Positive"] * 4 + ["NA"]),
         (["1", "1.0", "1", "0.0", "1.00E+00"], ["1", "1", "1", "0.0", "1"]),
         (["007", "7", "1.1", "1.10"], ["007", "7", "1.1", "1.10"]),
     ],

@@ -131,12 +131,13 @@ def test_json_is_read_in_chunks_and_keeps_the_types_of_its_columns(tmp_path, mon
 
 
 def test_skipped_rows_are_counted_with_their_reasons_and_lines(tmp_path, caplog):
-    content = 'Title\ntext,label\n"two\nlines",1\n\nno label,\nb,0\nlost,#N/A\n,\nc,\n'
+    content = 'Title\ntext,label\n"two\nlines",1\n\nno label,\nb,0\nlost,#N/A\n,\nc,\nTotal,1\n'
     with caplog.at_level(logging.WARNING):
         assert read(save(tmp_path / "a.csv", content))["label"] == ["1", "0"]
     assert [message.partition(": ")[2] for message in caplog.messages] == [
         "above the header (line 1).",
         "empty (lines 5, 9).",
+        "a total (line 11).",
         "nothing in column 'label' (lines 6, 10).",
         "'#N/A' in column 'label' (line 8).",
     ]

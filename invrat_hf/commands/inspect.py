@@ -1,6 +1,7 @@
 """Show what is read from a file, and what in it would trouble training."""
 
 import json
+import logging
 from dataclasses import astuple, dataclass
 from itertools import islice
 from typing import Any
@@ -19,6 +20,8 @@ from .environment_options import EnvironmentOptions
 from .labelled_file import FileOptions, command_line, plain_console, read_for_training
 from .parsing import Parser
 from .writing import printable
+
+logger = logging.getLogger(__name__)
 
 MAX_SPLITS = 10
 CLASSES_SHOWN, ENVIRONMENTS_SHOWN = 8, 20
@@ -42,6 +45,8 @@ def main(arguments: list[str]) -> None:
     report |= {"read_as": source.request.found, "skipped": source.request.skipped.summary()}
     if options.json:
         print(json.dumps(report, indent=2))
+        for warning in report["warnings"]:
+            logger.warning(warning)
     else:
         _show(report, command_line(["audit", names.file], options, reading, building))
 

@@ -22,8 +22,9 @@ def spell(value: object) -> str | None:
 
 
 def name_key(name: str) -> str:
-    """`Positive ` is `positive`, and `1.0` is `1`. `007` is not `7`, nor `1.10` `1.1`: these may be codes."""
+    """`Positive.` is `positive`, and `1.0` is `1`. `007` is not `7`, nor `1.10` `1.1`: these may be codes."""
     key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    key = key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
     return str(int(float(key))) if _WHOLE_NUMBER.fullmatch(key) and float(key).is_integer() else key
 
 

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from ...errors import InvRatError
 from ..skipped import LINE
-from ..spelling import column_key
+from ..spelling import column_key, number
 from ..spooling import BATCH_ROWS
 from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request
 
 TOP_ROWS = 50  # among which the header is looked for
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
+_END: Row = (0, [])
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Header(NamedTuple):
@@ -38,7 +41,7 @@ def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iter
     header: list[str] = []
     batch: list[Row] = []
     size = 0
-    for line, cells in rows:
+    for (line, cells), following in pairwise(chain(rows, [_END])):
         if line < header_line:
             if any(map(_filled, cells)):
                 request.skipped.add("above the header", line)
@@ -49,6 +52,8 @@ def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iter
             request.skipped.add("empty", line)
         elif len(header) > 1 and [cell.strip().lstrip("\ufeff") for cell in cells] == header:
             request.skipped.add("the header again", line)
+        elif (following is _END or not any(following[1])) and _is_total(cells):
+            request.skipped.add("a total", line)
         else:
             characters = sum(map(len, cells))
             if characters > MAX_ROW_CHARACTERS:
@@ -82,6 +87,11 @@ def _table(header: Sequence[str], batch: Sequence[Row]) -> pa.Table:
         if name
     }
     return pa.table(columns | {LINE: pa.array([line for line, _ in batch], pa.int64())})
+
+
+def _is_total(cells: Sequence[str]) -> bool:
+    title, *sums = filter(_filled, cells) if any(map(_filled, cells)) else [""]
+    return bool(sums) and column_key(title[:20]) in _TOTALS and all(number(cell) is not None for cell in sums)
 
 
 def _filled(cell: str) -> bool:
