@@ -1,6 +1,7 @@
 """The `rationale-extraction` pipeline."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,6 +11,14 @@ from .errors import InvRatError
 
 TASK = "rationale-extraction"
 DEFAULT_BATCH_SIZE = 32
+
+
+@dataclass
+class _Original:
+    """An object, because the base class searches every list and tuple for tensors, which took longer than the model."""
+
+    text: str
+    offsets: list[tuple[int, int]]
 
 
 class RationaleExtractionPipeline(Pipeline):
@@ -66,13 +75,12 @@ class RationaleExtractionPipeline(Pipeline):
         return {
             "input_ids": input_ids,
             "attention_mask": torch.ones_like(input_ids),
-            "text": text,
-            "offsets": encoded["offset_mapping"],
+            "original": _Original(text, encoded["offset_mapping"]),
         }
 
     def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
         output = self.model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
-        return {**output, "text": inputs["text"], "offsets": inputs["offsets"]}
+        return {**output, "original": inputs["original"]}
 
     def postprocess(self, output: dict[str, Any]) -> dict[str, Any]:
         names = self.model.config.id2label
@@ -88,7 +96,7 @@ class RationaleExtractionPipeline(Pipeline):
 
 def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:
     """One span per kept phrase or sentence, or per run of kept words."""
-    text, offsets = output["text"], output["offsets"]
+    text, offsets = output["original"].text, output["original"].offsets
     unit_ids, scores = output["unit_ids"][0].tolist(), output["rationale_scores"][0].tolist()
     contributions = output["contributions"][0].tolist() if "contributions" in output else None
 
