@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import TEXTS, reviews, write_json_lines
+from helpers import TEXTS, reviews, subword_tokenizer, tiny_transformer, write_json_lines
 from safetensors.torch import load_file
-from transformers import pipeline
+from transformers import AutoModel, pipeline
 
 from invrat_hf.cli import main
 from invrat_hf.data.toy_reviews import toy_reviews
@@ -217,3 +217,40 @@ def test_two_processes_train_one_model(tmp_path):
     results = json.loads(run.stdout)  # one report, from one process
     assert results["epoch"] > 1  # alone, 4 batches of 8 would not finish the 33 training rows
     assert "eval_worst_env_accuracy" in results
+
+
+@pytest.mark.parametrize("encoder", ["gru", "bert", "xlm-roberta"])
+def test_chinese_accents_and_emoji_are_learnt_and_highlighted_whole(encoder, tmp_path):
+    opinions = {"服务很好。": "好", "咖啡太苦了。": "差", "Café 😀!": "好", "Dreadful café…": "差"}
+    fillers = ["我们下次还会再来，", "👩‍👩‍👧 we walked there, ", "这家餐厅，", "crème brûlée; "]
+    rows = [
+        {"text": first + second + opinion, "label": label}
+        for opinion, label in opinions.items()
+        for first in fillers
+        for second in fillers
+    ]
+    flags = [
+        "--objective",
+        "rnp",
+        "--max_steps",
+        "120",
+        "--per_device_train_batch_size",
+        "16",
+        "--learning_rate",
+        "0.01",
+    ]
+    if encoder != "gru":
+        config = tiny_transformer(encoder).config
+        config.initializer_range = 0.02
+        AutoModel.from_config(config).save_pretrained(tmp_path / "encoder")
+        subword_tokenizer(encoder).save_pretrained(tmp_path / "encoder")
+        flags += ["--encoder", str(tmp_path / "encoder")]
+    path = write_json_lines(tmp_path / "rows.jsonl", rows)
+    assert main(["train", "--train_file", path, "--output_dir", str(tmp_path / "model"), *flags]) == 0
+
+    extract = pipeline("rationale-extraction", model=str(tmp_path / "model"))
+    for opinion, label in opinions.items():
+        text = "".join(fillers[1:3]) + opinion
+        result = extract(text)
+        assert result["label"] == label
+        assert opinion in [text[span["start"] : span["end"]] for span in result["rationale"]]

@@ -1,26 +1,72 @@
+import csv
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 from helpers import reviews
 
-from invrat_hf.objectives import OBJECTIVES
+from invrat_hf.cli import main
+from invrat_hf.data.toy_reviews import toy_reviews
 
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("pages", [("docs/training.md", "docs/explaining.md", "README.md"), ("docs/extending.md",)])
-def test_the_python_in_the_docs_runs(pages, tmp_path, monkeypatch):
-    """Each group of pages runs in order, in a folder that has the reviews.csv they speak of."""
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert found
+    return "\n".join(found)
+
+
+def commands(page):
+    lines = blocks(page, "bash").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("invrat ")]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    reviews().rename_column("env", "site").to_csv("reviews.csv")
-    objectives = dict(OBJECTIVES)
-    try:
-        for page in pages:
-            blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-            assert blocks
-            exec("\n".join(blocks), {"__name__": __name__})
-    finally:
-        OBJECTIVES.clear()
-        OBJECTIVES.update(objectives)
-    assert Path("model/model.safetensors").exists()
+    reviews(100).rename_column("env", "site").to_csv("reviews.csv")
+    Path("new.csv").write_text("id,text\n7,We came on a Friday. The soup was superb. Posted from my laptop.\n")
+
+
+@pytest.mark.parametrize("page", ["docs/extending.md", "docs/environments.md", "docs/corpora.md"])
+def test_the_python_of_a_page_runs(page):
+    exec(blocks(page, "python"), {"__name__": __name__})
+
+
+def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
+    exec(blocks("docs/training.md", "python"), {})
+    assert main(commands("docs/explaining.md")[-1]) == 0
+    names = {}
+    exec(blocks("docs/explaining.md", "python") + blocks("README.md", "python"), names)
+    assert names["label"] == names["result"]["label"]
+    assert "".join(names["words"]) == "".join(span["text"] for span in names["result"]["rationale"]).replace(" ", "")
+
+
+def test_the_corpus_command_runs():
+    assert [main(command) for command in commands("docs/corpora.md")] == [0]
+
+
+def test_the_guide_leads_from_a_csv_to_a_model_that_ignores_its_shortcut(capsys):
+    rows = toy_reviews(2400, (0.98, 0.7), seed=0).select_columns(["text", "label", "env"])
+    rows.rename_column("env", "site").to_csv("reviews.csv")
+    shown = []
+    for command in commands("docs/guide.md"):
+        assert main(command) == 0
+        shown.append(capsys.readouterr().out)
+
+    assert "2,400 rows" in shown[0]
+    assert re.search(r"1\. the \w+ '.*(phone|laptop)'", shown[1])
+    with Path("explained.csv").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["id"], row["label"], row["rationale"]) == ("7", "positive", "The soup was superb.")
+    assert main(["explain", "suspect-model", "new.csv"]) == 0
+    assert '"text": "The soup was superb."' in capsys.readouterr().out
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+            titles = re.findall(r"^#+ (.*)", (page.parent / name).read_text(encoding="utf-8"), re.MULTILINE)
+            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles]

@@ -4,14 +4,13 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
 from datasets import Dataset
 
-from ..data.columns import Columns, categories, find_column, labels_of, require_column, texts_of
+from ..data.columns import Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings, neutral_subset
 from ..data.environments.inferred import reference_leaves
-from ..data.environments.suspects import neutral_counts, set_against_labels, suspect_values
-from ..data.splits import choose_held_out, numbered, text_keys
+from ..data.environments.suspects import hold_out_neutral, set_against_labels, suspect_values
+from ..data.splits import numbered
 from ..data.spooling import subset
 from ..errors import InvRatError, option
 
@@ -95,7 +94,7 @@ class EnvironmentOptions:
         if "validation" in splits:
             splits = splits | {"validation": self._neutral(splits["validation"], columns, seed)}
         elif held_out_share:
-            kept, held = _hold_out_neutral(train, values, columns, held_out_share, group_column, seed)
+            kept, held = hold_out_neutral(train, values, columns, held_out_share, group_column, seed)
             if held.any():
                 validation = subset(train, held)
                 splits = splits | {
@@ -119,18 +118,3 @@ class EnvironmentOptions:
                     return neutral
         logger.warning("The validation rows are used as they are, so the suspect may still help or mislead in them.")
         return rows
-
-
-def _hold_out_neutral(
-    rows: Dataset, values: np.ndarray, columns: Columns, share: float, group_column: str | None, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    labels = numbered(labels_of(rows, columns.label))
-    wanted = share * neutral_counts(values, labels, most=1.0)
-    cells, strata, sizes = np.unique(values * wanted.shape[1] + labels, return_inverse=True, return_counts=True)
-    groups = None
-    if group_column:
-        groups = categories(
-            rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
-        )
-    shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
-    return choose_held_out(strata, text_keys(texts_of(rows, columns.text)), groups, shares, seed)

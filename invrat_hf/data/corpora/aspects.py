@@ -11,7 +11,7 @@ from datasets import Dataset
 from ...errors import InvRatError, option, require_choice
 from ..columns import ENV, LABEL, TEXT, categories, require_column, with_column
 from ..environments.ratings import METHODS, environments_from_ratings, rank_by_ratings
-from ..reading import Source, read_rows
+from ..reading import read_rows
 from ..spelling import name_key, number
 from ..splits import row_keys
 from ..spooling import subset
@@ -22,6 +22,7 @@ from .spans import RATIONALE, SPANS, read_spans
 logger = logging.getLogger(__name__)
 
 VALIDATION_ROWS = 2000
+POLARITIES = dict(zip(("negative", "positive"), SENTIMENTS, strict=True))
 HOTEL_RATINGS = ("service", "location", "rooms", "cleanliness", "value")
 
 
@@ -50,10 +51,8 @@ class _Aspects(Corpus):
         stars = np.array([number(own) for own in categories(rows, column, self.config.source)], dtype=float).round(6)
         clear = (stars <= self.negative_up_to) | (stars >= self.positive_from)
         logger.info(f"Leaving out {(~clear).sum()} of {len(rows)} reviews, whose rating is middling or missing.")
-        return with_classes(
-            with_column(subset(rows, clear), LABEL, (stars[clear] >= self.positive_from).astype(int).tolist()),
-            SENTIMENTS,
-        )
+        labels = [SENTIMENTS[int(own >= self.positive_from)] for own in stars[clear]]
+        return with_classes(with_column(subset(rows, clear), LABEL, labels), SENTIMENTS)
 
     def _environments(self, train: Dataset, held_out: Dataset) -> dict[str, Dataset]:
         """Validation comes from the held-out half in which the other ratings mislead most."""
@@ -129,20 +128,23 @@ class Hotels(_Aspects):
         if "validation" not in splits:
             raise InvRatError(f"{config.source} has no validation split. Give it a column 'split' with one.")
 
-        marked, column = Source(config.spans_source, (TEXT, config.aspect)).dataset(), f"sentences_{config.aspect}"
-        if not {TEXT, config.aspect, column} <= set(marked.column_names):
-            raise InvRatError(f"--spans_source needs the columns text, {config.aspect} and {column}.")
-        labels = [
-            {"negative": "neg", "positive": "pos"}.get((own or "").casefold())
-            for own in categories(marked, config.aspect, config.spans_source)
-        ]
-        marked = _with_spans(with_classes(with_column(marked, LABEL, labels), SENTIMENTS), column)
-        marked = subset(marked, np.array([bool(spans) for spans in marked[RATIONALE]]))
+        marked = self._marked_reviews()
         develop = row_keys(marked) % 3 == 0  # by the text alone, so the same for every seed and aspect
         return self._environments(splits["train"], splits["validation"]) | {
             "spans_dev": subset(marked, develop),
             "test": subset(marked, ~develop),
         }
+
+    def _marked_reviews(self) -> Dataset:
+        source, aspect = self.config.spans_source, self.config.aspect
+        rows, column = read_rows(source, (TEXT, aspect)), f"sentences_{aspect}"
+        if not {TEXT, aspect, column} <= set(rows.column_names):
+            raise InvRatError(f"--spans_source needs the columns text, {aspect} and {column}.")
+        labels = [POLARITIES.get((own or "").casefold()) for own in categories(rows, aspect, source)]
+        rows = _with_spans(with_column(rows, LABEL, labels), column)
+        usable = np.array([bool(row[LABEL] and row[RATIONALE]) for row in rows])
+        logger.info(f"Leaving out {(~usable).sum()} of {len(rows)} marked reviews, with no clear opinion on {aspect}.")
+        return with_classes(subset(rows, usable), SENTIMENTS)
 
 
 def _authors_split(path: Path) -> Dataset:

@@ -8,9 +8,9 @@ import regex
 from datasets import Dataset
 
 from ...errors import InvRatError
-from ..columns import ENV, LABEL, TEXT, categories, labelled, labels_of, require_column, texts_of, with_column
+from ..columns import ENV, LABEL, TEXT, Columns, categories, labelled, labels_of, require_column, texts_of, with_column
 from ..spelling import number
-from ..splits import numbered
+from ..splits import choose_held_out, numbered, text_keys
 from ..spooling import subset
 from .binning import regroup
 
@@ -76,6 +76,22 @@ def set_against_labels(
         )
     neutral = _draw(suspects, labels, counts, seed)
     return with_column(rows, env_column, [NEUTRAL if own else LINKED for own in neutral])
+
+
+def hold_out_neutral(
+    rows: Dataset, values: np.ndarray, columns: Columns, share: float, group_column: str | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows train, and which are held out: `share` of those in which the suspect's `values` say nothing."""
+    labels = numbered(labels_of(rows, columns.label))
+    wanted = share * neutral_counts(values, labels, most=1.0)
+    cells, strata, sizes = np.unique(values * wanted.shape[1] + labels, return_inverse=True, return_counts=True)
+    groups = None
+    if group_column:
+        groups = categories(
+            rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
+        )
+    shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
+    return choose_held_out(strata, text_keys(texts_of(rows, columns.text)), groups, shares, seed)
 
 
 def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) -> np.ndarray:

@@ -69,7 +69,9 @@ class Source:
             self.splits = _files_by_split(path) or load_splits(self.location, config, streaming)
         elif not path.exists():
             if _suffix(path) in READERS or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.location):
-                raise InvRatError(f"There is no file {self.location!r}. Check the path.")
+                raise InvRatError(
+                    f"There is no file {self.location!r}. Check the path, or give a Hub id as OWNER/NAME."
+                )
             self.splits = load_splits(self.location, config, streaming)
         elif not path.is_file():
             raise InvRatError(f"{path} is a pipe or a device, and can be read only once. Save it as a file.")
