@@ -197,7 +197,8 @@ def test_the_demo_shows_both_methods(capsys):
     assert output.count("says ") == 6
 
 
-def test_two_processes_train_one_model(tmp_path):
+@pytest.mark.parametrize("streaming", [[], ["--streaming"]], ids=["whole", "streaming"])
+def test_two_processes_train_one_model(streaming, tmp_path):
     path = write_json_lines(tmp_path / "rows.jsonl", reviews())
     launch = [
         sys.executable,
@@ -210,12 +211,16 @@ def test_two_processes_train_one_model(tmp_path):
     flags = ["--train_file", path, "--output_dir", "model", "--schedule", "1:1:1", "--validation_share", "0.3", *QUICK]
 
     run = subprocess.run(
-        [*launch, "-m", "invrat_hf", "train", *flags], cwd=tmp_path, capture_output=True, text=True, check=False
+        [*launch, "-m", "invrat_hf", "train", *flags, *streaming],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=False,
     )
 
     assert run.returncode == 0, run.stderr
     results = json.loads(run.stdout)  # one report, from one process
-    assert results["epoch"] > 1  # alone, 4 batches of 8 would not finish the 33 training rows
+    assert streaming or results["epoch"] > 1  # alone, 4 batches of 8 would not finish the 33 training rows
     assert "eval_worst_env_accuracy" in results
 
 

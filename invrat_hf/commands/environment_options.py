@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from datasets import Dataset
 
@@ -54,38 +55,31 @@ class EnvironmentOptions:
         group_column: str | None = None,
     ) -> dict[str, Dataset]:
         """Of labelled splits. Against a suspect, a missing validation set is held out of the neutral rows."""
-        train, has_column = splits["train"], lambda rows: find_column(rows.column_names, columns.env)
         if not self.chosen:
             return splits
         if self.env_bins is not None or self.env_min_rows is not None:
-            return {
-                name: environments_from_column(
-                    rows,
-                    columns.env,
-                    bins=self.env_bins,
-                    min_rows=self.env_min_rows or 0,
-                    like=train,
-                    env_column=columns.env,
-                )
-                if name == "train" or has_column(rows)
-                else rows
-                for name, rows in splits.items()
-            }
-        if has_column(train):
+            return self._regroup(splits, columns.env)
+        if find_column(splits["train"].column_names, columns.env):
             logger.warning(f"{self.chosen[0]} builds new environments, in place of those in column {columns.env!r}.")
-        if self.env_ratings:
-            target = self.env_target_rating or columns.label
-            train = environments_from_ratings(
-                train,
-                target,
-                self.env_ratings,
-                method=self.env_rating_method,
-                label_column=columns.label,
-                env_column=columns.env,
-                seed=seed,
-            )
-            return splits | {"train": train}
+        if not self.env_ratings:
+            return self._set_against_suspect(splits, columns, seed, held_out_share, group_column)
+        settings: dict[str, Any] = {"label_column": columns.label, "env_column": columns.env, "seed": seed}
+        target, method = self.env_target_rating or columns.label, self.env_rating_method
+        train = environments_from_ratings(splits["train"], target, self.env_ratings, method=method, **settings)
+        return splits | {"train": train}
 
+    def _regroup(self, splits: dict[str, Dataset], column: str) -> dict[str, Dataset]:
+        settings: dict[str, Any] = {"bins": self.env_bins, "min_rows": self.env_min_rows or 0, "like": splits["train"]}
+        return splits | {
+            name: environments_from_column(rows, column, env_column=column, **settings)
+            for name, rows in splits.items()
+            if name == "train" or find_column(rows.column_names, column)
+        }
+
+    def _set_against_suspect(
+        self, splits: dict[str, Dataset], columns: Columns, seed: int, held_out_share: float, group_column: str | None
+    ) -> dict[str, Dataset]:
+        train = splits["train"]
         values = numbered(
             reference_leaves(train, columns.text, columns.label)
             if self.infer_environments

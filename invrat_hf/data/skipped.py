@@ -6,7 +6,7 @@ from typing import Any
 
 logger = logging.getLogger(__name__)
 
-LINE = "_line"  # a column: each row's line in its file, or its number where a format has no lines
+LINE = "__invrat_line"  # a column: each row's line in its file, or its number where a format has no lines
 LINES_KEPT, LINES_SHOWN = 1000, 10
 
 

@@ -34,11 +34,11 @@ def encode_dataset(
 
 
 def encode_rows(
-    rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, cache: bool = True, **more: np.ndarray
+    rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, cache: bool = True
 ) -> Dataset:
-    """Give standard rows `input_ids` and `labels`, and any `more` columns."""
+    """Give standard rows `input_ids` and `labels`."""
     ids = token_ids(rows, tokenizer, cache) if TEXT in rows.column_names else rows
-    columns = {"input_ids": ids.data["input_ids"], ENCODED: np.ones(len(rows), dtype=bool), **more}
+    columns = {"input_ids": ids.data["input_ids"], ENCODED: np.ones(len(rows), dtype=bool)}
     if LABEL in rows.column_names:
         columns["labels"] = np.array(label_numbers(list(values(rows, LABEL)), config.id2label), dtype=np.int64)
     if ENV in rows.column_names:

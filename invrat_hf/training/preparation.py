@@ -11,8 +11,8 @@ import torch
 from datasets import Dataset
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..data.columns import ENV, LABEL, require_column, standardise
-from ..data.labels import class_names, label_numbers
+from ..data.columns import ENV, LABEL, require_column, standardise, with_column
+from ..data.labels import class_names
 from ..data.splits import hold_out, row_keys
 from ..data.spooling import subset, tables, values
 from ..data.survey import survey
@@ -55,7 +55,6 @@ class TrainingSet:
         for warning in survey(list(values(rows, LABEL)), compared, args.balance_labels):
             logger.warning(warning)
         self.rows, self.held_out = hold_out(rows, args.validation_share if needs_validation else 0, self.seed, group)
-        self.lengths: np.ndarray | None = None  # of the rows, if batches are grouped by them
         for column, title in ((LABEL, "class"), (ENV, "environment")):
             if column in self.rows.column_names:
                 logger.info(f"Training rows per {title}: {_tally(values(self.rows, column))}")
@@ -82,32 +81,31 @@ class TrainingSet:
         """What the trainer's data loader reads."""
         return self._encode(self.rows, tokenizer, config, cache=True)
 
-    def sampler(self, batch_size: int) -> MixedEnvironmentSampler | None:
-        """For the rows encoded last. None leaves them in their own order."""
-        if self.args.train_sampling_strategy == "sequential":
+    def sampler(self, rows: Dataset, batch_size: int, config: PreTrainedConfig) -> MixedEnvironmentSampler | None:
+        """For encoded rows. None leaves them in their own order."""
+        by_default = "random" if TEXT_UNITS[config.unit].read_alone else "group_by_length"
+        strategy, lengths = self.args.train_sampling_strategy or by_default, None
+        if strategy == "sequential":
             return None
-        return MixedEnvironmentSampler(self._present, batch_size, self.seed, self.lengths)
+        if strategy == "group_by_length":
+            lengths = np.concatenate([pc.list_value_length(part[0]) for part in tables(rows, "input_ids")])
+        return MixedEnvironmentSampler(_present_environments(rows), batch_size, self.seed, lengths)
 
     def _encode(
         self, rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, cache: bool
     ) -> Dataset:
-        environments = environment_numbers(rows, self.environment_names, self.objective)
-        self._present = np.unique(environments, return_inverse=True)[1]  # numbered without gaps
-        self.lengths = None
-        sampler = self.sampler(self.args.train_batch_size)
+        numbers = environment_numbers(rows, self.environment_names, self.objective)
+        rows = with_column(encode_rows(rows, tokenizer, config, cache), "environments", numbers.tolist())
+        environments, sampler = _present_environments(rows), self.sampler(rows, self.args.train_batch_size, config)
         weights = row_weights(
-            np.array(label_numbers(list(values(rows, LABEL)), config.id2label)),
-            self._present,
-            np.bincount(self._present) if sampler is None else sampler.draws,
+            np.fromiter(values(rows, "labels"), np.int64),
+            environments,
+            np.bincount(environments) if sampler is None else sampler.draws,
             even_classes=self.args.weight_classes,
             even_environments=self.objective.needs_environments,
             even_mixes=self.args.balance_labels,
         )
-        encoded = encode_rows(rows, tokenizer, config, cache, environments=environments, weights=weights)
-        by_default = "random" if TEXT_UNITS[config.unit].read_alone else "group_by_length"
-        if (self.args.train_sampling_strategy or by_default) == "group_by_length":
-            self.lengths = np.concatenate([pc.list_value_length(part[0]) for part in tables(encoded, "input_ids")])
-        return encoded
+        return with_column(rows, "weights", weights.tolist())
 
 
 class StreamedTrainingSet(TrainingSet):
@@ -131,16 +129,19 @@ class StreamedTrainingSet(TrainingSet):
             if len(rows) == 0:
                 return
             rows = self._encode(rows, tokenizer, config, cache=False)
-            if len(pool) == POOL_ROWS and (len(set(rows["labels"][:])) < 2 or self._lacks_environments()):
+            must_vary = ["labels", "environments"] if self.objective.needs_environments else ["labels"]
+            if len(pool) == POOL_ROWS and any(len(set(values(rows, name))) < 2 for name in must_vary):
                 logger.warning(f"{POOL_ROWS:,} rows in a row have one class or one environment. Shuffle the stream.")
-            if sampler := self.sampler(self.args.train_batch_size):
+            if sampler := self.sampler(rows, self.args.train_batch_size, config):
                 sampler.set_epoch(hash(place) % 2**32)
             yield from rows.select(list(sampler)) if sampler else rows
 
         return TrainingStream(self.stream, arrange)
 
-    def _lacks_environments(self) -> bool:
-        return self.objective.needs_environments and not self._present.any()
+
+def _present_environments(rows: Dataset) -> np.ndarray:
+    """Numbered without gaps: a pool of a stream may lack some."""
+    return np.unique(np.fromiter(values(rows, "environments"), np.int64), return_inverse=True)[1]
 
 
 def _tally(names: Iterable[str], shown: int = 10) -> str:

@@ -108,7 +108,9 @@ class InvRatTrainer(Trainer):
         )
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        mixed = self._data.sampler(self._train_batch_size) if self._data else None
+        mixed = (
+            self._data.sampler(self.train_dataset, self._train_batch_size, self.model.config) if self._data else None
+        )
         return mixed or super()._get_train_sampler(train_dataset)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
