@@ -14,7 +14,9 @@ import numpy as np
 from common import ONE_THREAD, markdown, polluted_imdb, processor, saved
 
 from invrat_hf.data import read_rows
-from invrat_hf.data.columns import Columns, standardise, with_column
+from invrat_hf.data.cells import with_column
+from invrat_hf.data.columns import Columns
+from invrat_hf.data.standard import standardise
 from invrat_hf.evaluation.audit import audit
 
 PLANTED = {

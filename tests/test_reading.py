@@ -10,9 +10,10 @@ from datasets import ClassLabel, Dataset, DatasetDict
 
 from invrat_hf import InvRatError
 from invrat_hf.data import read_rows
-from invrat_hf.data.columns import Columns, standardise
+from invrat_hf.data.columns import Columns
 from invrat_hf.data.reading import ReadOptions, Source, json_rows
 from invrat_hf.data.reading.request import MAX_ROW_CHARACTERS
+from invrat_hf.data.standard import standardise
 
 ROWS = {"text": ["null", '"Café" good, really'], "label": ["1.0", "0"], "env": ["NA", "007"]}
 RECORDS = [dict(zip(ROWS, row, strict=True)) for row in zip(*ROWS.values(), strict=True)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import tee
 from typing import Any
 
-from ..data.columns import text_column, texts
+from ..data.cells import texts
+from ..data.columns import text_column
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..errors import option, require_choice

@@ -10,7 +10,8 @@ import numpy as np
 from datasets import Dataset
 from rich.table import Table
 
-from ..data.columns import categories, find_column, texts_of
+from ..data.cells import categories, texts_of
+from ..data.columns import find_column
 from ..data.inspection import describe
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE

@@ -8,8 +8,10 @@ from typing import Any
 from datasets import Dataset
 from rich.console import Console
 
-from ..data.columns import ENV, LABEL, TEXT, Columns, has_labels, labelled, require_column, standardise
+from ..data.cells import has_labels, labelled
+from ..data.columns import ENV, LABEL, TEXT, Columns, require_column
 from ..data.reading import ReadOptions, Source
+from ..data.standard import standardise
 from ..errors import option
 from .environment_options import EnvironmentOptions
 from .writing import printable

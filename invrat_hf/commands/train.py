@@ -12,10 +12,12 @@ from datasets import IterableDataset
 from transformers import set_seed
 from transformers.trainer_utils import get_last_checkpoint
 
-from ..data.columns import LABEL, TEXT, Columns, has_labels, labelled, standardise
+from ..data.cells import has_labels, labelled
+from ..data.columns import LABEL, TEXT, Columns
 from ..data.labels import class_names, label_numbers
 from ..data.reading import ReadOptions, Source
 from ..data.spooling import values
+from ..data.standard import standardise
 from ..errors import InvRatError
 from ..evaluation.scoring import score
 from ..modeling import InvRatModel

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from datasets import Dataset
 
-from .columns import ENV, LABEL, TEXT, categories
+from .cells import categories
+from .columns import ENV, LABEL, TEXT
 from .spooling import subset, values
 
 logger = logging.getLogger(__name__)

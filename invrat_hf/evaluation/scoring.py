@@ -6,10 +6,11 @@ from typing import Any
 from datasets import Dataset
 from tqdm.auto import tqdm
 
-from ..data.columns import ENV, LABEL, TEXT, Columns, standardise
+from ..data.columns import ENV, LABEL, TEXT, Columns
 from ..data.labels import label_numbers
 from ..data.shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
 from ..data.spooling import values
+from ..data.standard import standardise
 from ..pipeline import RationaleExtractionPipeline
 from .classification import classification_metrics
 from .shortcuts import bias_highlighted, flip_rate

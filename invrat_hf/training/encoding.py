@@ -7,9 +7,10 @@ import pyarrow as pa
 from datasets import Dataset, IterableDataset
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..data.columns import ENV, LABEL, TEXT, Columns, standardise
+from ..data.columns import ENV, LABEL, TEXT, Columns
 from ..data.labels import label_numbers
 from ..data.spooling import as_dataset, spool, values
+from ..data.standard import standardise
 from .streaming import pools
 from .token_cache import token_ids
 

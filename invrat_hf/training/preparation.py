@@ -11,10 +11,12 @@ import torch
 from datasets import Dataset
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..data.columns import ENV, LABEL, require_column, standardise, with_column
+from ..data.cells import with_column
+from ..data.columns import ENV, LABEL, require_column
 from ..data.labels import class_names
 from ..data.splits import hold_out, row_keys
 from ..data.spooling import subset, tables, values
+from ..data.standard import standardise
 from ..data.survey import survey
 from ..errors import InvRatError
 from ..modeling import InvRatModel

@@ -9,7 +9,8 @@ import numpy as np
 from datasets import Dataset
 
 from ...errors import InvRatError, option, require_choice
-from ..columns import ENV, LABEL, TEXT, categories, require_column, with_column
+from ..cells import categories, with_column
+from ..columns import ENV, LABEL, TEXT, require_column
 from ..environments.ratings import METHODS, environments_from_ratings, rank_by_ratings
 from ..reading import read_rows
 from ..spelling import name_key, number

@@ -11,7 +11,8 @@ import numpy as np
 from datasets import ClassLabel, Dataset
 
 from ...errors import InvRatError, option
-from ..columns import LABEL, TEXT, categories, find_column, labelled, labels_of, texts_of, with_column
+from ..cells import categories, labelled, labels_of, texts_of, with_column
+from ..columns import LABEL, TEXT, find_column
 from ..labels import label_numbers
 from ..reading import Source
 from ..skipped import LINE

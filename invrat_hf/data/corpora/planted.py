@@ -8,7 +8,8 @@ import numpy as np
 from datasets import Dataset, Features, Value
 
 from ...errors import InvRatError, option
-from ..columns import ENV, LABEL, TEXT, labelled, labels_of
+from ..cells import labelled, labels_of
+from ..columns import ENV, LABEL, TEXT
 from ..labels import class_names
 from ..shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START, check_shortcut, plant
 from ..splits import choose_held_out, row_keys

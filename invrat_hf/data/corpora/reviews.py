@@ -8,7 +8,8 @@ import numpy as np
 from datasets import Dataset, concatenate_datasets
 
 from ...errors import InvRatError, option
-from ..columns import ENV, LABEL, TEXT, categories, require_column, with_column
+from ..cells import categories, with_column
+from ..columns import ENV, LABEL, TEXT, require_column
 from ..splits import choose_held_out, numbered, row_keys
 from ..spooling import subset
 from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes

@@ -10,7 +10,8 @@ import numpy as np
 from datasets import Dataset
 
 from ...errors import InvRatError, require_at_least
-from ..columns import ENV, categories, require_column, with_column
+from ..cells import categories, with_column
+from ..columns import ENV, require_column
 from ..spelling import name_key, number
 
 OTHER = "(other)"

@@ -8,7 +8,8 @@ from sklearn.feature_selection import chi2
 from sklearn.tree import DecisionTreeClassifier
 
 from ...errors import InvRatError
-from ..columns import ENV, LABEL, TEXT, labelled, labels_of, texts_of
+from ..cells import labelled, labels_of, texts_of
+from ..columns import ENV, LABEL, TEXT
 from ..cues import find_cues
 from ..splits import numbered
 from .suspects import MIN_VALUE_ROWS, set_against_labels

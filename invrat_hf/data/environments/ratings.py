@@ -6,7 +6,8 @@ import numpy as np
 from datasets import Dataset
 
 from ...errors import InvRatError, require_choice
-from ..columns import ENV, LABEL, categories, labelled, labels_of, line_numbers, require_column, with_column
+from ..cells import categories, labelled, labels_of, line_numbers, with_column
+from ..columns import ENV, LABEL, require_column
 from ..skipped import Skipped
 from ..spelling import number
 from ..splits import numbered

@@ -8,7 +8,8 @@ import regex
 from datasets import Dataset
 
 from ...errors import InvRatError
-from ..columns import ENV, LABEL, TEXT, Columns, categories, labelled, labels_of, require_column, texts_of, with_column
+from ..cells import categories, labelled, labels_of, texts_of, with_column
+from ..columns import ENV, LABEL, TEXT, Columns, require_column
 from ..spelling import number
 from ..splits import choose_held_out, numbered, text_keys
 from ..spooling import subset

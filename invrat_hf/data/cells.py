@@ -1,0 +1,100 @@
+"""A column's cells as texts, labels or categories, whatever their type."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import ClassLabel, Dataset
+
+from ..errors import InvRatError
+from .columns import NO_PAIRS, find_column, label_column, require_column, text_column
+from .skipped import LINE, Skipped
+from .spelling import commonest_spellings, name_key, number, spell
+from .spooling import subset, tables, values
+
+logger = logging.getLogger(__name__)
+
+# Among labels that are otherwise numbers, these mean that there is none. Anywhere else they are names.
+_NOT_NUMBERS = {"na", "n/a", "nan", "null", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}
+
+
+def texts(table: pa.Table, column: str, source: str) -> pa.Array:
+    """A column as strings, an empty one where there is no value."""
+    cells = table[column]
+    if pa.types.is_nested(cells.type) or cells.type in (pa.binary(), pa.large_binary()):
+        raise InvRatError(f"Column {column!r} of {source} holds text pairs, lists or bytes, not strings. {NO_PAIRS}")
+    if cells.type not in (pa.string(), pa.large_string()):
+        cells = pa.array(map(spell, cells.to_pylist()), pa.string())
+    return pc.fill_null(cells.cast(pa.string()), "")
+
+
+def texts_of(dataset: Dataset, column: str) -> Iterator[str]:
+    column = text_column(dataset.column_names, column, "the data")
+    for table in tables(dataset, column):
+        yield from texts(table, column, "the data").to_pylist()
+
+
+def categories(dataset: Dataset, column: str, source: str, quiet: bool = False) -> list[Any]:
+    """A column's values, each name in its commonest spelling, and None where there is none."""
+    feature = dataset.features[column]
+    if isinstance(feature, ClassLabel):
+        return [None if value is None or value < 0 else feature.names[value] for value in values(dataset, column)]
+    if pa.types.is_nested(dataset.data.schema.field(column).type):
+        raise InvRatError(
+            f"Column {column!r} of {source} holds lists, as multi-label data does, and each row needs one value. "
+            "Keep one, or train one yes-or-no model per label."
+        )
+    names = [sys.intern((spell(value) or "").strip()) for value in values(dataset, column)]
+    spellings = commonest_spellings(filter(None, names))
+    merged = [f"{name[:60]!r} as {usual[:60]!r}" for name, usual in spellings.items() if name != usual]
+    if merged and not quiet:
+        logger.warning(
+            f"In column {column!r} of {source}, reading {', '.join(merged[:5])}{', ...' * (len(merged) > 5)}."
+        )
+    return [spellings.get(name) for name in names]
+
+
+def labels_of(dataset: Dataset, column: str) -> list[Any]:
+    return categories(dataset, label_column(dataset.column_names, column) or column, "the data", quiet=True)
+
+
+def has_labels(dataset: Dataset, column: str) -> bool:
+    found = label_column(dataset.column_names, column)
+    return found is not None and any(categories(dataset, found, "the data", quiet=True))
+
+
+def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None = None) -> Dataset:
+    """The rows that have a label. The others are counted in a warning."""
+    names, skipped = dataset.column_names, skipped or Skipped()
+    column = label_column(names, column) or require_column(names, column, "label_column", source)
+    labels = categories(dataset, column, source, quiet=True)
+    distinct = {label for label in labels if label is not None}
+    numbers = {label for label in distinct if number(label) is not None}
+    blanks = {label for label in distinct if name_key(label) in _NOT_NUMBERS or label.startswith("#")}
+    usable = numbers if len(numbers) > 1 and distinct == numbers | blanks else distinct
+    if not usable:
+        raise InvRatError(f"No row of {source} has anything in column {column!r}. Check --label_column.")
+
+    kept = np.array([label in usable for label in labels])
+    for line, label in zip(line_numbers(dataset), labels, strict=True):
+        if label not in usable:
+            skipped.add(f"{'nothing' if label is None else repr(label)} in column {column!r}", line)
+    skipped.warn(source)
+    return subset(dataset, kept)
+
+
+def line_numbers(dataset: Dataset) -> Iterable[int]:
+    return values(dataset, LINE) if LINE in dataset.column_names else range(1, len(dataset) + 1)
+
+
+def with_column(dataset: Dataset, name: str, cells: Sequence[Any]) -> Dataset:
+    """It replaces a column of that name."""
+    old = find_column(dataset.column_names, name)
+    return (dataset.remove_columns(old) if old else dataset).add_column(
+        name, pa.array(cells), new_fingerprint=uuid4().hex
+    )
