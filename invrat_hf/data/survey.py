@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import chi2_contingency
+from scipy.special import chdtrc
 
 MAX_ENVIRONMENTS = 1000
 FEW_ROWS = 100
@@ -35,13 +35,19 @@ def survey(labels: Sequence[str], environments: Sequence[str | None], balanced: 
             "The environment is the label, or nearly: knowing it leaves nothing for the words to explain. "
             "Choose an --env_column in each of whose values every class occurs."
         )
-    elif not balanced and np.ptp(shares, axis=0).max() > MIX_DIFFERENCE and chi2_contingency(table).pvalue < 0.001:
+    elif not balanced and np.ptp(shares, axis=0).max() > MIX_DIFFERENCE and _chance_of_such_mixes(table) < 0.001:
         warnings.append(
             "The mix of labels differs between environments, which rewards words that reveal the environment. If "
             "that comes from how the rows were collected, train with --balance_labels; if it comes from the cause "
             "itself, do not."
         )
     return warnings
+
+
+def _chance_of_such_mixes(table: np.ndarray) -> float:
+    """Pearson's test. scipy.stats has it, and takes a second to import."""
+    expected = np.outer(table.sum(1), table.sum(0)) / table.sum()
+    return chdtrc((table.shape[0] - 1) * (table.shape[1] - 1), ((table - expected) ** 2 / expected).sum())
 
 
 def _listed(names: Sequence[str]) -> str:

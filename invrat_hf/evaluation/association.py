@@ -1,8 +1,7 @@
 """Tests of how cues go with labels. Counts are (cues, environments, classes), and `totals` (environments, classes)."""
 
 import numpy as np
-from scipy.special import xlogy
-from scipy.stats import chi2
+from scipy.special import chdtrc, gammaln, xlogy
 
 CELLS_AT_ONCE = 2_000_000
 FITTING_ROUNDS = 60
@@ -39,7 +38,7 @@ def _surprise(seen: np.ndarray) -> np.ndarray:
     statistic = np.minimum(likelihood_ratio, pearson).clip(0)
     environments = (seen.sum(3) > 0).all(1).sum(1) - 1 if several else 1
     freedom = np.maximum(environments * (seen.shape[3] - 1), 1)
-    exact = -chi2.logsf(statistic, freedom)
+    p_values = chdtrc(freedom, statistic)
     # Where p underflows, the first term of the tail's expansion keeps the order.
-    far_tail = -chi2.logpdf(statistic.clip(1), freedom) - np.log(2)
-    return np.where(np.isfinite(exact), exact, far_tail)
+    far_tail = statistic / 2 - xlogy(freedom / 2 - 1, statistic.clip(1) / 2) + gammaln(freedom / 2)
+    return np.where(p_values > 1e-300, -np.log(p_values.clip(1e-300)), far_tail)

@@ -4,8 +4,6 @@ import logging
 
 import numpy as np
 from datasets import Dataset
-from sklearn.feature_selection import chi2
-from sklearn.tree import DecisionTreeClassifier
 
 from ...errors import InvRatError
 from ..cells import labelled, labels_of, texts_of
@@ -33,6 +31,10 @@ def infer_environments(
 
 
 def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list[int]:
+    # Imported here because they add a second or two to the start of every command.
+    from sklearn.feature_selection import chi2
+    from sklearn.tree import DecisionTreeClassifier
+
     labels = numbered(labels_of(rows, label_column))
     cues, holds = find_cues(texts_of(rows, text_column), max(MIN_VALUE_ROWS, len(rows) // 200))
     if not cues:
