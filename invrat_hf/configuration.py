@@ -54,6 +54,7 @@ class InvRatConfig(PreTrainedConfig):
     # Set by the trainer.
     complement_predictor: bool = False
     introspective: bool = False
+    trained_on_names: bool = False  # then the classes' order is ours, and a label 0 or 1 could mean either
     columns: dict[str, str] | None = None
     format_version: int = FORMAT_VERSION
 

@@ -259,3 +259,21 @@ def test_chinese_accents_and_emoji_are_learnt_and_highlighted_whole(encoder, tmp
         result = extract(text)
         assert result["label"] == label
         assert opinion in [text[span["start"] : span["end"]] for span in result["rationale"]]
+
+
+def test_labels_that_could_mislead_the_scores_are_refused(trained, tmp_path, capsys):
+    model, numbered = str(trained / "model"), write_json_lines(tmp_path / "a.jsonl", [{"text": "Superb.", "label": 1}])
+    assert main(["evaluate", model, numbered]) == 2
+    assert "not one of the model's classes" in capsys.readouterr().err
+
+    assert main(["explain", model, numbered, "--output", str(tmp_path / "b.csv")]) == 0
+    assert main(["evaluate", model, str(tmp_path / "b.csv")]) == 2
+    assert "--label_column input_label" in capsys.readouterr().err
+
+
+def test_rows_that_training_takes_or_leaves_unexpectedly_are_named(tmp_path, caplog):
+    for name in ("train", "dev"):
+        write_json_lines(tmp_path / f"{name}.jsonl", table(split=["train", "test"] * 6))
+    assert main(["train", "--dataset_name", str(tmp_path), "--output_dir", str(tmp_path / "model"), *QUICK]) == 0
+    assert "['dev'] are not used" in caplog.text
+    assert "whatever column 'split' says" in caplog.text

@@ -38,6 +38,8 @@ FILES = {
     "rows.jsonl": '{"text": "null", "label": 1.0, "env": "NA"}\n\n' + json.dumps(RECORDS[1] | {"label": 0}),
     "array.json": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"version": 2, "data": RECORDS}),
+    "split.json": json.dumps({"columns": list(ROWS), "index": [0, 1], "data": [list(row.values()) for row in RECORDS]}),
+    "index.json": json.dumps(dict(enumerate(RECORDS))),
     "columns.json": json.dumps({name: dict(enumerate(column)) for name, column in ROWS.items()}),
 }
 
@@ -66,8 +68,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(name, tmp_path):
     assert read(save(tmp_path / name, FILES[name])) == ROWS
 
 
-def test_parquet_with_a_categorical_column(tmp_path):
-    pq.write_table(pa.table(ROWS | {"env": pa.array(ROWS["env"]).dictionary_encode()}), tmp_path / "rows.parquet")
+def test_parquet_with_a_categorical_column_and_types_that_datasets_lacks(tmp_path):
+    odd = {
+        "id": pa.array([b"a" * 16, None], pa.uuid()),
+        "tags": pa.array([[("a", 1)], []], pa.map_(pa.string(), pa.int8())),
+    }
+    pq.write_table(pa.table(ROWS | odd | {"env": pa.array(ROWS["env"]).dictionary_encode()}), tmp_path / "rows.parquet")
     assert read(tmp_path / "rows.parquet") == ROWS
 
 
@@ -112,6 +118,7 @@ def test_a_hub_id_goes_to_the_datasets_library(monkeypatch):
         ('text\tlabel\r\n"one\r\n\r\n""two"""\ta\r\n', {}, ['one\n\n"two"']),
         ('text\nGood, really; yes\n""\n"Bad, sadly"\n', {}, ["Good, really; yes", "", "Bad, sadly"]),
         ("text,label\n  indented\u2028still,a\n", {}, ["  indented\u2028still"]),
+        ('text\tlabel\n"Price\t5\nSoup"\ta\n"A ""joy"""\tb\n', {}, ["Price\t5\nSoup", 'A "joy"']),
         ("text:label\na,b:c\n", {"delimiter": ":"}, ["a,b"]),
         ("text,label\nold,a\ntext,label\nnew,b\n", {"header_line": 3}, ["new"]),
         ("text,label\nХорошо,a\n".encode("cp1251"), {"encoding": "cp1251"}, ["Хорошо"]),
@@ -119,6 +126,11 @@ def test_a_hub_id_goes_to_the_datasets_library(monkeypatch):
 )
 def test_texts_come_out_whole(content, options, texts, tmp_path):
     assert read_rows(save(tmp_path / "rows.txt", content), **options)["text"][:] == texts
+
+
+def test_a_file_of_one_row_that_holds_a_list_of_objects_is_one_row(tmp_path):
+    row = {"text": "The soup", "entities": [{"text": "soup"}]}
+    assert read_rows(save(tmp_path / "one.jsonl", json.dumps(row))).to_list() == [row]
 
 
 def test_json_is_read_in_chunks_and_keeps_the_types_of_its_columns(tmp_path, monkeypatch):
@@ -157,6 +169,8 @@ BAD_FILES = [
     ("a.csv", "text,label\nХорошо,1\n".encode("cp1251"), "Line 2 .* --encoding"),
     ("a.csv", "text,label\ncafé,1\n".encode() + "thé,0\n".encode("cp1252"), "Line 3 .* though other lines are"),
     ("a.csv", "text,label,label\na,1,2\n", "two columns named 'label'"),
+    ("a.csv", "id,message,type\n1,hello,image\n2,soup,text\n3,bread,text\n", r"only \['id', 'message', 'type'\]"),
+    ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
     ("a.csv", "Text,TEXT,label\na,b,2\n", "could each be 'text'"),
     ("a.csv", "text,label\ngood,\n", "No row .* column 'label'"),
     ("a.csv", "text,label\n", "no rows"),

@@ -275,3 +275,9 @@ def test_invrat_ignores_a_shortcut_that_rnp_falls_for(objective, low, high, tmp_
     labels, flipped = ([result["label"] for result in extract(test[column][:])] for column in ("text", "flipped_text"))
     assert low <= flip_rate(labels, flipped) <= high
     assert flip_rate(labels, test["label"][:]) < 0.3  # the error rate
+
+
+def test_numbers_stand_for_the_classes_that_the_user_listed(tmp_path):
+    rows = [{"text": f"soup {row}", "label": row % 2, "env": row // 4} for row in range(8)]
+    trainer = make_trainer(tmp_path, make_model(id2label={0: "good", 1: "bad"}), rows)
+    assert trainer.predict(rows).label_ids.tolist() == [0, 1] * 4

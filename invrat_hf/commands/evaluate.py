@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..data.columns import Columns
 from ..data.reading import ReadOptions, Source
-from ..errors import option
+from ..errors import InvRatError, option
 from ..evaluation.scoring import score
 from .parsing import Parser
 from .saved_model import PipelineOptions, choose_column, likely_names, load_pipeline
@@ -25,4 +25,6 @@ def main(arguments: list[str]) -> None:
     expected = [name for role in given for name in likely_names(extract.model, role, given[role])]
     rows = Source(names.file, expected, reading).dataset()
     columns = {role: choose_column(extract.model, role, given[role], rows.column_names, names.file) for role in given}
+    if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
+        raise InvRatError(f"{names.file} looks like the output of `invrat explain`. Set --label_column input_label.")
     print(json.dumps(score(extract, rows, Columns(**columns), names.file), indent=2))

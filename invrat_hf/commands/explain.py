@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import tee
+from pathlib import Path
 from typing import Any
 
 from ..data.cells import texts
 from ..data.columns import text_column
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
-from ..errors import option, require_choice
+from ..errors import InvRatError, option, require_choice
 from ..evaluation.scoring import explain
 from ..pipeline import RationaleExtractionPipeline
 from .parsing import Parser
@@ -26,7 +27,10 @@ class ExplainOptions(PipelineOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.format = self.format or ("csv" if (self.output or "").lower().endswith(".csv") else "jsonl")
+        suffix = Path(self.output or "").suffix.lower()
+        if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".gz", ".zip"):
+            raise InvRatError(f"Cannot write a {suffix} file. End --output in .csv or .jsonl.")
+        self.format = self.format or ("csv" if suffix == ".csv" else "jsonl")
         require_choice("format", self.format, FORMATS)
 
 

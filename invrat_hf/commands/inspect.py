@@ -12,11 +12,10 @@ from rich.table import Table
 
 from ..data.cells import categories, texts_of
 from ..data.columns import find_column
-from ..data.inspection import describe
+from ..data.inspection import describe, split_column_warnings
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..data.splits import text_keys
-from ..data.spooling import values
 from ..errors import option
 from .environment_options import EnvironmentOptions
 from .labelled_file import FileOptions, command_line, plain_console, read_for_training
@@ -45,10 +44,7 @@ def main(arguments: list[str]) -> None:
     report = describe(standard, _keys_by_split(source, rows, options))
     report["columns"] = [name for name in rows.column_names if name != LINE]
     report |= {"read_as": source.request.found, "skipped": source.request.skipped.summary()}
-    if (column := find_column(rows.column_names, "split")) and len(set(values(rows, column))) > 1:
-        report["warnings"].append(
-            f"Training takes every row of a file, whatever column {column!r} says. Split the file."
-        )
+    report["warnings"] += split_column_warnings(rows)
     if options.json:
         print(json.dumps(report, indent=2))
         for warning in report["warnings"]:

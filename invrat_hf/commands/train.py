@@ -14,6 +14,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from ..data.cells import has_labels, labelled
 from ..data.columns import LABEL, TEXT, Columns
+from ..data.inspection import split_column_warnings
 from ..data.labels import class_names, label_numbers
 from ..data.reading import ReadOptions, Source
 from ..data.spooling import values
@@ -69,9 +70,14 @@ def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> d
         sources["train"] = whole.split(whole.request.part or "train") if whole.splits else whole
     files = {"train": data.train_file, "validation": data.validation_file, "test": data.test_file}
     sources |= {name: source(path) for name, path in files.items() if path is not None}
+    used = {own.request.part for own in sources.values()} | {"train"}
+    if unused := [name for name in sources["train"].splits if name not in used and name not in sources]:
+        logger.warning(f"The splits {unused} are not used. Name one as in --validation_file NAME::{unused[0]}.")
     splits = {"train": sources.pop("train").stream()} if data.streaming else {}
     for name, own in sources.items():
         rows = own.dataset()
+        for warning in split_column_warnings(rows) if name == "train" else ():
+            logger.warning(warning)
         if name != "test" or has_labels(rows, columns.label):
             splits[name] = labelled(rows, columns.label, own.name)
         else:
@@ -87,7 +93,7 @@ def _start_model(splits: dict[str, Any], columns: Columns, options: ModelOptions
             raise InvRatError(f"Column {columns.text!r} of the training data holds no text. Check --text_column.")
         id2label = dict(enumerate(class_names(list(values(rows, LABEL)))))
     if "test" in splits:  # a mistake in it should show now, not after training
-        label_numbers(list(values(standardise(splits["test"], columns, "the test data"), LABEL)), id2label)
+        label_numbers(list(values(standardise(splits["test"], columns, "the test data"), LABEL)), id2label, False)
     set_seed(seed)
     settings = {name: value for name, value in asdict(options).items() if value is not None}
     return InvRatModel.from_encoder(texts=values(rows, TEXT), id2label=id2label, **settings)

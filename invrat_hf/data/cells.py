@@ -19,6 +19,7 @@ from .spooling import subset, tables, values
 
 logger = logging.getLogger(__name__)
 
+_SPREADSHEET_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
 # Among labels that are otherwise numbers, these mean that there is none. Anywhere else they are names.
 _NOT_NUMBERS = {"na", "n/a", "nan", "null", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}
 
@@ -70,12 +71,13 @@ def has_labels(dataset: Dataset, column: str) -> bool:
 
 def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None = None) -> Dataset:
     """The rows that have a label. The others are counted in a warning."""
+    require_dataset(dataset)
     names, skipped = dataset.column_names, skipped or Skipped()
     column = label_column(names, column) or require_column(names, column, "label_column", source)
     labels = categories(dataset, column, source, quiet=True)
-    distinct = {label for label in labels if label is not None}
+    distinct = {label for label in labels if label is not None and label not in _SPREADSHEET_ERRORS}
     numbers = {label for label in distinct if number(label) is not None}
-    blanks = {label for label in distinct if name_key(label) in _NOT_NUMBERS or label.startswith("#")}
+    blanks = {label for label in distinct if name_key(label) in _NOT_NUMBERS}
     usable = numbers if len(numbers) > 1 and distinct == numbers | blanks else distinct
     if not usable:
         raise InvRatError(f"No row of {source} has anything in column {column!r}. Check --label_column.")
@@ -86,6 +88,14 @@ def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None
             skipped.add(f"{'nothing' if label is None else repr(label)} in column {column!r}", line)
     skipped.warn(source)
     return subset(dataset, kept)
+
+
+def require_dataset(dataset: object) -> None:
+    if not isinstance(dataset, Dataset):
+        kind = type(dataset).__name__
+        raise InvRatError(
+            f"Expected one `datasets.Dataset`, not a {kind}. Pass a split, or `Dataset.from_pandas(...)`."
+        )
 
 
 def line_numbers(dataset: Dataset) -> Iterable[int]:

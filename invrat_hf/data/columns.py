@@ -33,7 +33,10 @@ def find_column(names: Sequence[str], wanted: str) -> str | None:
 def require_column(names: Sequence[str], wanted: str, flag: str, source: str) -> str:
     if (found := find_column(names, wanted)) is None:
         shown = [name[:60] for name in names if name != LINE][:30]
-        raise InvRatError(f"There is no column {wanted!r} in {source}, only {shown}. Name the column with --{flag}.")
+        raise InvRatError(
+            f"There is no column {wanted!r} in {source}, only {shown}. Name the column with --{flag}, "
+            "or if those are not names, add a header line or set --header_line."
+        )
     return found
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from datasets import Dataset
 
 from ..errors import InvRatError
-from .columns import ENV, LABEL, TEXT
+from .columns import ENV, LABEL, TEXT, find_column
 from .labels import class_names
 from .splits import row_keys
 from .spooling import values
@@ -45,6 +45,13 @@ def describe(rows: Dataset, splits: Mapping[str, np.ndarray]) -> dict[str, Any]:
         "examples": [row | {TEXT: row[TEXT][:EXAMPLE_CHARACTERS]} for row in rows.take(min(EXAMPLES, len(rows)))],
     }
     return report | {"warnings": _warnings(report, labels) + survey(labels, environments)}
+
+
+def split_column_warnings(rows: Dataset) -> list[str]:
+    column = find_column(rows.column_names, "split")
+    if column is None or len(set(map(str, values(rows, column)))) < 2:
+        return []
+    return [f"Training takes every row, whatever column {column!r} says. To keep rows out, save them as another file."]
 
 
 def _spread(lengths: np.ndarray) -> dict[str, int]:

@@ -47,8 +47,8 @@ def class_names(labels: Sequence[str]) -> list[str]:
     return names
 
 
-def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[int]:
-    """Each label's class, by any spelling of its name. With classes that have names, `1` finds the second of them."""
+def label_numbers(labels: Sequence[str], id2label: Mapping[int, str], by_position: bool = True) -> list[int]:
+    """Each label's class, by any spelling of its name. With `by_position`, `1` finds the second of named classes."""
     by_name = {name: place for place, name in id2label.items()}
     by_key = {name_key(name): place for name, place in by_name.items()}
     by_value = {value: place for name, place in by_name.items() if (value := number(name)) is not None}
@@ -59,7 +59,7 @@ def label_numbers(labels: Sequence[str], id2label: Mapping[int, str]) -> list[in
             found[label] = by_name.get(label, by_key[name_key(label)])
         elif value is not None and value in by_value:
             found[label] = by_value[value]
-        elif not by_value and value is not None and value in id2label:
+        elif by_position and not by_value and value is not None and value in id2label:
             found[label] = int(value)
             logger.info(f"Taking the label {label} to mean class number {int(value)}, {id2label[int(value)]!r}.")
         else:

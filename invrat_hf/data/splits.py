@@ -34,7 +34,12 @@ def hold_out(rows: Dataset, share: float, seed: int, group_column: str | None = 
     groups = None if group_column is None else categories(rows, group_column, "the training data")
     train, held = choose_held_out(strata, row_keys(rows), groups, share, seed)
     if not held.any():
-        logger.warning("There are too few different rows to hold any out, so training runs without validation.")
+        cause = (
+            f"Each value of {group_column!r} is all that some label or environment has"
+            if groups
+            else "There are too few different rows"
+        )
+        logger.warning(f"{cause}, so none is held out and training runs without validation.")
         return rows, None
     return subset(rows, train), subset(rows, held)
 

@@ -77,4 +77,5 @@ def subset(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     if chosen.all():
         return dataset
     parts = np.split(chosen, range(BATCH_ROWS, len(chosen), BATCH_ROWS))
-    return spool(table.filter(part) for table, part in zip(tables(dataset), parts, strict=True))
+    rows = spool(table.filter(part) for table, part in zip(tables(dataset), parts, strict=True))
+    return rows.with_format(dataset.format["type"])

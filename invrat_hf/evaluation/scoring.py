@@ -27,7 +27,8 @@ def score(extract: RationaleExtractionPipeline, dataset: Dataset, columns: Colum
     """Classification metrics and the rationales' size; and shortcut metrics, if the rows record a planted one."""
     rows = standardise(dataset, columns, source, keep=(SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT))
     id2label, names = extract.model.config.id2label, set(rows.column_names)
-    labels = [id2label[number] for number in label_numbers(list(values(rows, LABEL)), id2label)]
+    by_position = not extract.model.config.trained_on_names
+    labels = [id2label[number] for number in label_numbers(list(values(rows, LABEL)), id2label, by_position)]
     results = list(explain(extract, values(rows, TEXT), len(rows)))
     predictions, rationales = ([result["label"] for result in results], [result["rationale"] for result in results])
 

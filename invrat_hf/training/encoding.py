@@ -41,7 +41,9 @@ def encode_rows(
     ids = token_ids(rows, tokenizer, cache) if TEXT in rows.column_names else rows
     columns = {"input_ids": ids.data["input_ids"], ENCODED: np.ones(len(rows), dtype=bool)}
     if LABEL in rows.column_names:
-        columns["labels"] = np.array(label_numbers(list(values(rows, LABEL)), config.id2label), dtype=np.int64)
+        columns["labels"] = np.array(
+            label_numbers(list(values(rows, LABEL)), config.id2label, not config.trained_on_names), dtype=np.int64
+        )
     if ENV in rows.column_names:
         columns[ENV] = pa.array(values(rows, ENV), pa.string())
     return as_dataset(pa.table(columns))

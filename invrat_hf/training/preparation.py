@@ -72,6 +72,7 @@ class TrainingSet:
                 )
             config.id2label = dict(enumerate(self.classes))
         config.label2id = {name: number for number, name in config.id2label.items()}
+        config.trained_on_names = set(self.classes) <= set(config.label2id)
         config.columns = vars(self.args.columns)
         if self.objective.needs_environments:
             model.equip(num_environments=len(self.environment_names))

@@ -10,12 +10,13 @@ import numpy as np
 from datasets import Dataset
 
 from ...errors import InvRatError, require_at_least
-from ..cells import categories, with_column
+from ..cells import categories, require_dataset, with_column
 from ..columns import ENV, require_column
 from ..spelling import name_key, number
 
 OTHER = "(other)"
-_DATE_FORMATS = ("%Y-%m", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y")
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y")
+_DATE_FORMATS = ("%Y-%m", *(day + time for day in _DAYS for time in ("", " %H:%M", " %H:%M:%S")))
 
 
 def environments_from_column(
@@ -34,6 +35,7 @@ def environments_from_column(
         min_rows: Values or ranges with fewer rows go to `(other)` too.
         like: Take the ranges and the common values from these rows, as a test set should from the training set.
     """
+    require_dataset(dataset)
     require_at_least("env_bins", bins, 2)
     own, model = (
         categories(rows, require_column(rows.column_names, column, "env_column", "the data"), "the data")

@@ -118,15 +118,12 @@ def suspect_values(rows: Dataset, pattern: str | None, column: str | None, text_
         if len(distinct) > MAX_NUMBERS and all(number(value) is not None for value in distinct):
             bins = NUMBER_BINS
     else:
-        values = _matches(str(pattern), rows, text_column)
+        values = _matches(str(getattr(pattern, "pattern", pattern)), rows, text_column)
     groups = regroup(values, values, column or "", bins, min(MIN_VALUE_ROWS, len(rows) // 20))
     if len(set(groups)) < 2:
-        found = (
-            f"Column {column!r} has one common value or none"
-            if column
-            else f"The pattern {pattern!r} matches {'no text' if NO_MATCH in groups else 'every text alike'}"
-        )
-        raise InvRatError(f"{found}, so it cannot be a shortcut. Check --suspect{'_column' if column else ''}.")
+        name, flag = (f"Column {column!r}", "--suspect_column") if column else (f"The pattern {pattern!r}", "--suspect")
+        found = "matches no text" if set(values) == {NO_MATCH} else "has no two values that are common"
+        raise InvRatError(f"{name} {found}, so it cannot be a shortcut. Check {flag}.")
     return groups
 
 

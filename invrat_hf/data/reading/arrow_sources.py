@@ -12,6 +12,7 @@ from datasets import ClassLabel, Dataset, Features, load_dataset, load_from_disk
 
 from ...errors import InvRatError
 from ..skipped import LINE
+from ..spelling import spell
 from ..spooling import BATCH_ROWS
 from .decoding import open_bytes
 from .request import Request
@@ -46,6 +47,14 @@ def load_splits(name: str, config: str | None = None, streaming: bool = False) -
         raise InvRatError(f"Could not load {name!r} as a dataset. Check the path or the Hub id. ({reason})") from error
 
 
+def _has_a_feature(kind: pa.DataType) -> bool:
+    """`datasets` has none for maps, UUIDs and a few more."""
+    try:
+        return bool(Features.from_arrow_schema(pa.schema({"cell": kind})))
+    except (ValueError, TypeError, NotImplementedError):
+        return False
+
+
 def _plain(tables: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[pa.Table]:
     """Give classes and categories by name, and number the rows."""
     done = 0
@@ -56,6 +65,8 @@ def _plain(tables: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[pa.
                 column = pa.array(features[name].names).take(pc.if_else(pc.less(column, 0), None, column))
             elif pa.types.is_dictionary(column.type):
                 column = column.cast(column.type.value_type)
+            elif not _has_a_feature(column.type):
+                column = pa.array(map(spell, column.to_pylist()), pa.string())
             columns[name] = column
         yield pa.table(columns | {LINE: np.arange(done, done + len(table)) + 1})
         done += len(table)

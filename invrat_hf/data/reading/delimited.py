@@ -1,6 +1,7 @@
 """CSV, TSV and their kin."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,8 +16,11 @@ from .decoding import lines
 from .grid import TOP_ROWS, Row, find_header, grid_tables
 from .request import MAX_ROW_CHARACTERS, Request
 
+logger = logging.getLogger(__name__)
+
 DELIMITERS = ",\t;|"
 NO_DELIMITER = "\x1f"  # for a file of one column, whose texts may hold any of the others
+_ESCAPED = re.compile(r'"[^"]*(""[^"]*)+"')  # only a program that quotes would write this
 
 
 @dataclass(frozen=True)
@@ -65,17 +69,24 @@ def _is_quoted(request: Request, layout: Layout) -> bool:
     """Tab-separated files are often written without quoting, so that a text may begin with a quotation mark."""
     if request.options.quoting or layout.delimiter not in ("\t", "|", NO_DELIMITER):
         return request.options.quoting != "none"
-    try:
-        swallows = any(layout.delimiter in cell and "\n" in cell for _, row in _rows(request, layout) for cell in row)
-        if not swallows:
-            return True
-    except InvRatError:
-        pass
+    doubt = "a quotation mark does not close its field"
     with suppress(InvRatError):
-        for _ in _rows(request, replace(layout, quoted=False)):
-            pass
-        return False
-    return True
+        if not any(layout.delimiter in cell and "\n" in cell for _, row in _rows(request, layout) for cell in row):
+            return True
+        doubt = ""  # a quoted field looks like several rows
+    try:
+        escapes = sum(
+            bool(_ESCAPED.fullmatch(cell)) for _, row in _rows(request, replace(layout, quoted=False)) for cell in row
+        )
+    except InvRatError:
+        return True
+    if escapes and not doubt:
+        return True
+    logger.warning(
+        f"In {request.path} {doubt or 'a quoted field would swallow rows'}, so quotation marks are read as ordinary "
+        "characters. If that is wrong, set --quoting csv."
+    )
+    return False
 
 
 def _rows(request: Request, layout: Layout) -> Iterator[Row]:

@@ -34,7 +34,13 @@ def find_header(request: Request, top: Iterable[Row]) -> Header:
         if wanted in (None, line)
     ]
     # Not the fullest row: one of data may be fuller than a header that leaves columns unnamed.
-    return max(candidates, key=lambda row: (row.matches, min(row.filled, 2)), default=Header(0, 0, wanted or 1))
+    best = max(candidates, key=lambda row: (row.matches, min(row.filled, 2)), default=Header(0, 0, wanted or 1))
+    if best.matches == 1 and best.filled > 1:  # under rows as full as itself, it is data that says "text" by chance
+        for row in reversed(candidates[: candidates.index(best)]):
+            if row.filled < best.filled:
+                break
+            best = row._replace(filled=best.filled)
+    return best
 
 
 def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iterator[pa.Table]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ...errors import InvRatError
 from ..skipped import LINE
+from ..spelling import column_key
 from ..spooling import BATCH_ROWS
 from .decoding import open_text
 from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request
@@ -76,16 +77,26 @@ def _array(request: Request, name: str, batch: list[Row], kind: pa.DataType) -> 
 def _batches(request: Request) -> Iterator[list[Row]]:
     objects = _objects(request)
     first = list(islice(objects, 2))
-    rows = iter(_unwrap(first[0][1]) or first) if len(first) == 1 else chain(first, objects)
+    rows = iter(_unwrap(request, first[0][1]) or first) if len(first) == 1 else chain(first, objects)
     while batch := list(islice(rows, BATCH_ROWS)):
         yield batch
 
 
-def _unwrap(only: dict[str, Any]) -> list[Row]:
-    """The rows of `{"data": [row, ...]}`, or of columns as pandas writes them."""
-    lists = [part for part in only.values() if isinstance(part, list) and {type(row) for row in part} == {dict}]
-    if len(lists) == 1:
-        return list(enumerate(lists[0], start=1))
+def _unwrap(request: Request, only: dict[str, Any]) -> list[Row]:
+    """The rows of `{"data": [row, ...]}`, and of the forms that pandas writes. There are none if it is a row."""
+    expected = {column_key(name) for name in request.expected}
+    if any(column_key(name) in expected and not isinstance(part, list | dict) for name, part in only.items()):
+        return []
+    lists = {name: own for name, own in only.items() if isinstance(own, list) and {type(row) for row in own} == {dict}}
+    if len(lists) > 1:
+        raise InvRatError(f"{request.path} holds several lists of rows, {list(lists)}. Save each as a file of its own.")
+    if lists:
+        return list(enumerate(lists.popitem()[1], start=1))
+    if isinstance(only.get("columns"), list) and isinstance(only.get("data"), list):
+        rows = (row if isinstance(row, list) else [row] for row in only["data"])
+        return list(enumerate((dict(zip(map(str, only["columns"]), row, strict=False)) for row in rows), start=1))
+    if all(isinstance(part, dict) and expected & set(map(column_key, part)) for part in only.values()):
+        return list(enumerate(only.values(), start=1))
     if all(isinstance(part, list | dict) for part in only.values()):
         columns = {name: part if isinstance(part, dict) else dict(enumerate(part)) for name, part in only.items()}
         keys = dict.fromkeys(key for column in columns.values() for key in column)
