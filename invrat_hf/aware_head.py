@@ -43,9 +43,12 @@ class AwareHead(nn.Module):
         with torch.autocast(reading.features.device.type, enabled=False):
             features = reading.features.float()
             self._seen.append(features.detach())
-            whitened = nn.functional.pad((features - self.mean) @ self.whitening, (0, 1), value=1.0)
-            weight = (self.weight - self.weight.mean(0))[environments[reading.texts]]  # (rows, classes, width)
-            return replace(reading, correction=(weight * whitened[:, None]).sum(2))
+            present, places = environments.unique(return_inverse=True)
+            weight = (self.weight - self.weight.mean(0))[present].flatten(0, 1)  # (present * classes, width + 1)
+            # Whitening the few weights comes to the same as whitening the many features.
+            terms = (features - self.mean) @ (self.whitening @ weight[:, :-1].T) + weight[:, -1]
+            rows = torch.arange(len(features), device=features.device)
+            return replace(reading, correction=terms.unflatten(1, (len(present), -1))[rows, places[reading.texts]])
 
     def end_step(self, moved: bool, sum_over_processes: Callable[[Tensor], Tensor]) -> None:
         """Update the whitening from the features seen since the last optimizer step, if this head moved.

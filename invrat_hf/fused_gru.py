@@ -41,7 +41,9 @@ def pooled_bigru(
     weights = pad(stacked("weight_hh_l0"), (0, spare))
     biases = torch.stack([stacked("bias_ih_l0"), stacked("bias_hh_l0")], dim=1)
     keep = torch.ones(len(word_of)) if keep is None else keep
-    pooled, _, _ = _scan(projected, weights, biases, keep, word_of, pools + 1, lengths, pool_count + 1)
+    inputs = (projected, weights, biases, keep, word_of, pools + 1, lengths)
+    keep_states = torch.is_grad_enabled() and any(own.requires_grad for own in inputs)
+    pooled, _, _ = _scan(*inputs, pool_count + 1, keep_states)
     return pooled[1:, :, :hidden].flatten(1)
 
 
@@ -68,23 +70,28 @@ def _scan(
     pool_of: Tensor,
     lengths: Tensor,
     pool_count: int,
+    keep_states: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The pooled states, and for the backward pass their ties and all states."""
     inputs = (projected, weights, biases, keep, word_of, pool_of, lengths)
-    pooled, ties, states = _blank_outputs(*inputs, pool_count)
-    scan("forward", *inputs, pooled=pooled, ties=ties, states=states)
-    return pooled, ties, states
+    pooled, ties = (keep.new_zeros(shard_count(), pool_count, 2, weights.shape[2]) for _ in range(2))
+    states = keep.new_empty(2, len(keep) * keep_states, weights.shape[2])
+    scan("forward", *inputs, pooled=pooled, ties=ties, **({"states": states} if keep_states else {}))
+    if len(pooled) == 1:
+        return pooled[0], ties[0], states
+    best = pooled.masked_fill(ties == 0, -torch.inf).amax(0)  # a pool may span several shards
+    return best.masked_fill(~ties.any(0), 0), (ties * (pooled == best)).sum(0), states
 
 
 @_scan.register_fake
-def _blank_outputs(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
-    _, weights, _, keep, *_, pool_count = inputs
+def _output_shapes(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    _, weights, _, keep, *_, pool_count, keep_states = inputs
     shape = (pool_count, 2, weights.shape[2])
-    return keep.new_zeros(shape), keep.new_zeros(shape), keep.new_empty(len(keep), *shape[1:])
+    return keep.new_empty(shape), keep.new_empty(shape), keep.new_empty(2, keep.shape[0] * keep_states, shape[2])
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:-1], *output)
+    ctx.save_for_backward(*inputs[:-2], *output)
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
 
@@ -100,7 +107,7 @@ def _scan_backward(ctx: Any, d_pooled: Tensor, *_: None) -> tuple[Tensor | None,
     scan("backward", *inputs, states=states, pooled=pooled, d_winners=d_pooled / ties, **sums)
     totals = {name: parts[0] if len(parts) == 1 else parts.sum(0) for name, parts in sums.items()}
     d_weights = totals["d_weights_t"].mT if "d_weights_t" in totals else None
-    return totals.get("d_projected"), d_weights, totals.get("d_biases"), totals.get("d_keep"), *[None] * 4
+    return totals.get("d_projected"), d_weights, totals.get("d_biases"), totals.get("d_keep"), *[None] * 5
 
 
 _scan.register_autograd(_scan_backward, setup_context=_remember)

@@ -19,14 +19,14 @@ enum { LANES = 4, TILE_ROWS = 4 };
 #endif
 enum {
     BLOCK = 32,    // sequences that step together, and so share each pass over the weights
-    BACKLOG = 96,  // steps that are gathered before they are added to the weights' gradient
+    BACKLOG = 64,  // steps that are gathered before they are added to the weights' gradient
     PIECE = 128,   // rows and depth of a piece of a large product
 };
 
 // Mirrored by _Job in kernel_calls.py. A task is one direction of one shard of the sequences.
 typedef struct {
     int64_t hidden;  // per direction; a multiple of 16
-    int64_t tokens, words, sequences, shards;
+    int64_t tokens, words, pools, sequences, shards;
     const int64_t *starts, *lengths;  // (sequences), longest first
     const int64_t *word_of;           // (tokens): rows of `projected`
     const int64_t *pool_of;           // (tokens): rows of `pooled`
@@ -35,8 +35,9 @@ typedef struct {
     const float *weights;             // (2, 3 hidden, hidden)
     const float *weights_t;           // (2, hidden, 3 hidden)
     const float *biases;              // (2, 2, 3 hidden): per direction, the input's and the state's
-    float *states;                    // (tokens, 2, hidden)
-    float *pooled, *ties;             // (pools, 2, hidden), zeroed: the greatest state, and how many tokens have it
+    float *states;                    // (2, tokens, hidden), or NULL if no backward pass will follow
+    float *pooled, *ties;             // (pools, 2, hidden): the greatest state, and how many tokens have it;
+                                      // in the forward pass zeroed, and one of each per shard
     float *scratch;                   // (tasks, scratch_size)
     // Backward only. Every task adds to places of its own, which the caller has zeroed.
     const float *d_winners; // (pools, 2, hidden): the gradient of each state that equals `pooled`
@@ -157,6 +158,33 @@ INLINE int64_t token_at(const Block *block, int64_t row, int64_t step) {
     return block->first[row] + (block->direction ? -step : step);
 }
 
+INLINE float *state_of(const Job *job, int64_t direction, int64_t token) {
+    return job->states + (direction * job->tokens + token) * job->hidden;
+}
+
+INLINE void prefetch(const float *row, int64_t count) {
+    for (int64_t j = 0; j < count; j += 16) __builtin_prefetch(row + j);
+}
+
+// A token's rows lie anywhere in tables larger than the fast caches, so each step asks for those of the next.
+INLINE void prefetch_token(const Job *job, int64_t task, int64_t token) {
+    const int64_t H = job->hidden, direction = task % 2, slot = (2 * job->word_of[token] + direction) * 3 * H;
+    prefetch(job->projected + slot, 3 * H);
+    if (job->d_projected) prefetch(job->d_projected + task / 2 * job->words * 6 * H + slot, 3 * H);
+    if (job->states) prefetch(state_of(job, direction, token), H);
+}
+
+// The same for the sequence that takes this row in the next block. The backward pass enters it at the far end.
+INLINE void prefetch_sequence(const Job *job, int64_t task, int64_t sequence, int backward) {
+    if (sequence >= job->sequences || job->lengths[sequence] == 0) return;
+    const int64_t H = job->hidden, direction = task % 2;
+    const int64_t token = job->starts[sequence] + (direction != backward) * (job->lengths[sequence] - 1);
+    const int64_t slot = (2 * (!backward * (task / 2) * job->pools + job->pool_of[token]) + direction) * H;
+    prefetch_token(job, task, token);
+    prefetch(job->pooled + slot, H);
+    prefetch((backward ? job->d_winners : job->ties) + slot, H);
+}
+
 // (rows, 3 hidden): the state's part of the gates. The first step starts from zeros and needs no product.
 static void recur(const Job *job, int64_t direction, int64_t step, int64_t rows, const float *previous, float *out) {
     const int64_t H = job->hidden;
@@ -175,9 +203,15 @@ INLINE Gates gates(const float *input, float keep, const float *bias, const floa
     return (Gates){reset, update, 2 * sigmoid(2 * fresh) - 1};  // tanh
 }
 
+INLINE void pool(Floats state, float *best, float *ties) {
+    Ints wins = (state > AT(best)) | (AT(ties) == 0) | (state != state);  // NaN wins, and so shows in the loss
+    AT(ties) = choose(wins, all(1), choose(state == AT(best), AT(ties) + 1, AT(ties)));
+    AT(best) = choose(wins, state, AT(best));
+}
+
 static void forward_task(const Job *job, int64_t task) {
     const int64_t H = job->hidden, direction = task % 2;
-    const float *bias = job->biases + 2 * direction * 3 * H;
+    const float *bias = job->biases + 2 * direction * 3 * H, *projected = job->projected + direction * 3 * H;
     float *current = job->scratch + task * scratch_size(H), *recurrent = current + BLOCK * H;
     Block block = {.direction = direction};
     for (int64_t next = task / 2; next_block(job, &next, &block);) {
@@ -187,12 +221,17 @@ static void forward_task(const Job *job, int64_t task) {
             recur(job, direction, step, rows, current, recurrent);
             for (int64_t row = 0; row < rows; row++) {
                 const int64_t token = token_at(&block, row, step);
-                const float *input = job->projected + (2 * job->word_of[token] + direction) * 3 * H;
-                const float keep = job->keep[token];
-                float *state = current + row * H, *saved = job->states + (2 * token + direction) * H;
+                const int64_t slot = (2 * (task / 2 * job->pools + job->pool_of[token]) + direction) * H;
+                const float *input = projected + job->word_of[token] * 6 * H, keep = job->keep[token];
+                float *state = current + row * H, *best = job->pooled + slot, *ties = job->ties + slot;
+                float *saved = job->states ? state_of(job, direction, token) : state;
+                if (step + 1 < block.lengths[row]) prefetch_token(job, task, token_at(&block, row, step + 1));
+                else prefetch_sequence(job, task, next + row * job->shards, 0);
                 for (int64_t j = 0; j < H; j += LANES) {
                     Gates g = gates(input + j, keep, bias + j, recurrent + row * 3 * H + j, H);
-                    AT(saved + j) = AT(state + j) = g.fresh + g.update * (AT(state + j) - g.fresh);
+                    Floats out = g.fresh + g.update * (AT(state + j) - g.fresh);
+                    AT(saved + j) = AT(state + j) = out;
+                    pool(out, best + j, ties + j);
                 }
             }
         }
@@ -205,7 +244,7 @@ INLINE void backward_token(const Job *job, int64_t task, int64_t token, const fl
                            float *carry) {
     const int64_t H = job->hidden, direction = task % 2, slot = (2 * job->word_of[token] + direction) * 3 * H;
     const float *input = job->projected + slot, *bias = job->biases + 2 * direction * 3 * H;
-    const float *state = job->states + (2 * token + direction) * H, keep = job->keep[token];
+    const float *state = state_of(job, direction, token), keep = job->keep[token];
     const int64_t pool = (2 * job->pool_of[token] + direction) * H;
     const float *pooled = job->pooled + pool, *d_winner = job->d_winners + pool;
     float *d_input = job->d_projected ? job->d_projected + task / 2 * job->words * 6 * H + slot : NULL;
@@ -262,12 +301,15 @@ static void backward_task(const Job *job, int64_t task) {
             float *previous = waiting_states + waiting * H, *recurrent = waiting_gates + waiting * 3 * H;
             if (step == 0) memset(previous, 0, rows * H * sizeof(float));
             for (int64_t row = 0; step > 0 && row < rows; row++) {
-                const float *state = job->states + (2 * token_at(&block, row, step - 1) + direction) * H;
+                const float *state = state_of(job, direction, token_at(&block, row, step - 1));
                 memcpy(previous + row * H, state, H * sizeof(float));
             }
             recur(job, direction, step, rows, previous, recurrent);
             for (int64_t row = 0; row < rows; row++) {
                 const int64_t token = token_at(&block, row, step);
+                if (step > 1) prefetch(state_of(job, direction, token_at(&block, row, step - 2)), H);
+                if (step > 0) prefetch_token(job, task, token_at(&block, row, step - 1));
+                else prefetch_sequence(job, task, next + row * job->shards, 1);
                 backward_token(job, task, token, previous + row * H, recurrent + row * 3 * H, carry + row * H);
             }
             if (step == 0) break;
@@ -303,21 +345,6 @@ void multiply_rows(int64_t begin, int64_t end, const Product *whole) {
 
 void forward(int64_t begin, int64_t end, const Job *job) {
     for (int64_t task = begin; task < end; task++) forward_task(job, task);
-}
-
-// After `forward`, and with the two directions as its only tasks: a pool may span several shards.
-void pool(int64_t begin, int64_t end, const Job *job) {
-    const int64_t H = job->hidden;
-    for (int64_t token = 0; token < job->tokens; token++) {
-        const float *states = job->states + 2 * token * H;
-        float *pooled = job->pooled + 2 * job->pool_of[token] * H, *ties = job->ties + 2 * job->pool_of[token] * H;
-        for (int64_t j = begin * H; j < end * H; j += LANES) {
-            Floats state = AT(states + j), best = AT(pooled + j), count = AT(ties + j);
-            Ints wins = (state > best) | (count == 0) | (state != state);  // NaN wins, and so shows in the loss
-            AT(pooled + j) = choose(wins, state, best);
-            AT(ties + j) = choose(wins, all(1), choose(state == best, count + 1, count));
-        }
-    }
 }
 
 void backward(int64_t begin, int64_t end, const Job *job) {

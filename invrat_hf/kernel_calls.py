@@ -35,7 +35,7 @@ def usable_kernels() -> tuple[str, ...]:
     return (*(name for name in runnable if _library(name) is not None), PLAIN)
 
 
-_SIZES = ("hidden", "tokens", "words", "sequences", "shards")
+_SIZES = ("hidden", "tokens", "words", "pools", "sequences", "shards")
 _INDICES = ("starts", "lengths", "word_of", "pool_of")
 _VALUES = ("keep", "projected", "weights", "weights_t", "biases", "states", "pooled", "ties", "scratch")
 _GRADIENTS = ("d_winners", "d_keep", "d_projected", "d_weights_t", "d_biases")
@@ -76,11 +76,11 @@ def scan(entry: str, *inputs: Tensor, **others: Tensor) -> None:
     """Run `forward` or `backward`. `others` are the remaining arrays of the C file's Job, by name."""
     projected, weights, biases, keep, word_of, pool_of, lengths = inputs
     library: Any = _library(kernel_name())
-    hidden, shards = weights.shape[2], shard_count()
+    hidden, pools, shards = weights.shape[2], others["pooled"].shape[-3], shard_count()
     # The kernel trusts these, and would read past its arrays.
     if not len(keep) == len(word_of) == len(pool_of) == lengths.sum() or (lengths < 0).any():
         raise ValueError("`word_of`, `pool_of` and `keep` need one entry for each token that `lengths` counts.")
-    if ((word_of < 0) | (word_of >= len(projected)) | (pool_of < 0) | (pool_of >= len(others["pooled"]))).any():
+    if ((word_of < 0) | (word_of >= len(projected)) | (pool_of < 0) | (pool_of >= pools)).any():
         raise IndexError("`word_of` points outside the word vectors, or `pool_of` outside the pools.")
 
     ordered, order = lengths.sort(descending=True, stable=True)
@@ -100,10 +100,8 @@ def scan(entry: str, *inputs: Tensor, **others: Tensor) -> None:
         raise TypeError("The kernel takes float32 values and int64 indices.")
     arrays = {name: array.contiguous() for name, array in arrays.items()}
     pointers = {name: array.data_ptr() for name, array in arrays.items()}
-    job = _Job(hidden, len(keep), len(projected), len(lengths), shards, **pointers)
+    job = _Job(hidden, len(keep), len(projected), pools, len(lengths), shards, **pointers)
     _parallel_for()(0, 2 * shards, 1, getattr(library, entry), ctypes.byref(job))
-    if entry == "forward":
-        _parallel_for()(0, 2, 1, library.pool, ctypes.byref(job))
 
 
 def shard_count() -> int:

@@ -61,10 +61,10 @@ def test_values_and_gradients_equal_those_of_nn_gru(build, hidden, size, lengths
     pools = torch.where(torch.rand(sum(lengths)) < 0.7, torch.arange(sum(lengths)), torch.randint(-1, 3, keep.shape))
     d_states = torch.randn(len(pools) + 3, 2 * hidden)
 
+    inputs = (directions, vectors, word_of, torch.tensor(lengths, dtype=torch.long), pools, len(d_states), keep)
+
     def run(function):
-        states = function(
-            directions, vectors, word_of, torch.tensor(lengths, dtype=torch.long), pools, len(d_states), keep
-        )
+        states = function(*inputs)
         loss = (states * d_states).sum() + sum(0 * leaf.sum() for leaf in leaves)
         return states, torch.autograd.grad(loss, leaves)
 
@@ -73,6 +73,8 @@ def test_values_and_gradients_equal_those_of_nn_gru(build, hidden, size, lengths
         torch.set_num_threads(threads)
         try:
             states, gradients = run(pooled_bigru)
+            with torch.no_grad():  # which stores no states
+                assert pooled_bigru(*inputs).equal(states)
         finally:
             torch.set_num_threads(1)
     expected_states, expected_gradients = run(one_sequence_at_a_time)
