@@ -104,7 +104,7 @@ def profile(bench: Bench) -> str:
     def scan(entry: str, *inputs: torch.Tensor, **others: torch.Tensor) -> None:
         start = perf_counter()
         kernel_calls.scan(entry, *inputs, **others)
-        spent["the kernel: recurrence and gates"] += round((perf_counter() - start) * 1e6)
+        spent["the kernel: recurrence, gates and pooling"] += round((perf_counter() - start) * 1e6)
         counted_operations.append(
             2 * inputs[1].numel() * int((inputs[-1] - 1).sum()) * (1 if entry == "forward" else 2)
         )
@@ -134,7 +134,9 @@ def profile(bench: Bench) -> str:
     seconds = {title: microseconds / 1e6 for title, microseconds in spent.items()}
     for title, names in groups.items():
         seconds[title] = sum(own.self_cpu_time_total for own in events if any(name in own.key for name in names)) / 1e6
-    seconds["cutting into phrases, pooling, sampling, losses, Python"] = watch.seconds - sum(seconds.values())
+    seconds["the rest, by subtraction: cutting into phrases, sampling, losses, Python"] = watch.seconds - sum(
+        seconds.values()
+    )
     operations = sum(counted_operations) + sum(own.flops for own in events if own.key in groups["heads and whitening"])
     reached = operations / watch.seconds / 1e9
     parts = [[title, f"{own / steps * 1e3:.0f}", f"{own / watch.seconds:.0%}"] for title, own in seconds.items()]

@@ -62,7 +62,8 @@ class _Product(ctypes.Structure):
 def multiply(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right`, with no gradient. On AMD processors PyTorch's own product runs at half this rate."""
     name, (rows, depth), columns = kernel_name(), left.shape, right.shape[1]
-    if name == BUILDS[-1] or depth != len(right) or {left.dtype, right.dtype} != {torch.float32}:
+    suits = depth == len(right) and rows * depth * columns > 0 and left.dtype == right.dtype == torch.float32
+    if name == BUILDS[-1] or not suits:
         return left @ right  # the platform's library knows its processor better than a portable build does
     library: Any = _library(name)
     right = (pad(right, (0, -columns % LANES)) if columns % LANES else right).contiguous()
