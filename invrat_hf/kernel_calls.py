@@ -60,7 +60,7 @@ class _Product(ctypes.Structure):
 
 
 def multiply(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`, with no gradient. On AMD processors PyTorch's own product runs at half this rate."""
+    """`left @ right`, with no gradient. On AMD processors with AVX-512, PyTorch's own product is slower."""
     name, (rows, depth), columns = kernel_name(), left.shape, right.shape[1]
     suits = depth == len(right) and rows * depth * columns > 0 and left.dtype == right.dtype == torch.float32
     if name == BUILDS[-1] or not suits:
