@@ -12,7 +12,7 @@ from .columns import ENV, LABEL, TEXT, find_column
 from .labels import class_names
 from .splits import row_keys
 from .spooling import values
-from .survey import MAX_ENVIRONMENTS, survey
+from .survey import survey, too_many_environments
 
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 200
 
@@ -70,7 +70,7 @@ def _warnings(report: dict[str, Any], labels: list[str]) -> list[str]:
     count = len(report["environments"])
     if labels and count < 2:
         warnings.append("There are not two environments. Name a column with --env_column, or run `invrat audit`.")
-    if count > min(MAX_ENVIRONMENTS, max(report["rows"] / 2, 2)):
+    if too_many_environments(count, report["rows"]):
         warnings.append(f"{count:,} environments are too many. Use --env_bins or --env_min_rows.")
     if count and report["rows_without_environment"]:
         warnings.append(

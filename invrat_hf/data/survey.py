@@ -6,10 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtrc
 
+from .labels import MAX_CLASSES
+
 MAX_ENVIRONMENTS = 1000
 FEW_ROWS = 100
 MIX_DIFFERENCE = 0.1  # in a class's share of an environment
 NAMES_SHOWN = 5
+
+
+def too_many_environments(count: int, rows: int) -> bool:
+    return count > min(MAX_ENVIRONMENTS, max(rows / 2, 2))
 
 
 def survey(labels: Sequence[str], environments: Sequence[str | None], balanced: bool = False) -> list[str]:
@@ -19,7 +25,7 @@ def survey(labels: Sequence[str], environments: Sequence[str | None], balanced: 
         warnings.append(f"The labels {_listed(rare)} have under 3 rows each. Are they typing errors, or totals?")
     pairs = Counter(pair for pair in zip(environments, labels, strict=False) if pair[0] is not None)
     sizes = Counter(name for name in environments if name is not None)
-    if not 1 < len(sizes) <= MAX_ENVIRONMENTS or not 1 < len(classes) <= MAX_ENVIRONMENTS or not pairs:
+    if not 1 < len(sizes) <= MAX_ENVIRONMENTS or not 1 < len(classes) <= MAX_CLASSES or not pairs:
         return warnings
 
     table = np.array([[pairs[name, label] for label in classes] for name in sizes])

@@ -15,7 +15,7 @@ from ..data.cues import Cue, find_cues
 from ..data.labels import class_names
 from ..data.splits import row_keys
 from ..data.spooling import subset, values
-from ..data.survey import MAX_ENVIRONMENTS
+from ..data.survey import too_many_environments
 from ..errors import InvRatError
 from .association import surprise
 
@@ -75,7 +75,7 @@ class _Evidence:
         self.rows, labels = rows, list(values(rows, LABEL))
         names = [name or "all" for name in values(rows, ENV)] if ENV in rows.column_names else ["all"] * len(rows)
         self.classes, self.environments = class_names(labels), sorted(set(names))
-        if len(self.environments) > min(MAX_ENVIRONMENTS, max(len(rows) / 2, 2)):
+        if too_many_environments(len(self.environments), len(rows)):
             raise InvRatError(
                 f"{len(self.environments):,} environments are too many. Use --env_bins or --env_min_rows."
             )

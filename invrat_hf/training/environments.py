@@ -6,7 +6,7 @@ from datasets import Dataset
 from ..data.columns import ENV
 from ..data.spelling import name_key
 from ..data.spooling import values
-from ..data.survey import MAX_ENVIRONMENTS
+from ..data.survey import MAX_ENVIRONMENTS, too_many_environments
 from ..errors import InvRatError
 from ..objectives import OBJECTIVES, Objective
 
@@ -24,7 +24,7 @@ def environment_names(rows: Dataset, objective: Objective, column: str) -> list[
                 f"{names.count(None)} training rows have nothing in column {column!r}. "
                 "Fill it in, or merge them with the rare values: --env_min_rows 100."
             )
-        if len(distinct) > min(max(len(names) / 2, 2), MAX_ENVIRONMENTS):
+        if too_many_environments(len(distinct), len(names)):
             raise InvRatError(
                 f"Column {column!r} has {len(distinct):,} values in {len(names):,} rows. Environments need several "
                 f"rows each, and the limit is {MAX_ENVIRONMENTS:,}. Bin numbers or dates with --env_bins, merge rare "

@@ -41,12 +41,8 @@ def environments_from_ratings(
         labelled(dataset, label_column, "the data"), target, others, method, label_column, seed
     )
     names, chosen = list(METHODS[method]), np.searchsorted(list(METHODS[method].values()), places, side="right")
-    skipped = Skipped()
-    for line, place in zip(line_numbers(rows), chosen, strict=True):
-        if place == len(names):
-            skipped.add("in the half with the largest errors", line)
-    skipped.warn("the data")
     kept = chosen < len(names)
+    _warn_of_skipped(rows, kept, "in the half with the largest errors")
     return with_column(subset(rows, kept), env_column, [names[place] for place in chosen[kept]])
 
 
@@ -62,11 +58,7 @@ def rank_by_ratings(
         1,
     )
     rated = ~np.isnan(ratings[:, 0]) & ~np.isnan(ratings[:, 1:]).all(1)
-    skipped = Skipped()
-    for line, has_ratings in zip(line_numbers(dataset), rated, strict=True):
-        if not has_ratings:
-            skipped.add(f"no rating in {target!r}, or none of the others", line)
-    skipped.warn("the data")
+    _warn_of_skipped(dataset, rated, f"no rating in {target!r}, or none of the others")
     if not rated.any():
         raise InvRatError(f"No row has both a rating in {target!r} and another one. Check --env_ratings.")
 
@@ -79,6 +71,14 @@ def rank_by_ratings(
         return rows, _places(error, numbered(labels), seed)
     side = np.sign(own - (own.min() + own.max()) / 2)
     return rows, _places(np.where(side == 0, error, -side * predicted), numbered(zip(labels, own, strict=True)), seed)
+
+
+def _warn_of_skipped(rows: Dataset, kept: np.ndarray, reason: str) -> None:
+    skipped = Skipped()
+    for line, stays in zip(line_numbers(rows), kept, strict=True):
+        if not stays:
+            skipped.add(reason, line)
+    skipped.warn("the data")
 
 
 def _ratings(dataset: Dataset, column: str, flag: str) -> np.ndarray:
