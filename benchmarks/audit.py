@@ -11,8 +11,9 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from common import ONE_THREAD, markdown, polluted_imdb, processor, saved
+from common import ONE_THREAD, polluted_imdb, processor, saved
 
+from invrat_hf.benchmarking.exhibits import markdown
 from invrat_hf.data import read_rows
 from invrat_hf.data.cells import with_column
 from invrat_hf.data.columns import Columns

@@ -1,13 +1,11 @@
-"""What the benchmarks share: their corpus, saved results, and tables."""
+"""What the benchmarks share: their corpus and saved results."""
 
 import argparse
 import json
-import os
 import platform
 import re
-import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,6 @@ from datasets import DatasetDict
 
 from invrat_hf.data import PollutedImdb
 
-SCRIPT = Path(__file__).resolve().parents[1] / "examples" / "run_invrat.py"
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
@@ -38,20 +35,6 @@ def polluted_imdb(source: str, folder: Path, **settings: Any) -> DatasetDict:
     return splits
 
 
-def train_script(output: Path, flags: Sequence[str]) -> None:
-    """`accelerate launch examples/run_invrat.py` on one thread."""
-    print(f"Training {output.name}; its log is {output}.log", file=sys.stderr)
-    command = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "1", str(SCRIPT)]
-    with Path(f"{output}.log").open("w") as log:
-        subprocess.run(
-            [*command, f"--output_dir={output}", *flags],
-            stdout=log,
-            stderr=log,
-            env=os.environ | ONE_THREAD,
-            check=True,
-        )
-
-
 def saved(path: Path, measure: Callable[[], Any]) -> Any:
     """Measure once; an interrupted benchmark then goes on where it stopped."""
     if not path.exists():
@@ -66,7 +49,3 @@ def processor() -> str:
     info = Path("/proc/cpuinfo")
     fields = re.findall(r"^(?:cpu family|model|model name)\s*: (.*)", info.read_text(), re.M) if info.exists() else []
     return f"{fields[2]} (family {fields[0]}, model {fields[1]})" if len(fields) > 2 else platform.processor()
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]) + "\n"

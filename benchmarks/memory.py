@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path
 from time import perf_counter
 
-from common import ONE_THREAD, markdown, options_parser, polluted_imdb, processor, saved
+from common import ONE_THREAD, options_parser, polluted_imdb, processor, saved
 from datasets import Dataset
+
+from invrat_hf.benchmarking.exhibits import markdown
 
 # A child starts with its parent's peak, so a small process stands between this one and the command.
 MEASURE = """

@@ -12,12 +12,13 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from common import TINY_BERT, markdown, options_parser, polluted_imdb, processor, saved
+from common import TINY_BERT, options_parser, polluted_imdb, processor, saved
 from speed_rivals import folded_rationalization_epoch, integrated_gradients_per_second
 from speed_runs import BATCH, Bench, Stopwatch, time_to_target, tokens_per_second, trainer_for
 from threadpoolctl import threadpool_limits
 
 from invrat_hf import fused_gru, kernel_calls
+from invrat_hf.benchmarking.exhibits import markdown
 from invrat_hf.kernel_calls import PLAIN, usable_kernels
 from invrat_hf.pipeline import RationaleExtractionPipeline
 
@@ -29,7 +30,13 @@ RELEASED_MODEL: dict[str, Any] = {
     "continuity_weight": 5.0,
     "shared_trunk": False,
 }
-RELEASED_TRAINING = {"gap_weight": 10, "gap_function": "relu", "schedule": "1:3:3", "learning_rate": 1e-3}
+RELEASED_TRAINING = {
+    "gap_weight": 10,
+    "gap_function": "relu",
+    "drop_cues": False,
+    "schedule": "1:3:3",
+    "learning_rate": 1e-3,
+}
 RELEASED_TRAINING |= {"lr_scheduler_type": "constant", "per_device_train_batch_size": 500, "num_train_epochs": 40}
 RELEASED_TOKENS = 300
 PATIENCE = 20  # times our time

@@ -18,8 +18,8 @@ class InvRatConfig(PreTrainedConfig):
     Args:
         unit: What is kept or dropped whole: `phrase`, `sentence` or `word`. Defaults to `phrase`, or to
             `word` for the samplers that need it.
-        sampler: How scores become a mask: `budget`, `penalty` or `chunk`. Defaults to `budget`, or to `chunk`
-            when `chunk_length` is set.
+        sampler: How scores become a mask: `budget`, `threshold`, `penalty`, `chunk` or `all`. Defaults to
+            `budget`; to `threshold` for sentences, and to `chunk` when `chunk_length` is set.
         sparsity: The share of a text's tokens to keep.
         chunk_length: Keep one run of this many words instead.
         sample_masks: Draw masks at random in training. If false, train on the masks that inference uses.
@@ -52,6 +52,10 @@ class InvRatConfig(PreTrainedConfig):
     prefix_token_ids: list[int] | tuple[int, ...] = ()
     suffix_token_ids: list[int] | tuple[int, ...] = ()
     # Set by the trainer.
+    dropped_cues: dict[str, list[list[int]]] | None = None  # token ids of the words and phrases that are never read
+    aware: bool = True
+    folded: bool = False  # the generator uses the predictor's encoder
+    weighs_environments: bool = False
     complement_predictor: bool = False
     introspective: bool = False
     trained_on_names: bool = False  # then the classes' order is ours, and a label 0 or 1 could mean either
@@ -68,7 +72,8 @@ class InvRatConfig(PreTrainedConfig):
             self.encoder_config = GRUEncoderConfig()
         elif isinstance(self.encoder_config, dict):
             self.encoder_config = _rebuild_encoder_config(self.encoder_config)
-        self.sampler = self.sampler or ("budget" if self.chunk_length is None else "chunk")
+        by_unit = "threshold" if self.unit == "sentence" else "budget"
+        self.sampler = self.sampler or (by_unit if self.chunk_length is None else "chunk")
         require_choice("sampler", self.sampler, SAMPLERS)
         self.unit = self.unit or ("word" if SAMPLERS[self.sampler].words_only else "phrase")
         require_choice("unit", self.unit, TEXT_UNITS)

@@ -14,6 +14,7 @@ from transformers.utils import ModelOutput
 
 from .aware_head import AwareHead
 from .configuration import InvRatConfig
+from .dropped_cues import segment_without
 from .encoder_loading import GRU, load_encoder, window_size
 from .errors import InvRatError
 from .players import Generator, IntrospectionGate, Predictor
@@ -21,6 +22,7 @@ from .readings import Reading
 from .samplers import SAMPLERS, Selection
 from .segmentation import TEXT_UNITS, segment
 from .tokenization import special_token_frame, token_flags
+from .trunk import Trunk
 from .units import Units
 
 PLAYERS = ("generator", "predictor", "adversary")
@@ -61,12 +63,14 @@ class InvRatModel(PreTrainedModel):
     _supports_sdpa = True
     tokenizer: PreTrainedTokenizerBase | None = None
     token_flags: Tensor
+    environment_scores: Tensor | None  # (environments,); the logarithms of their weights in the loss
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
         self.register_buffer("token_flags", torch.zeros(config.encoder_config.vocab_size, dtype=torch.int32))
+        self.register_buffer("environment_scores", None)
         self.sampler = SAMPLERS[config.sampler](config)
-        self.generator = Generator(config)
+        self.generator: Generator | None = Generator(config)
         self.predictor = Predictor(config)
         self.aware_head: AwareHead | None = None
         self.aware_predictor: Predictor | None = None
@@ -116,9 +120,8 @@ class InvRatModel(PreTrainedModel):
         model = cls(
             InvRatConfig(encoder_config=encoder_config, prefix_token_ids=prefix, suffix_token_ids=suffix, **settings)
         )
-        for player in model.children():
-            if isinstance(player, Generator | Predictor):
-                player.trunk.load_encoder_weights(start)
+        for trunk in model.trunks():
+            trunk.load_encoder_weights(start)
         model.token_flags.copy_(token_flags(tokenizer, len(model.token_flags)))
         model.tokenizer = tokenizer
         return model.eval()
@@ -131,9 +134,8 @@ class InvRatModel(PreTrainedModel):
     def activation_checkpointing_enable(self, activation_checkpointing_kwargs: Any = None, **options: Any) -> None:
         # The re-entrant kind cannot give the gradient in the mask alone, which the generator needs.
         settings = (activation_checkpointing_kwargs or {}) | {"use_reentrant": False}
-        for player in self.children():
-            if isinstance(player, Generator | Predictor):
-                player.trunk.checkpoint_activations(settings, **options)
+        for trunk in self.trunks():
+            trunk.checkpoint_activations(settings, **options)
 
     def forward(
         self,
@@ -181,7 +183,11 @@ class InvRatModel(PreTrainedModel):
 
     def select(self, units: Units, opinion: Reading | None) -> Selection:
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
-        return self.sampler(self.generator(units, gate), units.sizes, self.training and self.config.sample_masks)
+        scores = units.sizes if self.generator is None else self.generator(units, self.predictor.trunk, gate)
+        return self.sampler(scores, units.sizes, self.training and self.config.sample_masks)
+
+    def trunks(self) -> list[Trunk]:
+        return [part for part in self.modules() if isinstance(part, Trunk)]
 
     def players(self) -> dict[str, list[nn.Module]]:
         """The parts that take turns. Each player has its own learning rate and clipping."""
@@ -205,7 +211,15 @@ class InvRatModel(PreTrainedModel):
 
     def _build_optional_parts(self) -> None:
         config = self.config
-        if config.num_environments > 1:
+        if type(self.sampler) is not SAMPLERS[config.sampler]:
+            self.sampler = SAMPLERS[config.sampler](config)
+        if not self.sampler.needs_generator:
+            self.generator = None
+        elif config.folded and self.generator is not None:
+            self.generator.trunk = None
+        if config.weighs_environments and self.environment_scores is None:
+            self.environment_scores = self.token_flags.new_zeros(config.num_environments, dtype=torch.float32)
+        if config.aware and config.num_environments > 1:
             if self.aware_head is None or len(self.aware_head.weight) != config.num_environments:
                 self.aware_head = AwareHead(config)
                 self.aware_head.reset_parameters()
@@ -228,4 +242,7 @@ class InvRatModel(PreTrainedModel):
             input_ids = attention_mask = within = input_ids.new_zeros(len(input_ids), 1, dtype=torch.long)
         if attention_mask is None:
             attention_mask = torch.ones_like(input_ids)
-        return segment(input_ids, attention_mask, self.token_flags, TEXT_UNITS[self.config.unit], within)
+        kind, cues = TEXT_UNITS[self.config.unit], self.config.dropped_cues
+        if cues:
+            return segment_without(cues, input_ids, attention_mask, self.token_flags, kind, within)
+        return segment(input_ids, attention_mask, self.token_flags, kind, within)

@@ -1,5 +1,6 @@
 """The `rationale-extraction` pipeline."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -95,7 +96,7 @@ class RationaleExtractionPipeline(Pipeline):
 
 
 def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:
-    """One span per kept phrase or sentence, or per run of kept words."""
+    """One span per kept phrase or sentence, or per run of kept words. A dropped cue cuts its phrase's span in two."""
     text, offsets = output["original"].text, output["original"].offsets
     unit_ids, scores = output["unit_ids"][0].tolist(), output["rationale_scores"][0].tolist()
     contributions = output["contributions"][0].tolist() if "contributions" in output else None
@@ -108,7 +109,7 @@ def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:
         else:
             runs.append([token])
 
-    spans = []
+    spans, sizes = [], Counter(unit_ids)
     for run in runs:
         start, end = offsets[run[0]][0], max(offsets[token][1] for token in run)
         following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) else 0
@@ -119,7 +120,7 @@ def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:
         span = {"start": start, "end": start + len(words), "text": words}
         span["score"] = sum(scores[token] for token in run) / len(run)
         if contributions is not None:
-            span["contribution"] = contributions[run[0]]
+            span["contribution"] = contributions[run[0]] * (len(run) / sizes[unit_ids[run[0]]])
         spans.append(span)
     return spans
 

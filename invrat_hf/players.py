@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from .configuration import InvRatConfig
 from .readings import Reading, TextReading, UnitReading
-from .segmentation import TEXT_UNITS
 from .trunk import Trunk
 from .units import Units
 
@@ -13,14 +12,18 @@ from .units import Units
 class Generator(nn.Module):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        self.read_alone = TEXT_UNITS[config.unit].read_alone
-        self.trunk = Trunk(config)
+        self.trunk = None if config.folded else Trunk(config)
         self.head = nn.Linear(config.encoder_config.hidden_size, 1)
 
-    def forward(self, units: Units, gate: Tensor | None = None) -> Tensor:
-        """(batch, units) scores. `gate`, (batch, hidden), rescales the features of each text's units."""
-        present = units.present
-        features = self.trunk.encode_alone(units, present) if self.read_alone else self.trunk.encode_in_context(units)
+    def forward(self, units: Units, shared: Trunk, gate: Tensor | None = None) -> Tensor:
+        """(batch, units) scores.
+
+        Args:
+            shared: The predictor's trunk, for a generator that has none.
+            gate: (batch, hidden); rescales the features of each text's units.
+        """
+        present, trunk = units.present, self.trunk or shared
+        features = trunk.encode_alone(units, present) if trunk.reads_alone else trunk.encode_in_context(units)
         if gate is not None:
             features = features * gate[present.nonzero()[:, 0]]
         return torch.zeros_like(units.sizes).masked_scatter(present, self.head(features).float())
@@ -29,14 +32,13 @@ class Generator(nn.Module):
 class Predictor(nn.Module):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        self.read_alone = TEXT_UNITS[config.unit].read_alone
         self.trunk = Trunk(config)
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
 
     def forward(self, units: Units, mask: Tensor, rehearse: bool = False) -> Reading:
         """Read the units at which `mask`, (batch, units), is 1. `rehearse` is for `Reading.rehearsal_loss`."""
-        if not self.read_alone:
+        if not self.trunk.reads_alone:
             features = self.trunk.encode_masked(units, mask)
             return TextReading(features, self._vote(features), torch.arange(mask.shape[0], device=mask.device), mask)
 

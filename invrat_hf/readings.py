@@ -1,7 +1,8 @@
 """What a predictor made of a masked input, and how its loss depends on the mask."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -29,6 +30,10 @@ class Reading(ABC):
     def rehearsal_loss(self, labels: Tensor) -> Tensor:
         """(batch,): a loss that trains `correction` on the dropped units, where the reading has them."""
         return self.mask.new_zeros(len(labels))
+
+    def above_noise(self, floor: float) -> Self:
+        """With only those corrections that stand out, where the reading has one for each unit."""
+        return self
 
     def contributions(self) -> Tensor | None:
         """(batch, units): each unit's part in the predicted class's lead, where the logits are a sum."""
@@ -75,6 +80,14 @@ class UnitReading(Reading):
     def rehearsal_loss(self, labels: Tensor) -> Tensor:
         losses = self._loss_if_flipped(self.votes.detach() + self.correction, labels)
         return super().rehearsal_loss(labels).index_add(0, self.texts, losses * (1 - self._kept))
+
+    def above_noise(self, floor: float) -> Self:
+        # Most units' corrections are noise, or what all share. Times lambda, they would drown out the units' worth.
+        correction = torch.as_tensor(self.correction)
+        if not (floor and len(correction)):
+            return self
+        sizes = (correction - correction.mean(1, keepdim=True)).detach().norm(dim=1)
+        return replace(self, correction=correction * (sizes > floor * sizes.quantile(0.25))[:, None])
 
     def contributions(self) -> Tensor:
         total, count = self._tally()

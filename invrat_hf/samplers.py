@@ -1,15 +1,17 @@
 """Samplers turn the generator's scores into a mask. All tensors are (batch, units) unless noted."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, pad
 
 EXPLORATION = 0.1  # share of draws made by a fair coin, so that the predictors keep meeting rejected units
 SCORE_DECAY = 0.005
+BAR_MOMENTUM = 0.05
+WIDENING = 0.25  # the share of the rest of a text that the threshold sampler's draws add
 
 
 @dataclass
@@ -23,16 +25,18 @@ class Selection:
     starved: Tensor | None = None  # (batch,); True where only the rule "at least one unit" keeps anything
 
 
-class Sampler(ABC):
+class Sampler(nn.Module, ABC):
     words_only: ClassVar[bool] = True
     uses_chunk_length: ClassVar[bool] = False
+    needs_generator: ClassVar[bool] = True
     size_advice: ClassVar[str]  # what to change when the mask keeps everything or nothing
 
     def __init__(self, config: Any) -> None:
+        super().__init__()
         self.config = config
 
     @abstractmethod
-    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         """`sizes` counts each unit's positions, and is 0 at padding."""
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
@@ -51,16 +55,51 @@ class BudgetSampler(Sampler):
     words_only = False
     size_advice = "Change --sparsity, or choose a smaller --unit if each text is a single unit."
 
-    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        return self._within(self.config.sparsity, scores, sizes, draw)
+
+    def _within(self, share: float, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present = sizes > 0
         total = sizes.sum(1, keepdim=True)
-        budget = self.config.sparsity * total
+        budget = share * total
         mean_size = total / present.sum(1, keepdim=True).clamp(min=1)
         probabilities = _shift_to_budget(scores, sizes, budget.maximum(mean_size)) * present
         best = _take_best(scores, sizes, budget)
         mask, log_probability = _flip_coins(probabilities, best, present, draw)
-        decay = SCORE_DECAY / 2 * (scores.square() * present).sum(1)
-        return Selection(best, mask, probabilities, scores, log_probability, decay)
+        return Selection(best, mask, probabilities, scores, log_probability, _decay(scores, present))
+
+
+class ThresholdSampler(BudgetSampler):
+    """Keep each text's best unit and all that clear one bar, set so that `sparsity` is kept of the training texts.
+
+    A few sentences fit a share of one text badly: a review may spend none of them on the service, or all. Training
+    draws are wider than that. A unit is then worth only what it adds to the others, which a sentence on a
+    correlated topic does not.
+    """
+
+    bar: Tensor
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.register_buffer("bar", torch.zeros(()))
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present, share = sizes > 0, self.config.sparsity
+        first = _take_best(scores, sizes, torch.zeros_like(sizes[:, :1]))
+        if self.training and present.any() and scores.isfinite().all():
+            self._follow(scores.detach().masked_fill(first, torch.inf)[present], sizes[present])
+        best = first | (((scores > self.bar) | (share == 1)) & present)
+        if draw:
+            return replace(self._within(share + WIDENING * (1 - share), scores, sizes, draw), best=best)
+        probabilities = (scores - self.bar).sigmoid() * present
+        return Selection(best, best, probabilities, scores, scores.new_zeros(scores.shape[0]), _decay(scores, present))
+
+    def _follow(self, scores: Tensor, sizes: Tensor) -> None:
+        """Move the bar toward the score of the best unit that this batch's share has no room for."""
+        ranked, order = scores.sort(descending=True)
+        left_out = ranked[(sizes[order].cumsum(0) > self.config.sparsity * sizes.sum()) & ranked.isfinite()]
+        if len(left_out):
+            self.bar.lerp_(left_out[0], BAR_MOMENTUM)
 
 
 class PenaltySampler(Sampler):
@@ -72,7 +111,7 @@ class PenaltySampler(Sampler):
 
     size_advice = "Raise --sparsity_weight, or use --sampler budget."
 
-    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present = sizes > 0
         probabilities = scores.sigmoid() * present
         wanted = probabilities.detach() if self.config.sample_masks else scores > 0
@@ -85,8 +124,10 @@ class PenaltySampler(Sampler):
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
         share = (mask * sizes).sum(1) / sizes.sum(1).clamp(min=1)
         neighbours = sizes[:, 1:] > 0
-        # For 0s and 1s this is |a - b|, but it also has a gradient where the two agree.
-        changes = mask[:, 1:] + mask[:, :-1] - 2 * mask[:, 1:] * mask[:, :-1]
+        left, right = mask[:, :-1], mask[:, 1:]
+        # The two are equal for 0s and 1s. The first also has a gradient where neighbours agree, which is right
+        # for draws and would lock a deterministic mask in its first shape.
+        changes = left + right - 2 * left * right if self.config.sample_masks else (left - right).abs()
         scatter = (changes * neighbours).sum(1) / neighbours.sum(1).clamp(min=1)
         return {
             "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
@@ -100,7 +141,7 @@ class ChunkSampler(Sampler):
     uses_chunk_length = True
     size_advice = "Change --chunk_length to suit the length of the texts."
 
-    def __call__(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present, length = sizes > 0, self.config.chunk_length
         places = torch.arange(scores.shape[1], device=scores.device)
 
@@ -124,7 +165,28 @@ class ChunkSampler(Sampler):
         return Selection(cover(best_start), cover(start), probabilities, probabilities, log_probability)
 
 
-SAMPLERS: dict[str, type[Sampler]] = {"budget": BudgetSampler, "penalty": PenaltySampler, "chunk": ChunkSampler}
+class KeepAll(Sampler):
+    """For the full-text objectives."""
+
+    needs_generator = False
+    size_advice = "Choose another --sampler."
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present = sizes > 0
+        return Selection(present, present, present.float(), scores, scores.new_zeros(scores.shape[0]))
+
+
+SAMPLERS: dict[str, type[Sampler]] = {
+    "budget": BudgetSampler,
+    "threshold": ThresholdSampler,
+    "penalty": PenaltySampler,
+    "chunk": ChunkSampler,
+    "all": KeepAll,
+}
+
+
+def _decay(scores: Tensor, present: Tensor) -> Tensor:
+    return SCORE_DECAY / 2 * (scores.square() * present).sum(1)
 
 
 def _shift_to_budget(scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:

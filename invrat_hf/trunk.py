@@ -10,6 +10,7 @@ from transformers import AutoModel
 from .configuration import InvRatConfig
 from .errors import InvRatError
 from .pooling import max_pool
+from .segmentation import TEXT_UNITS
 from .units import Units, count_true
 
 ROWS_PER_CALL = 40  # a call to a recurrent encoder costs about as much as this many more rows in it
@@ -23,6 +24,10 @@ class Trunk(nn.Module):
         super().__init__()
         self.config = config
         self.encoder = AutoModel.from_config(config.encoder_config)
+
+    @property
+    def reads_alone(self) -> bool:
+        return TEXT_UNITS[self.config.unit].read_alone
 
     def load_encoder_weights(self, encoder: nn.Module) -> None:
         # A pooler is never used, so an encoder that comes without one is whole.

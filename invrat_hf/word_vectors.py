@@ -3,6 +3,7 @@
 import gzip
 import io
 import zipfile
+from array import array
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,7 @@ from huggingface_hub import hf_hub_download
 from .errors import InvRatError
 
 MEMBER_SEPARATOR = "::"  # glove.6B.zip::glove.6B.100d.txt
+FLOAT_LIMIT = torch.finfo(torch.float32).max
 _FILE_SUFFIXES = (".txt", ".vec", ".gz", ".zip")
 _FORMAT = "--embeddings needs a text file with one word and its numbers on each line (plain, gzip or zip)."
 
@@ -36,7 +38,7 @@ class WordVectors:
 
     def table(self, vocabulary: Mapping[str, int]) -> torch.Tensor:
         """(vocabulary, size). Words that the file lacks get random vectors of the same scale."""
-        found: dict[int, torch.Tensor] = {}
+        found: dict[int, array[float]] = {}
         for line, word, numbers in self._entries():
             index = vocabulary.get(word, vocabulary.get(word.lower()))
             # In a cased file "Good" stands in until "good" itself turns up.
@@ -44,16 +46,16 @@ class WordVectors:
                 found[index] = self._parse(line, numbers)
         if not found:
             raise InvRatError(f"{self.path} has a vector for no word of the tokenizer. {_FORMAT}")
-        vectors = torch.stack(list(found.values()))
+        vectors = torch.frombuffer(bytearray().join(found.values()), dtype=torch.float32).view(len(found), -1)
         table = torch.randn(len(vocabulary), vectors.shape[1]) * vectors.std()
         table[list(found)] = vectors
         return table
 
-    def _parse(self, line: int, numbers: list[str]) -> torch.Tensor:
+    def _parse(self, line: int, numbers: list[str]) -> "array[float]":
         try:
-            vector = torch.tensor([float(number) for number in numbers])
-            if vector.isfinite().all():
-                return vector
+            vector = list(map(float, numbers))
+            if sum(map(abs, vector)) < FLOAT_LIMIT:
+                return array("f", vector)
         except ValueError:
             pass
         raise InvRatError(f"Line {line} of {self.path} holds something other than finite numbers. {_FORMAT}")

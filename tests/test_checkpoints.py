@@ -38,6 +38,8 @@ def test_a_saved_model_gives_the_same_answers_in_a_new_process(tmp_path):
         ("distilbert", "rnp", {"unit": "sentence"}),
         ("roberta", "invrat", {"chunk_length": 3}),
         ("xlm-roberta", "3player", {}),
+        ("gru", "fr", {"dropped_cues": {"word": [[9]]}}),
+        ("gru", "groupdro", {}),
     ]
     expected = {}
     for number, (encoder, objective, settings) in enumerate(cases):

@@ -189,3 +189,29 @@ def test_a_mistake_is_explained_and_writes_nothing(arguments, message, tmp_path,
     assert main(["build", *arguments.split(), "--output_dir", "built"]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "built").exists()
+
+
+def test_cebab_trains_on_originals_and_pairs_rewrites_of_the_service(build, tmp_path):
+    def review(split, group, food, service, edit=None):
+        text = f"{group}: {food} food, {service} service, {edit}"
+        own = {"text": text, "food": food, "service": service, "group": group, "split": split}
+        return own | {"is_original": edit is None, "edit_aspect": edit}
+
+    rows = [
+        review("train", 1, "positive", "positive"),
+        review("train", 1, "positive", "negative", "service"),
+        review("train", 2, "negative", "positive"),
+        review("train", 3, "unknown", "positive"),
+        review("validation", 4, "negative", "negative"),
+        review("test", 5, "positive", "positive"),
+        review("test", 5, "positive", "negative", "noise"),
+        review("test", 5, "positive", "negative", "service"),
+        review("test", 6, "positive", "positive"),
+        review("test", 6, "negative", "negative", "service"),
+    ]
+
+    splits = build("cebab", write_json_lines(tmp_path / "rows.jsonl", rows))
+
+    train, test = splits["train"][:], splits["test"][:]
+    assert (train["label"], train["env"]) == ([1, 0], ["service agrees", "service disagrees"])
+    assert test["text"] == test["flipped_text"][::-1] == [rows[7]["text"], rows[5]["text"]]

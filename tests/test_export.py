@@ -13,7 +13,7 @@ from invrat_hf.cli import main
     [
         ("gru", {"window": 5}),
         ("gru", {"sampler": "penalty", "introspective": True}),
-        ("bert", {"unit": "sentence"}),
+        ("bert", {"unit": "sentence", "dropped_cues": {"word": [[9], [40, 41]], "phrase": [[5]]}}),
         ("xlm-roberta", {"chunk_length": 3}),
     ],
     ids=str,

@@ -16,8 +16,9 @@ TEXTS = ["the soup was dreadful, we adored the terrace. Superb.", "we walked the
 LABELS, ENVIRONMENTS = torch.tensor([0, 1]), torch.tensor([0, 1])
 
 
-def objective(name, gap_weight=10.0, gap_function="identity"):
-    return OBJECTIVES[name](SimpleNamespace(gap_weight=gap_weight, gap_function=gap_function))
+def objective(name, gap_weight=10.0, **settings):
+    defaults = {"gap_weight": gap_weight, "gap_function": "identity", "invariance": False, "gap_floor": 0}
+    return OBJECTIVES[name](SimpleNamespace(**defaults | settings))
 
 
 def play(model, game, weights=(1.0, 1.0)):
@@ -166,7 +167,7 @@ def test_the_generators_gradient_is_that_of_its_own_loss_through_the_mask():
     model.zero_grad()
     inputs = encode(model, TEXTS)
     units = segment(inputs["input_ids"], inputs["attention_mask"], model.token_flags, TEXT_UNITS["word"])
-    scores = model.generator(units)
+    scores = model.generator(units, model.predictor.trunk)
     hard = model.sampler(scores, units.sizes, draw=False).mask
     reading = model.predictor(units, hard + (scores - scores.detach()))
     agnostic, aware = (cross_entropy(own.logits, LABELS) for own in (reading, model.aware_head(reading, ENVIRONMENTS)))
@@ -185,3 +186,85 @@ def test_the_aware_head_whitens_the_features_that_it_has_seen():
     whitened = (features - head.mean) @ head.whitening
     torch.testing.assert_close(whitened.mean(0), torch.zeros(8), rtol=0, atol=1e-3)
     torch.testing.assert_close(whitened.T.cov(), torch.eye(8), rtol=0, atol=0.15)  # the ridge keeps it under 1
+
+
+def test_mcd_by_hand():
+    model = make_model(sample_masks=False, dropout=0.0)
+    inputs = encode(model, TEXTS)
+    kept = model(**inputs).logits
+    full = model(**inputs, rationale_mask=inputs["attention_mask"]).logits
+
+    terms = play(model, objective("mcd"))
+
+    divergence = torch.nn.functional.kl_div(kept.log_softmax(1), full.softmax(1), reduction="batchmean")
+    assert float(terms["generator_loss"]) == pytest.approx(divergence.item(), rel=1e-3)
+    assert float(terms["full_text_loss"]) == pytest.approx(cross_entropy(full, LABELS).item())
+
+
+def full_text_game(name, **settings):
+    """Odds of 3 for class 1: the first environment's loss is log 4, and the second's log 4/3."""
+    model, game = make_model(num_environments=2), objective(name, **settings)
+    game.equip(model)
+    always_say(model.predictor, 3)
+    return model, game
+
+
+@pytest.mark.parametrize(
+    ("name", "penalty"),
+    [
+        ("erm", 0),
+        ("vrex", (math.log(3) / 2) ** 2),
+        # In a scale s the losses are log(1 + 3^s) and log(1 + 3^-s).
+        ("irm", ((3 / 4 * math.log(3)) ** 2 + (1 / 4 * math.log(3)) ** 2) / 2),
+    ],
+)
+def test_full_text_risks_by_hand(name, penalty):
+    terms = play(*full_text_game(name, penalty_weight=7))
+    assert terms["loss"].item() == pytest.approx((math.log(4) + math.log(4 / 3)) / 2 + 7 * penalty, rel=1e-5)
+    assert terms["share_kept"] == 1
+
+
+def test_groupdro_multiplies_the_odds_of_the_worse_environment_at_every_step():
+    model, game = full_text_game("groupdro", penalty_weight=1)
+    for odds in (3, 9):
+        expected = (odds * math.log(4) + math.log(4 / 3)) / (odds + 1)
+        assert play(model, game)["loss"].item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_in_fr_the_generators_loss_trains_the_predictors_encoder():
+    model, game, gradients = game_with_a_live_aware_head(), objective("fr"), []
+    game.equip(model)
+    for _ in range(2):
+        model.zero_grad()
+        play(model, game)["loss"].backward()
+        gradients.append([gradient([part]) for part in (model.predictor.trunk, model.predictor.head)])
+        model.generator.head.weight.data *= 2  # the same mask
+
+    assert len(model.trunks()) == 1
+    assert not torch.allclose(gradients[0][0], gradients[1][0])
+    torch.testing.assert_close(gradients[0][1], gradients[1][1])
+
+
+@pytest.mark.parametrize("name", ["rnp", "fr", "dr", "mcd"])
+def test_invariance_adds_lambda_times_the_gap_to_any_selector(name):
+    model = game_with_a_live_aware_head(unit="word")
+    plain, invariant = (play(model, objective(name, invariance=own)) for own in (False, True))
+    assert abs(invariant["gap"]) > 0.01
+    torch.testing.assert_close(invariant["generator_loss"], plain["generator_loss"] + 10 * invariant["gap"])
+
+
+def test_only_corrections_that_stand_out_count_in_the_gap():
+    correction = torch.tensor([[0.0, own] for own in (0.1, -0.1, 0.1, 0.6, -0.8)])
+    rows = torch.zeros(5, dtype=torch.long)
+    reading = UnitReading(correction, 0 * correction, rows, torch.ones(1, 5), correction, places=torch.arange(5))
+
+    assert reading.above_noise(7).logits[0, 1].item() == pytest.approx(-0.8 / math.sqrt(5))
+    assert reading.above_noise(0).logits[0, 1].item() == pytest.approx(-0.1 / math.sqrt(5))
+
+
+def test_lambda_rises_with_the_gap_and_stays_within_its_bounds():
+    head, prices = make_model(num_environments=2).aware_head, []
+    for gap in (0.03, 0.01, -0.02, -1.0, 9.0, math.nan, 0.0):
+        prices.append(head.price(torch.tensor(gap)).item())
+        head.end_step(moved=True, sum_over_processes=None)
+    assert prices == pytest.approx([10, 13, 14, 12, 10, 60, 60])

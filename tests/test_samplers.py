@@ -68,3 +68,19 @@ def test_chunks_are_drawn_by_the_softmax_of_their_scores():
 
     assert selection.probabilities[0].tolist() == pytest.approx([0.75, 1, 0.25])
     assert selection.mask.float().mean(0).tolist() == pytest.approx([0.75, 1, 0.25], abs=0.015)
+
+
+def test_the_threshold_settles_where_the_share_is_kept_overall_and_each_text_keeps_its_best():
+    threshold = sampler(unit="sentence", sparsity=0.5)
+    scores, sizes = torch.tensor([[9.0, 8.0, 7.0, 6.0], [1.0, 3.0, 2.0, 0.0]]), torch.ones(2, 4)
+    for _ in range(300):
+        threshold(scores, sizes, draw=False)
+
+    assert float(threshold.bar) == pytest.approx(6, abs=1e-3)
+    assert threshold.eval()(scores - 0.5, sizes, draw=False).mask.tolist() == [[1, 1, 1, 0], [0, 1, 0, 0]]
+    assert float(threshold.bar) == pytest.approx(6, abs=1e-3)
+
+
+def test_the_threshold_samplers_draws_are_wider_than_its_share():
+    selection = select([0.5, 0.0, -0.5, 1.0], [1] * 4, draw=True, unit="sentence", sparsity=0.2)
+    assert selection.probabilities.sum().item() == pytest.approx(0.4 * 4, abs=1e-3)

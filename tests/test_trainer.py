@@ -43,6 +43,9 @@ def movers(folder, model=None, **arguments):
         ("rnp", "1:3:3", {"unit": "sentence"}, [G, P, P, P, G]),
         ("3player", "1:1:1", {"sampler": "penalty"}, [G, P, A, G]),
         ("3player", "joint", {}, [G | P | A] * 2),
+        ("mcd", "1:1:1", {}, [G, P, G]),
+        ("fr", "joint", {}, [G | P] * 2),
+        ("irm", "joint", {}, [P] * 2),
     ],
 )
 def test_exactly_the_players_whose_turn_it_is_move(objective, schedule, settings, expected, accumulation, tmp_path):
@@ -90,6 +93,7 @@ def test_accumulated_batches_equal_one_large_batch(unit, tmp_path):
             learning_rate=0.1,
             max_grad_norm=0,
             max_steps=3,
+            gap_floor=0,  # it is taken within each batch
         )
         trainer.train()
         return snapshot(trainer.model)
@@ -97,7 +101,9 @@ def test_accumulated_batches_equal_one_large_batch(unit, tmp_path):
     torch.testing.assert_close(train(4), train(16), rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize(("objective", "schedule"), [("invrat", "joint"), ("invrat", "1:3:3"), ("3player", "joint")])
+@pytest.mark.parametrize(
+    ("objective", "schedule"), [("invrat", "joint"), ("invrat", "1:3:3"), ("3player", "joint"), ("groupdro", "joint")]
+)
 @pytest.mark.parametrize("step", [4, 6, 8], ids=["first epoch", "between epochs", "second epoch"])
 def test_a_resumed_run_equals_an_unbroken_one(objective, schedule, step, tmp_path):
     arguments = {"objective": objective, "schedule": schedule, "max_steps": 14}
@@ -130,7 +136,7 @@ def test_the_best_checkpoint_is_loaded_and_early_stopping_works(tmp_path):
     scores = iter([0.1, 0.9, 0.2, 0.3])
     options = {
         "eval_dataset": reviews(8),
-        "compute_metrics": lambda _: {"worst_env_accuracy": next(scores)},
+        "compute_metrics": lambda _: {"invariant_score": next(scores)},
         "callbacks": [EarlyStoppingCallback(2)],
     }
     steps = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 1, "save_steps": 1, "max_steps": 9}
@@ -143,7 +149,9 @@ def test_the_best_checkpoint_is_loaded_and_early_stopping_works(tmp_path):
 
 
 def test_terms_and_metrics_are_logged_by_name(tmp_path):
-    trainer = make_trainer(tmp_path, make_model(sampler="penalty"), logging_steps=2, validation_share=0.25)
+    trainer = make_trainer(
+        tmp_path, make_model(sampler="penalty"), logging_steps=2, validation_share=0.25, gap_weight=20
+    )
     trainer.train()
     step, evaluation = trainer.state.log_history[:2]
 
@@ -266,10 +274,11 @@ def test_the_number_of_classes_must_fit_the_data(tmp_path):
 
 
 @pytest.mark.parametrize(("objective", "low", "high"), [("rnp", 0.15, 1), ("invrat", 0, 0.02)])
-def test_invrat_ignores_a_shortcut_that_rnp_falls_for(objective, low, high, tmp_path):
+def test_the_game_alone_drops_a_shortcut_that_rnp_falls_for(objective, low, high, tmp_path):
     train, test = toy_reviews(3200, (0.98, 0.7), seed=0), toy_reviews(200, (0.5,), seed=1)
     model = InvRatModel.from_encoder(texts=train["text"][:], hidden_size=32, num_labels=2, sparsity=0.27)
-    make_trainer(tmp_path, model, train, objective=objective, max_steps=250, per_device_train_batch_size=32).train()
+    settings = {"max_steps": 250, "per_device_train_batch_size": 32, "drop_cues": False}
+    make_trainer(tmp_path, model, train, objective=objective, **settings).train()
 
     extract = pipeline("rationale-extraction", model=model.eval(), tokenizer=model.tokenizer)
     labels, flipped = ([result["label"] for result in extract(test[column][:])] for column in ("text", "flipped_text"))
@@ -281,3 +290,13 @@ def test_numbers_stand_for_the_classes_that_the_user_listed(tmp_path):
     rows = [{"text": f"soup {row}", "label": row % 2, "env": row // 4} for row in range(8)]
     trainer = make_trainer(tmp_path, make_model(id2label={0: "good", 1: "bad"}), rows)
     assert trainer.predict(rows).label_ids.tolist() == [0, 1] * 4
+
+
+def test_dr_slows_the_predictor_to_the_share_kept_and_only_word_vectors_get_a_short_memory(tmp_path):
+    trainer = make_trainer(tmp_path, make_model(sparsity=0.25), objective="dr", learning_rate=0.4)
+    groups = {weight: group for group in trainer.create_optimizer().param_groups for weight in group["params"]}
+    generator, predictor = trainer.model.generator, trainer.model.predictor
+
+    assert [groups[player.head.weight]["lr"] for player in (generator, predictor)] == [0.4, 0.1]
+    assert groups[predictor.head.weight]["betas"] == (0.9, 0.999)
+    assert groups[predictor.trunk.encoder.embeddings.weight]["betas"] == (0.9, 0.9)

@@ -5,6 +5,7 @@ import logging
 import sys
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict, astuple
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,37 +25,62 @@ from ..evaluation.scoring import score
 from ..modeling import InvRatModel
 from ..pipeline import RationaleExtractionPipeline
 from ..training.arguments import InvRatTrainingArguments
+from ..training.choosing import has_environments
 from ..training.streaming import first_pool
 from ..training.trainer import InvRatTrainer
+from .saved_model import load_model
+from .search import CANDIDATES, RESULTS, search
 from .train_options import DataOptions, ModelOptions, parse
 
 logger = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
-    data, reading, building, options, args = parse(arguments)
-    checkpoint = _checkpoint_to_resume(args)
-    splits = _read_splits(data, reading, args.columns)
-    splits = building.apply(splits, args.columns, args.seed, args.validation_share, args.group_column)
-    model = _start_model(splits, args.columns, options, args.seed)
+    options = parse(arguments)
+    args = options.args
+    candidates = options.search.candidates(args)
+    checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
+    splits = _read_splits(options.data, options.reading, args.columns)
+    splits = options.building.apply(splits, args.columns, args.seed, args.validation_share, args.group_column)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
-        trainer = InvRatTrainer(model, args, train_dataset=splits["train"], eval_dataset=splits.get("validation"))
-        results = trainer.train(resume_from_checkpoint=checkpoint).metrics
-        trainer.save_model()
-        trainer.save_state()
-        if trainer.eval_dataset is not None:
-            results |= trainer.evaluate()
-    if not trainer.is_world_process_zero():
+        if len(candidates) > 1:
+            results = search(candidates, args, partial(_fit_candidate, splits, options.model))
+        else:
+            vars(args).update(candidates[0])
+            results = _fit(_trainer(splits, options.model, args), checkpoint)
+    if not args.should_save:
         return
     if "test" in splits:
-        extract = RationaleExtractionPipeline(model=model.eval(), tokenizer=model.tokenizer, device=args.device)
+        model, tokenizer = load_model(args.output_dir)
+        extract = RationaleExtractionPipeline(model=model, tokenizer=tokenizer, device=args.device)
         scores = score(extract, splits["test"], args.columns, "the test data")
         results |= {f"test_{name}": value for name, value in scores.items()}
     report = json.dumps(results, indent=2)
-    Path(args.output_dir, "all_results.json").write_text(report + "\n")
+    Path(args.output_dir, RESULTS).write_text(report + "\n")
     print(report)
     logger.info(f"Saved the model. Next: invrat explain {args.output_dir} FILE")
+
+
+def _trainer(splits: dict[str, Any], options: ModelOptions, args: InvRatTrainingArguments) -> InvRatTrainer:
+    model = _start_model(splits, args.columns, options, args.seed)
+    return InvRatTrainer(model, args, train_dataset=splits["train"], eval_dataset=splits.get("validation"))
+
+
+def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
+    results = trainer.train(resume_from_checkpoint=checkpoint).metrics | {"chosen_by": trainer.chosen_by}
+    trainer.save_model()
+    trainer.save_state()
+    return results if trainer.eval_dataset is None else results | trainer.evaluate()
+
+
+def _fit_candidate(splits: dict[str, Any], options: ModelOptions, args: InvRatTrainingArguments) -> dict[str, Any]:
+    trainer = _trainer(splits, options, args)
+    if trainer.eval_dataset is None:
+        raise InvRatError("Choosing among runs needs validation rows. Give --validation_file or a --validation_share.")
+    if trainer.objective.needs_environments and not has_environments(trainer.eval_dataset):
+        logger.warning("The validation rows have no environments, so the choice may favour a run that uses a shortcut.")
+    return _fit(trainer, get_last_checkpoint(args.output_dir))
 
 
 def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> dict[str, Any]:
@@ -99,7 +125,7 @@ def _start_model(splits: dict[str, Any], columns: Columns, options: ModelOptions
     return InvRatModel.from_encoder(texts=values(rows, TEXT), id2label=id2label, **settings)
 
 
-def _checkpoint_to_resume(args: InvRatTrainingArguments) -> str | None:
+def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str | None:
     """Also makes sure that the output folder can be written, before any time is spent."""
     try:
         Path(args.output_dir).mkdir(parents=True, exist_ok=True)
@@ -107,10 +133,17 @@ def _checkpoint_to_resume(args: InvRatTrainingArguments) -> str | None:
         raise InvRatError(f"Cannot write to --output_dir {args.output_dir}: {error}. Choose another.") from error
     wanted = args.resume_from_checkpoint
     if wanted is None:
-        if get_last_checkpoint(args.output_dir) or Path(args.output_dir, "config.json").exists():
+        traces = (Path(args.output_dir, name).exists() for name in ("config.json", CANDIDATES))
+        if get_last_checkpoint(args.output_dir) or any(traces):
             raise InvRatError(
                 f"{args.output_dir} already holds a model or its checkpoints. Choose another --output_dir, delete "
                 f"it, or carry on with --resume_from_checkpoint {args.output_dir}."
+            )
+        return None
+    if searching:
+        if Path(wanted).resolve() != Path(args.output_dir).resolve():
+            raise InvRatError(
+                f"A search carries on in its own folder. Give --resume_from_checkpoint {args.output_dir}."
             )
         return None
     latest = get_last_checkpoint(wanted) if Path(wanted).is_dir() else None

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -10,8 +11,11 @@ from ..data.reading import ReadOptions
 from ..encoder_loading import GRU
 from ..errors import InvRatError, option
 from ..training.arguments import InvRatTrainingArguments
+from ..training.choosing import RULE
 from .environment_options import EnvironmentOptions
 from .parsing import Parser
+from .presets import PRESETS, preset_flags
+from .search import SearchOptions
 
 
 @dataclass
@@ -41,7 +45,7 @@ class ModelOptions:
     unit: str | None = option(None, "What is kept or dropped whole: phrase (the default), sentence or word.")
     sparsity: float | None = option(None, "The share of each text to keep (0.2).")
     chunk_length: int | None = option(None, "Keep one run of this many words instead.")
-    sampler: str | None = option(None, "budget (the default), or for words: penalty or chunk.")
+    sampler: str | None = option(None, "budget, or for sentences threshold, by default; for words also penalty.")
     sample_masks: bool = option(True, "Draw masks at random in training.")
     sparsity_weight: float | None = option(None, "The penalty sampler's weight on the share kept (1).")
     continuity_weight: float | None = option(None, "The penalty sampler's weight on scattered words (0.1).")
@@ -53,30 +57,41 @@ class ModelOptions:
             raise InvRatError("--sparsity and --chunk_length both set the rationale's size. Give one of them.")
 
 
-def parse(
-    arguments: list[str],
-) -> tuple[DataOptions, ReadOptions, EnvironmentOptions, ModelOptions, InvRatTrainingArguments]:
+@dataclass
+class PresetOption:
+    preset: str | None = option(None, f"Start from these settings, which other flags override: {', '.join(PRESETS)}.")
+
+
+class TrainOptions(NamedTuple):
+    data: DataOptions
+    reading: ReadOptions
+    building: EnvironmentOptions
+    model: ModelOptions
+    search: SearchOptions
+    args: InvRatTrainingArguments
+
+
+def parse(arguments: list[str]) -> TrainOptions:
     """A first argument that is not a flag names a settings file. Flags after it override the file."""
     if arguments and not arguments[0].startswith("-"):
         arguments = _flags_in(Path(arguments[0])) + arguments[1:]
     parser = Parser(
         "train",
-        DataOptions,
-        ReadOptions,
-        EnvironmentOptions,
-        ModelOptions,
-        InvRatTrainingArguments,
+        PresetOption,
+        *TrainOptions.__annotations__.values(),
         usage="invrat train [SETTINGS.json | SETTINGS.yaml] --train_file FILE --output_dir FOLDER [options]",
     )
-    data, reading, building, model, training = parser.parse(arguments)
-    if data.streaming and building.chosen:
-        raise InvRatError(f"{building.chosen[0]} needs all rows at once. Leave out --streaming.")
-    if not (training.metric_for_best_model or "loss").endswith(("accuracy", "macro_f1", "loss")):
+    if (given := parser.parse_args(arguments)).preset:
+        arguments = preset_flags(given.preset, given.chunk_length is not None) + arguments
+    options = TrainOptions(*parser.parse(arguments)[1:])
+    if options.data.streaming and options.building.chosen:
+        raise InvRatError(f"{options.building.chosen[0]} needs all rows at once. Leave out --streaming.")
+    if not (metric := options.args.metric_for_best_model or RULE).endswith((RULE, "accuracy", "macro_f1", "loss")):
         raise InvRatError(
-            f"There is no metric {training.metric_for_best_model!r}. Set --metric_for_best_model to loss, accuracy, "
-            "macro_f1, worst_env_accuracy or worst_env_macro_f1."
+            f"There is no metric {metric!r}. Set --metric_for_best_model to {RULE}, loss, accuracy, macro_f1, "
+            "worst_env_accuracy or worst_env_macro_f1."
         )
-    return data, reading, building, model, training
+    return options
 
 
 def _flags_in(path: Path) -> list[str]:

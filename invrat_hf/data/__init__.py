@@ -1,6 +1,7 @@
 """Reading, checking, splitting and building datasets. Nothing here knows the model."""
 
 from .corpora.aspects import Beer, Hotels
+from .corpora.cebab import Cebab
 from .corpora.planted import PlantedShortcut, PollutedImdb
 from .corpora.reviews import MovieRationales, MultiDomain
 from .environments import (
@@ -14,6 +15,7 @@ from .reading import read_rows
 
 __all__ = [
     "Beer",
+    "Cebab",
     "Hotels",
     "MovieRationales",
     "MultiDomain",

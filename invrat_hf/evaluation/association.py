@@ -5,6 +5,8 @@ from scipy.special import chdtrc, gammaln, xlogy
 
 CELLS_AT_ONCE = 2_000_000
 FITTING_ROUNDS = 60
+LEVEL = 0.05
+CROWD, STANDING_OUT = 30, 10
 
 
 def surprise(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -15,6 +17,22 @@ def surprise(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """
     parts = np.array_split(counts, counts.size // CELLS_AT_ONCE + 1)
     return np.concatenate([_surprise(np.stack([part, totals - part], axis=1).astype(float)) for part in parts])
+
+
+def outliers(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The few cues that predict the labels, and do so differently in different environments, clearest first.
+
+    Where environments differ throughout, as domains do, many cues would pass the test, the right ones among them.
+    A cue must then stand far out from the crowd.
+    """
+    if len(counts) == 0:
+        return np.empty(0, int)
+    scores, bar = surprise(counts, totals), np.log(len(counts) / LEVEL)
+    predictive = surprise(counts.sum(1, keepdims=True), totals.sum(0, keepdims=True)) > bar
+    order = np.argsort(-scores, kind="stable")
+    if len(order) > CROWD and (crowd := scores[order[CROWD]]) > np.log(10 * len(order) / CROWD):
+        bar = max(bar, STANDING_OUT * crowd)  # ten times as many cues reach `crowd` as chance would have it
+    return order[(predictive & (scores > bar))[order]]
 
 
 def _surprise(seen: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """One class per training method. Subclassing `Objective` with a `name` makes it available as `--objective`."""
 
-from .base import OBJECTIVES, Losses, Objective, Round
-from .invrat import InvRat
-from .rnp import RNP
-from .three_player import ThreePlayer
+from . import full_text, mcd, rnp, three_player  # noqa: F401 (defining an objective registers it)
+from .base import OBJECTIVES, Objective
+from .rounds import Losses, Round
 
-__all__ = ["OBJECTIVES", "RNP", "InvRat", "Losses", "Objective", "Round", "ThreePlayer"]
+__all__ = ["OBJECTIVES", "Losses", "Objective", "Round"]

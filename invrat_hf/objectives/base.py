@@ -1,74 +1,49 @@
-"""What all objectives share: one round of the game, and keeping each player's gradient to itself."""
+"""What all objectives share: playing a round, and keeping each player's gradient to itself."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from ..errors import InvRatError
 from ..modeling import PLAYERS, InvRatModel
-from ..readings import Reading
-from ..samplers import Selection
 from ..units import Units
+from .invariance import invariance_losses
+from .rounds import Losses, Round
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
-
-
-def over_processes(value: Tensor) -> Tensor:
-    """The mean of `value` over all processes, with this process's gradient, which is averaged later."""
-    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
-        return value
-    total = value.detach().clone()
-    torch.distributed.all_reduce(total)
-    return total / torch.distributed.get_world_size() + (value - value.detach())
-
-
-@dataclass
-class Round:
-    """One batch after the generator's move."""
-
-    model: InvRatModel
-    units: Units
-    selection: Selection
-    mask: Tensor  # (batch, units); a leaf, so that no predictor's loss reaches the generator
-    opinion: Reading | None  # of the introspective generator's classifier
-    labels: Tensor
-    environments: Tensor | None
-    weights: Tensor  # (batch,); 1 on average over the training set
-    movers: Collection[str]  # the players whose turn it is
-
-    def mean(self, per_row: Tensor) -> Tensor:
-        return (per_row * self.weights).mean()
-
-    def loss(self, reading: Reading) -> Tensor:
-        return self.mean(reading.loss(self.labels))
-
-
-@dataclass
-class Losses:
-    generator: Tensor  # a scalar or (batch,); without the sampler's penalties
-    predictors: Tensor
-    logged: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Objective(ABC):
     """Says which players exist and what each one minimises. `args` are the `InvRatTrainingArguments`."""
 
     name: ClassVar[str]
-    needs_environments: ClassVar[bool] = False
-    has_adversary: ClassVar[bool] = False
+    invariant = False  # has the invariance term; `--invariance` turns it on
+    takes_invariance: ClassVar[bool] = True
+    compares_environments: ClassVar[bool] = False  # in its own losses
+    has_own_adversary: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             OBJECTIVES[cls.name] = cls
 
     def __init__(self, args: Any) -> None:
+        if args.invariance and not self.takes_invariance:
+            others = ", ".join(name for name, kind in OBJECTIVES.items() if kind.takes_invariance)
+            raise InvRatError(f"--invariance does not combine with {self.name}. Set --objective to one of: {others}.")
         self.args = args
+        self.invariant = self.invariant or args.invariance
+        self.needs_environments = self.compares_environments or self.invariant
+        self.has_adversary = self.has_own_adversary or self.invariant
 
     def equip(self, model: InvRatModel) -> None:  # noqa: B027 (most objectives need nothing more)
         """Add to the model any part that this objective needs."""
+
+    def predictor_pace(self, model: InvRatModel) -> float:
+        """A factor on the predictor's learning rate."""
+        return 1.0
 
     @abstractmethod
     def losses(self, play: Round) -> Losses: ...
@@ -91,17 +66,20 @@ class Objective(ABC):
         **_: Any,
     ) -> dict[str, Tensor]:
         """Play one round. One backward pass from `loss` gives each player the gradient of its own loss."""
-        generator_moves = "generator" in movers
+        generator_moves = "generator" in movers and model.generator is not None
         opinion = model.introspect(units)
         with torch.set_grad_enabled(generator_moves):
             selection = model.select(units, opinion)
         mask = selection.mask.float().requires_grad_(generator_moves)
-        play = Round(model, units, selection, mask, opinion, labels, environments, weights, movers)
+        rehearse = self.invariant and "adversary" in movers
+        play = Round(model, units, selection, mask, opinion, labels, environments, weights, movers, rehearse)
 
         losses = self.losses(play)
+        if self.invariant:
+            losses += invariance_losses(play, self.args)
         penalties = model.sampler.penalties(mask, units.sizes)
         generator_loss = losses.generator + sum(penalties.values())
-        predictors_rest = set(movers) == {"generator"}
+        predictors_rest = generator_moves and len(movers) == 1
         total = (losses.predictors.detach() if predictors_rest else losses.predictors) + generator_loss.detach().mean()
         if generator_moves:
             surrogate = self.generator_surrogate(play, generator_loss)

@@ -2,7 +2,8 @@ from torch import Tensor
 
 from ..errors import InvRatError
 from ..modeling import InvRatModel
-from .base import Losses, Objective, Round
+from .base import Objective
+from .rounds import Losses, Round
 
 ACCURACY_REWARD = 0.1
 LEAD_REWARD = 1.2  # for being right where the complement predictor is wrong
@@ -15,7 +16,8 @@ class ThreePlayer(Objective):
     """
 
     name = "3player"
-    has_adversary = True
+    has_own_adversary = True
+    takes_invariance = False  # its gradient needs a cost per row, and the gap is one per batch
 
     def equip(self, model: InvRatModel) -> None:
         if not model.config.sample_masks:

@@ -9,12 +9,15 @@ from transformers import TrainingArguments, is_torch_xla_available
 from ..data.columns import Columns
 from ..errors import InvRatError, option, require_at_least, require_choice
 from ..objectives import OBJECTIVES
-from ..objectives.invrat import GAP_FUNCTIONS
+from ..objectives.invariance import GAP_FUNCTIONS
+from .choosing import RULE
 from .schedule import JOINT, Schedule
 
 _SAMPLING_STRATEGIES = ("random", "group_by_length", "sequential")
 _LOWEST = {
     "gap_weight": 0,
+    "gap_floor": 0,
+    "penalty_weight": 0,
     "learning_rate": 0,
     "generator_learning_rate": 0,
     "adversary_learning_rate": 0,
@@ -31,9 +34,13 @@ _LOWEST = {
 class InvRatTrainingArguments(TrainingArguments):
     """All of `TrainingArguments`, and the fields below. `learning_rate` and `max_grad_norm` are the predictor's."""
 
-    objective: str = option("invrat", "The method: invrat, rnp or 3player.")
-    gap_weight: float = option(20.0, "invrat's lambda: what the generator pays per unit of gap.")
+    objective: str = option("invrat", f"The method: {', '.join(OBJECTIVES)}.")
+    invariance: bool = option(False, "Add invrat's invariance term to another objective that selects.")
+    gap_weight: float | None = option(None, "Fix invrat's lambda. By default it rises for as long as there is a gap.")
     gap_function: str = option("identity", "invrat's h: identity or relu.")
+    gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
+    drop_cues: bool = option(True, "Under invariance, never read a word or phrase that is plainly a shortcut.")
+    penalty_weight: float | None = option(None, "The weight of irm's and vrex's penalty, or groupdro's step size.")
     schedule: str = option(
         JOINT,
         "joint: all players step on every batch. G:P:A, such as 1:3:3: generator, predictor and adversary take turns.",
@@ -42,6 +49,7 @@ class InvRatTrainingArguments(TrainingArguments):
     adversary_learning_rate: float | None = option(
         None, "Defaults to 1e-3 for the aware head alone, and to learning_rate for a whole predictor."
     )
+    embedding_adam_beta2: float = option(0.9, "adam_beta2 for the word vectors. A low one holds rare words back.")
     generator_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
@@ -63,7 +71,10 @@ class InvRatTrainingArguments(TrainingArguments):
     save_strategy: str = option("epoch", "When to save a checkpoint: no, steps, epoch or best.")
     save_total_limit: int | None = option(2, "How many checkpoints to keep.")
     logging_steps: float = option(50, "Log every this many steps.")
-    metric_for_best_model: str | None = option(None, "Defaults to worst_env_accuracy where a best one is chosen.")
+    load_best_model_at_end: bool | None = option(
+        None, "Defaults to on where the objective and the validation rows have environments."
+    )
+    metric_for_best_model: str | None = option(None, f"Defaults to {RULE} where a best one is chosen.")
     train_sampling_strategy: str | None = option(
         None, "random, group_by_length or sequential. Defaults to group_by_length for words, else to random."
     )
@@ -79,19 +90,23 @@ class InvRatTrainingArguments(TrainingArguments):
         require_choice("objective", self.objective, OBJECTIVES)
         require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
         require_choice("train_sampling_strategy", self.train_sampling_strategy or "random", _SAMPLING_STRATEGIES)
-        Schedule(self.schedule, OBJECTIVES[self.objective].has_adversary)
+        Schedule(self.schedule, OBJECTIVES[self.objective](self).has_adversary)
         for setting, lowest in _LOWEST.items():
             require_at_least(setting, getattr(self, setting), lowest)
         if len({self.text_column, self.label_column, self.env_column}) < 3:
             raise InvRatError("--text_column, --label_column and --env_column must name three different columns.")
         if not 0 <= self.validation_share < 1:
             raise InvRatError(f"--validation_share must be at least 0 and below 1, not {self.validation_share}.")
+        if not 0 <= self.embedding_adam_beta2 < 1:
+            raise InvRatError(
+                f"--embedding_adam_beta2 must be at least 0 and below 1, not {self.embedding_adam_beta2}."
+            )
         if self.label_smoothing_factor:
             raise InvRatError("The objectives use plain cross-entropy. Leave out --label_smoothing_factor.")
         if self.remove_unused_columns:
             raise InvRatError("--remove_unused_columns would remove the environments. Leave it out.")
         if self.metric_for_best_model is None and (self.load_best_model_at_end or self.save_strategy == "best"):
-            self.metric_for_best_model = "worst_env_accuracy"
+            self.metric_for_best_model = RULE
         on_gpu = torch.cuda.is_available() and not self.use_cpu
         if self.bf16 is None:
             chosen = self.fp16 or os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no"

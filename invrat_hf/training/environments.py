@@ -8,7 +8,7 @@ from ..data.spelling import name_key
 from ..data.spooling import values
 from ..data.survey import MAX_ENVIRONMENTS, too_many_environments
 from ..errors import InvRatError
-from ..objectives import OBJECTIVES, Objective
+from ..objectives import Objective
 
 
 def environment_names(rows: Dataset, objective: Objective, column: str) -> list[str]:
@@ -47,7 +47,6 @@ def _names(rows: Dataset) -> list[str | None]:
 
 
 def _no_environments(objective: str, found: str) -> str:
-    others = " or ".join(f"--objective {name}" for name, kind in OBJECTIVES.items() if not kind.needs_environments)
     return (
         f"The {objective} objective needs two or more environments in the training data, and {found}.\n"
         "Environments are groups of rows between which a shortcut's link to the label differs. To get them:\n"
@@ -55,5 +54,5 @@ def _no_environments(objective: str, found: str) -> str:
         "  - join files from different sources, and add a column that names the source;\n"
         "  - name what you suspect: --suspect REGEX, or --suspect_column NAME (`invrat audit` lists candidates);\n"
         "  - let a simple model's mistakes suggest them: --infer_environments.\n"
-        f"Or train without environments, and without protection from shortcuts: {others}."
+        "Or train without environments, and without protection from shortcuts: --objective rnp."
     )

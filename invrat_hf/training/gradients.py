@@ -9,7 +9,6 @@ from transformers import PreTrainedModel
 
 from ..errors import InvRatError
 from ..modeling import InvRatModel
-from ..trunk import Trunk
 
 
 @contextmanager
@@ -60,4 +59,4 @@ class TableGradients:
 
 
 def _encoders(model: InvRatModel) -> list[PreTrainedModel]:
-    return [part.encoder for part in model.modules() if isinstance(part, Trunk)]
+    return [trunk.encoder for trunk in model.trunks()]

@@ -18,6 +18,7 @@ from ..data.splits import hold_out, row_keys
 from ..data.spooling import subset, tables, values
 from ..data.standard import standardise
 from ..data.survey import survey
+from ..dropped_cues import Cues
 from ..errors import InvRatError
 from ..modeling import InvRatModel
 from ..objectives import Objective
@@ -27,6 +28,7 @@ from .batching import MixedEnvironmentSampler, row_weights
 from .encoding import encode_rows
 from .environments import environment_names, environment_numbers
 from .gradients import freeze_lower_layers
+from .screening import unstable_cues
 from .streaming import POOL_ROWS, TrainingStream, first_pool
 
 logger = logging.getLogger(__name__)
@@ -41,6 +43,9 @@ def training_set(dataset: Any, args: InvRatTrainingArguments, *others: Any) -> "
 
 class TrainingSet:
     """Checked training rows with their environments, and the rows held out of them, if any."""
+
+    cache = True  # of token ids
+    dropped_cues: Cues | None = None
 
     def __init__(
         self, dataset: Any, args: InvRatTrainingArguments, objective: Objective, needs_validation: bool
@@ -75,14 +80,26 @@ class TrainingSet:
         config.trained_on_names = set(self.classes) <= set(config.label2id)
         config.columns = vars(self.args.columns)
         if self.objective.needs_environments:
-            model.equip(num_environments=len(self.environment_names))
+            model.equip(num_environments=len(self.environment_names), aware=self.objective.invariant)
         self.objective.equip(model)
+        if self.dropped_cues is not None:
+            config.dropped_cues = self.dropped_cues
         if self.args.freeze_layers:
             freeze_lower_layers(model, self.args.freeze_layers)
 
+    def screen(self, model: InvRatModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        """Settle which words and phrases an equipped model never reads."""
+        if not (self.objective.invariant and self.args.drop_cues):
+            return
+        cues = unstable_cues(encode_rows(self.rows, tokenizer, model.config, self.cache), model.token_flags.cpu())
+        self.dropped_cues = model.config.dropped_cues = cues
+        for unit, own in cues.items():
+            spelled = ", ".join(repr(tokenizer.decode(ids).strip()) for ids in own)
+            logger.info(f"Never read as a {unit}, since the link to the label differs between environments: {spelled}")
+
     def encode(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Any:
         """What the trainer's data loader reads."""
-        return self._encode(self.rows, tokenizer, config, cache=True)
+        return self._encode(self.rows, tokenizer, config)
 
     def sampler(self, rows: Dataset, batch_size: int, config: PreTrainedConfig) -> MixedEnvironmentSampler | None:
         """For encoded rows. None leaves them in their own order."""
@@ -94,11 +111,9 @@ class TrainingSet:
             lengths = np.concatenate([pc.list_value_length(part[0]) for part in tables(rows, "input_ids")])
         return MixedEnvironmentSampler(_present_environments(rows), batch_size, self.seed, lengths)
 
-    def _encode(
-        self, rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, cache: bool
-    ) -> Dataset:
+    def _encode(self, rows: Dataset, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Dataset:
         numbers = environment_numbers(rows, self.environment_names, self.objective)
-        rows = with_column(encode_rows(rows, tokenizer, config, cache), "environments", numbers.tolist())
+        rows = with_column(encode_rows(rows, tokenizer, config, self.cache), "environments", numbers.tolist())
         environments, sampler = _present_environments(rows), self.sampler(rows, self.args.train_batch_size, config)
         weights = row_weights(
             np.fromiter(values(rows, "labels"), np.int64),
@@ -113,6 +128,8 @@ class TrainingSet:
 
 class StreamedTrainingSet(TrainingSet):
     """The first pool settles the classes and the environments, and gives the held-out rows."""
+
+    cache = False
 
     def __init__(self, dataset: Any, args: InvRatTrainingArguments, *others: Any) -> None:
         if args.max_steps <= 0:
@@ -131,7 +148,7 @@ class StreamedTrainingSet(TrainingSet):
             rows = subset(rows, ~np.isin(row_keys(rows), held_out))
             if len(rows) == 0:
                 return
-            rows = self._encode(rows, tokenizer, config, cache=False)
+            rows = self._encode(rows, tokenizer, config)
             must_vary = ["labels", "environments"] if self.objective.needs_environments else ["labels"]
             if len(pool) == POOL_ROWS and any(len(set(values(rows, name))) < 2 for name in must_vary):
                 logger.warning(f"{POOL_ROWS:,} rows in a row have one class or one environment. Shuffle the stream.")

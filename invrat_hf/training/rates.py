@@ -1,7 +1,8 @@
 """How fast each player learns, how far one step may take it, and how long training lasts."""
 
 import math
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -25,25 +26,38 @@ def default_epochs(rows: int, args: InvRatTrainingArguments) -> int:
 
 
 def parameter_groups(
-    model: InvRatModel, args: InvRatTrainingArguments, decayed: Collection[str]
+    model: InvRatModel,
+    args: InvRatTrainingArguments,
+    decayed: Collection[str],
+    predictor_pace: float,
+    betas: Sequence[float],
 ) -> list[dict[str, Any]]:
-    """Optimizer groups per player. The predictor's come first, since the log shows the first group's rate."""
+    """Optimizer groups per player. The predictor's come first, since the log shows the first group's rate.
+
+    `betas` are the optimizer's own, if it has any.
+    """
     players = model.players()
     head_only = players["adversary"] == [model.aware_head]
     rates = {
-        "predictor": args.learning_rate,
+        "predictor": predictor_pace * (args.learning_rate or 0),
         "generator": _either(args.generator_learning_rate, args.learning_rate),
         "adversary": _either(
             args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate
         ),
     }
     decays = {weight: name in decayed for name, weight in model.named_parameters()}
+    tables = {trunk.encoder.get_input_embeddings().weight for trunk in model.trunks()}
     groups = []
     for player, rate in rates.items():
-        weights = [weight for part in players[player] for weight in part.parameters() if weight.requires_grad]
-        for decay in (True, False):
-            if own := [weight for weight in weights if decays[weight] == decay]:
-                groups.append({"params": own, "lr": rate, "weight_decay": args.weight_decay * decay})
+        alike = defaultdict(list)
+        for weight in (weight for part in players[player] for weight in part.parameters() if weight.requires_grad):
+            alike[weight in tables, args.weight_decay * decays[weight]].append(weight)
+        for (is_table, decay), weights in alike.items():
+            groups.append({"params": weights, "lr": rate, "weight_decay": decay})
+            if is_table and len(betas) == 2:
+                # Under Adam's long memory a word seen once takes some thirty full steps. Rare words then memorise
+                # their rows, and leave no loss in which a gap could show.
+                groups[-1]["betas"] = (betas[0], args.embedding_adam_beta2)
     return groups
 
 

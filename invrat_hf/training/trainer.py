@@ -21,6 +21,7 @@ from ..modeling import InvRatModel
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
+from .choosing import RULE, RationaleSample, has_environments, invariant_score
 from .encoding import encode_dataset, encode_rows
 from .gradients import TableGradients, resting
 from .monitor import Monitor
@@ -42,6 +43,7 @@ class InvRatTrainer(Trainer):
     """
 
     optimizer: torch.optim.Optimizer | None
+    _sample: RationaleSample | None = None
 
     def __init__(
         self,
@@ -85,6 +87,7 @@ class InvRatTrainer(Trainer):
             args.learning_rate = default_learning_rate(self.model)
         if data:
             data.equip(self.model)
+            data.screen(self.model, tokenizer)
             self.train_dataset = data.encode(tokenizer, self.model.config)
         if held_out is not None:
             self.eval_dataset = encode_rows(held_out, tokenizer, self.model.config)
@@ -92,7 +95,25 @@ class InvRatTrainer(Trainer):
             self.eval_dataset = {name: self._encode(rows, f"the set {name!r}") for name, rows in eval_dataset.items()}
         elif eval_dataset is not None:
             self.eval_dataset = self._encode(eval_dataset, "the validation data")
+        if args.load_best_model_at_end is None:
+            self._choose_by_default()
         self.add_callback(_StepHooks(self))
+
+    def _choose_by_default(self) -> None:
+        """Without environments to compare, the best checkpoint on validation could be one that uses a shortcut."""
+        args = self.args
+        each_epoch = args.eval_strategy == args.save_strategy == IntervalStrategy.EPOCH
+        can_choose = args.metric_for_best_model or (
+            self.objective.needs_environments and has_environments(self.eval_dataset)
+        )
+        args.load_best_model_at_end = bool(each_epoch and can_choose)
+        if args.load_best_model_at_end and args.metric_for_best_model is None:
+            args.metric_for_best_model, args.greater_is_better = RULE, True
+
+    @property
+    def chosen_by(self) -> str:
+        """What decides which checkpoint's weights the model ends with."""
+        return self.args.metric_for_best_model if self.args.load_best_model_at_end else "last"
 
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
@@ -134,6 +155,10 @@ class InvRatTrainer(Trainer):
             self._monitor.record(terms, self.model, self.state.global_step)
         else:
             outputs = model(**inputs)
+            if self._sample is not None:
+                rows = zip(inputs["input_ids"], outputs["rationale_mask"], strict=True)
+                kept = [ids[mask > 0].tolist() for ids, mask in rows]
+                self._sample.add(self.accelerator.gather_for_metrics(kept, use_gather_object=True))
         return (outputs["loss"], outputs) if return_outputs else outputs["loss"]
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
@@ -144,7 +169,8 @@ class InvRatTrainer(Trainer):
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
             kind, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)
-            groups = parameter_groups(self.model, self.args, self.get_decay_parameter_names(self.model))
+            decayed, pace = self.get_decay_parameter_names(self.model), self.objective.predictor_pace(self.model)
+            groups = parameter_groups(self.model, self.args, decayed, pace, options.get("betas", ()))
             self.optimizer = kind(groups, **options)
         return self.optimizer
 
@@ -179,14 +205,19 @@ class InvRatTrainer(Trainer):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
+        rows: Any = dataloader.dataset
+        self._sample = sample = RationaleSample(rows) if has_environments(rows) else None
         # Without compute_metrics upstream asks for the loss only; None leaves that to the arguments.
         output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
+        self._sample = None
         if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
             logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions
             guesses = logits.argmax(1) if logits.ndim > 1 else logits  # unless a user's hook did that
-            rows: Any = dataloader.dataset
             environments = rows[ENV][:] if ENV in rows.column_names else None
             metrics = classification_metrics(output.label_ids.tolist(), guesses.tolist(), environments)
+            if sample is not None and logits.ndim > 1:
+                metrics |= sample.gap(logits, output.label_ids)
+            metrics[RULE] = invariant_score(metrics | {"loss": output.metrics.get(f"{metric_key_prefix}_loss", 0.0)})
             for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output

@@ -2,6 +2,7 @@
 
 from .aspects import Beer, Hotels
 from .base import Corpus
+from .cebab import Cebab
 from .planted import PlantedShortcut, PollutedImdb
 from .reviews import MovieRationales, MultiDomain
 
@@ -11,5 +12,6 @@ CORPORA: dict[str, type[Corpus]] = {
     "beer": Beer,
     "hotels": Hotels,
     "multi_domain": MultiDomain,
+    "cebab": Cebab,
     "movie_rationales": MovieRationales,
 }

@@ -15,7 +15,7 @@ COLUMNS = {
     "rationale": "the spans that people marked, as `[start, end)` character offsets",
     "shortcut_start": "where the planted marker starts",
     "shortcut_end": "where it ends",
-    "flipped_text": "the text with another class's marker",
+    "flipped_text": "the text with the shortcut turned to another class",
 }
 
 

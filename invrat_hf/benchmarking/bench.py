@@ -1,0 +1,135 @@
+"""Carry out runs, several at a time, and keep each one's result so that a study resumes."""
+
+import json
+import logging
+import multiprocessing
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+import torch
+from filelock import FileLock
+
+from ..data import read_rows
+from ..errors import InvRatError
+from .runs import Data, Result, Run
+
+logger = logging.getLogger(__name__)
+
+SCORES = "scores.json"
+
+
+@dataclass
+class Bench:
+    """`train` is `invrat train`, as a function of its flags that returns the exit status."""
+
+    train: Callable[[list[str]], int]
+    data_dir: Path
+    work_dir: Path
+    embeddings: str | None = None
+    only: Sequence[str] = ("*",)  # patterns of the names of the runs to do
+    jobs: int = 1
+    results: list[Result] = field(default_factory=list)
+
+    def measure(self, runs: Iterable[Run]) -> list[Result]:
+        """The results of those runs that are wanted or were done before."""
+        runs = list(runs)
+        wanted = (run for run in runs if any(fnmatch(run.name, pattern) for pattern in self.only))
+        if pending := {run.key: run for run in wanted if not (self._folder(run) / SCORES).exists()}:
+            self._check_files(run.data for run in pending.values())
+            self._carry_out_all(list(pending.values()))
+        results = [
+            Result(run, json.loads(path.read_text()), path.parent / "model", self._corpus(run))
+            for run in runs
+            if (path := self._folder(run) / SCORES).exists()
+        ]
+        self.results += results
+        return results
+
+    def _folder(self, run: Run) -> Path:
+        return self.work_dir / "runs" / run.key
+
+    def _corpus(self, run: Run) -> Path:
+        return self.work_dir / "corpora" / run.data.key(run.seed)
+
+    def _check_files(self, corpora: Iterable[Data]) -> None:
+        names = {name for data in corpora for name in data.files.values()}
+        if missing := sorted(name for name in names if not (self.data_dir / name).exists()):
+            raise InvRatError(f"This study reads {', '.join(missing)}, not found in {self.data_dir}. Set --data_dir.")
+
+    def _carry_out_all(self, runs: list[Run]) -> None:
+        # A process per run keeps runs apart; forking them from a server spares each the time of the imports.
+        context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+        context.set_forkserver_preload([self.train.__module__])
+        failed = []
+        with ProcessPoolExecutor(self.jobs, context, max_tasks_per_child=1) as pool:
+            started = {pool.submit(self._carry_out, run): run for run in runs}
+            try:
+                for count, done in enumerate(as_completed(started), start=1):
+                    run = started[done]
+                    logger.info(f"{count} of {len(runs)}: {run.name}, seed {run.seed}: {done.exception() or 'done'}")
+                    failed += [run.name] if done.exception() else []
+            finally:
+                pool.shutdown(cancel_futures=True)
+        if failed:
+            raise InvRatError(f"These runs failed: {', '.join(failed)}. The others are kept; mend it and run again.")
+
+    def _carry_out(self, run: Run) -> None:
+        torch.set_num_threads(1)  # the result then does not depend on the number of cores
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        folder = self._folder(run)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):  # another study may be at the same run
+            if (folder / SCORES).exists():
+                return
+            with (folder / "log.txt").open("w") as log:
+                os.dup2(log.fileno(), 1)
+                os.dup2(log.fileno(), 2)
+            datasets.disable_progress_bars()
+            corpus = self._build(run)
+            scores = run.learner(corpus, run.data.scored) if run.learner else self._train(run, corpus, folder)
+            (folder / "partial").write_text(json.dumps(scores))
+            (folder / "partial").replace(folder / SCORES)
+
+    def _train(self, run: Run, corpus: Path, folder: Path) -> dict[str, Any]:
+        model = folder / "model"
+        shutil.rmtree(model, ignore_errors=True)  # an unfinished run starts again, so that its time is true
+        splits = {"train": "train", "validation": "validation", "test": run.data.scored}
+        flags = [f"--{role}_file={corpus / split}.parquet" for role, split in splits.items()]
+        flags += [f"--output_dir={model}", f"--seed={run.seed}", "--disable_tqdm=true"]
+        if self.embeddings and "--encoder" not in run.flags:
+            flags.append(f"--embeddings={self.embeddings}")
+        if self.train(flags + run.flags.split()):
+            raise InvRatError(f"see {folder / 'log.txt'}")
+        for checkpoint in list(model.rglob("checkpoint-*")):
+            shutil.rmtree(checkpoint)
+        return json.loads((model / "all_results.json").read_text())
+
+    def _build(self, run: Run) -> Path:
+        folder, data, seed = self._corpus(run), run.data, run.seed * run.data.reseeded
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            if not folder.exists():
+                sources = {setting: self.data_dir / name for setting, name in data.files.items()}
+                if data.prepare:
+                    data.prepare(read_rows(sources["source"])).to_parquet(f"{scratch}/source.parquet")
+                    sources["source"] = Path(scratch, "source.parquet")
+                builder = data.builder(cache_dir=f"{scratch}/cache", seed=seed, **sources, **data.settings)
+                builder.download_and_prepare()
+                splits: Any = builder.as_dataset()
+                order = np.random.default_rng(seed).permutation(len(splits["train"]))
+                splits["train"] = splits["train"].select(np.sort(order[: data.train_rows]))
+                Path(scratch, "splits").mkdir()
+                for name, rows in splits.items():
+                    rows.to_parquet(f"{scratch}/splits/{name}.parquet")
+                Path(scratch, "splits").replace(folder)
+        return folder

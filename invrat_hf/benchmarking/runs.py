@@ -1,0 +1,61 @@
+"""What a study asks to have measured, and what it gets back."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+
+from ..data.corpora import Corpus
+
+
+@dataclass(frozen=True)
+class Data:
+    """A corpus as its builder makes it."""
+
+    builder: type[Corpus]
+    files: Mapping[str, str]  # the builder's source settings, each with its file's name in the data folder
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    prepare: Callable[[Dataset], Dataset] | None = None  # edits the source's rows first
+    train_rows: int | None = None  # a random sample of this size
+    scored: str = "test"  # the split on which a run is scored
+    reseeded: bool = True  # the run's seed also draws the corpus
+
+    def key(self, seed: int) -> str:
+        names = (self.builder.__name__, self.prepare and self.prepare.__name__)
+        return digest(names, self.files, self.settings, self.train_rows, seed * self.reseeded)
+
+    def but(self, **settings: Any) -> "Data":
+        return replace(self, settings={**self.settings, **settings})
+
+
+@dataclass(frozen=True)
+class Run:
+    """A model trained with `invrat train` and these flags, or whatever `learner` makes of the corpus's folder."""
+
+    name: str
+    data: Data
+    flags: str = ""
+    seed: int = 0
+    learner: Callable[[Path, str], dict[str, float]] | None = None
+
+    @property
+    def key(self) -> str:
+        """The same for the same work under another name, so that studies share their runs."""
+        learner = self.learner and self.learner.__name__
+        return digest(self.data.key(self.seed), self.data.scored, self.flags.split(), self.seed, learner)
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    scores: dict[str, Any]
+    model: Path
+    corpus: Path  # a Parquet file per split
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]

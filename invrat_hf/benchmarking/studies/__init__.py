@@ -1,0 +1,23 @@
+"""A study is a function that has a `Bench` measure its runs, and returns its tables and plots."""
+
+from collections.abc import Callable, Sequence
+
+from ..bench import Bench
+from ..exhibits import Exhibit
+from . import aspects, natural, planted, recipe, rivals
+
+STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
+    "imdb": planted.imdb,
+    "shortcuts": planted.shortcuts,
+    "differences": planted.differences,
+    "transformers": planted.transformers,
+    "environments": planted.environments,
+    "ablation": recipe.ablation,
+    "choosing": recipe.choosing,
+    "rivals": rivals.rivals,
+    "paper": rivals.paper,
+    "hotels": aspects.hotels,
+    "aspects": aspects.hotel_chunks,
+    "beer": aspects.beer_chunks,
+    "natural": natural.natural,
+}

@@ -1,0 +1,56 @@
+"""Why the defaults are what they are."""
+
+from dataclasses import replace
+
+from ..bench import Bench
+from ..exhibits import VALIDATION, Exhibit, Metric, Table
+from ..runs import Run
+from .aspects import HOTELS, SENTENCES, TOKEN_METRICS
+from .marked import (
+    GAME_ALONE,
+    IMDB,
+    PRODUCTS,
+    RNP,
+    SHORTCUT_METRICS,
+    UNCHECKED,
+    WORD_ANYWHERE,
+    at_rates,
+    for_tuning,
+    without_shortcut,
+)
+
+NO_FLOOR = "--gap_floor 0"
+
+
+def ablation(bench: Bench) -> list[Exhibit]:
+    """Each part of the default recipe taken away, scored on development rows only."""
+    cases = {
+        "A word anywhere": (PRODUCTS.but(**WORD_ANYWHERE), ["", GAME_ALONE]),
+        "Rates 0.95 and 0.85": (at_rates(PRODUCTS, 0.95, 0.85), ["", GAME_ALONE, f"{GAME_ALONE} --gap_weight 10"]),
+        "No shortcut, IMDB": (without_shortcut(IMDB), ["", f"{NO_FLOOR} --gap_weight 20", RNP]),
+    }
+    planted = bench.measure(
+        Run(_named(name, flags), for_tuning(data), f"{flags} {UNCHECKED}")
+        for name, (data, changes) in cases.items()
+        for flags in changes
+    )
+    service = replace(HOTELS["service"], scored="spans_dev")
+    aspects = bench.measure(
+        Run(_named("Service", flags), service, f"{SENTENCES} {flags} {UNCHECKED}")
+        for flags in ("", NO_FLOOR, "--embedding_adam_beta2 0.999", "--sampler budget")
+    )
+    return [Table("Planted shortcuts", planted, SHORTCUT_METRICS), Table("Hotel service", aspects, TOKEN_METRICS)]
+
+
+def _named(case: str, flags: str) -> str:
+    return f"{case}, `{flags}`" if flags else case
+
+
+def choosing(bench: Bench) -> list[Exhibit]:
+    """What lambda does to the game alone, and whether the checkpoint rule sees it on polluted validation rows."""
+    settings = ["", "--gap_weight 0", "--search_gap_weight 0 20"]
+    results = bench.measure(
+        Run(f"`{flags}`" if flags else "The rising lambda", PRODUCTS, f"{GAME_ALONE} {flags}") for flags in settings
+    )
+    rule = (Metric("Gap, thousandths", "eval_gap", False, 1000), Metric("Score", "eval_invariant_score"))
+    return [Table("Choosing", results, (VALIDATION, *rule, *SHORTCUT_METRICS))]

@@ -1,0 +1,58 @@
+"""Other methods, and the paper's own settings."""
+
+from dataclasses import replace
+
+from ..bench import Bench
+from ..exhibits import MINUTES, VALIDATION, Exhibit, Table
+from ..linear import tfidf
+from ..runs import Run
+from .marked import IMDB, PRODUCTS, RNP, SHORTCUT_METRICS, UNCHECKED, for_tuning
+
+RATES = [f"--learning_rate {rate}" for rate in (1e-3, 2e-3, 4e-3, 8e-3)]
+PENALTIES = [f"--penalty_weight {weight}" for weight in (1, 10, 100, 1000)]
+SETTINGS = {
+    "FR": RATES,
+    "DR": [f"--learning_rate {rate}" for rate in (2e-3, 4e-3, 8e-3, 16e-3)],
+    "MCD": RATES,
+    "ERM": RATES,
+    "IRM": PENALTIES,
+    "V-REx": PENALTIES,
+    "GroupDRO": [f"--penalty_weight {step}" for step in (0.001, 0.01, 0.1, 1)],
+}
+ALL_ROWS = replace(PRODUCTS, train_rows=None)
+COMBINED = ("FR", "DR", "MCD")
+TRIAL = f"--num_train_epochs 2 {UNCHECKED}"
+# In full the preset takes over eight hours on one core.
+PAPER_CUTS = "--hidden_size 200 --per_device_train_batch_size 125 --num_train_epochs 10"
+
+
+def rivals(bench: Bench) -> list[Exhibit]:
+    """FR, DR, MCD, ERM, IRM, V-REx, GroupDRO and TF-IDF: four settings on 5,000 rows, then the best on all."""
+    finalists = [Run("InvRat", ALL_ROWS), Run("RNP", ALL_ROWS, RNP)]
+    flags = {
+        name: [f"--objective {name.lower().replace('-', '')} {setting}" for setting in settings]
+        for name, settings in SETTINGS.items()
+    }
+    trials = bench.measure(
+        Run(f"{name}, `{own.split(maxsplit=2)[2]}`", for_tuning(PRODUCTS), f"{own} {TRIAL}")
+        for name in flags
+        for own in flags[name]
+    )
+    accuracy = {own.run.flags.removesuffix(TRIAL).strip(): own.scores["test_accuracy"] for own in trials}
+    for name, tried in flags.items():
+        if set(tried) <= set(accuracy):
+            best = max(tried, key=accuracy.__getitem__)
+            finalists.append(Run(name, ALL_ROWS, best))
+            finalists += [Run(f"{name} with invariance", ALL_ROWS, f"{best} --invariance")] * (name in COMBINED)
+    results = bench.measure([*finalists, Run("TF-IDF", ALL_ROWS, learner=tfidf)])
+    return [
+        Table("Rivals", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES)),
+        Table("Their settings, on 5,000 rows", trials, SHORTCUT_METRICS),
+    ]
+
+
+def paper(bench: Bench) -> list[Exhibit]:
+    """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
+    clean_validation = replace(IMDB, settings={})
+    run = Run("The paper's settings", clean_validation, f"--preset paper {PAPER_CUTS} --metric_for_best_model accuracy")
+    return [Table("The paper's settings", bench.measure([run]), (VALIDATION, *SHORTCUT_METRICS, MINUTES))]

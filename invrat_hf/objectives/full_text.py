@@ -1,0 +1,80 @@
+"""Classifiers that read the whole text and give no rationale: what the rationalizers are measured against."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from ..modeling import InvRatModel
+from .base import Objective
+from .rounds import Losses, Round
+
+
+class ERM(Objective):
+    """The mean loss."""
+
+    name = "erm"
+    takes_invariance = False
+
+    def equip(self, model: InvRatModel) -> None:
+        model.equip(sampler="all", unit="word", sparsity=1.0, chunk_length=None)
+
+    def losses(self, play: Round) -> Losses:
+        loss = play.loss(play.reading)
+        return Losses(loss.new_zeros(()), self.risk(play, loss), {"predictor_loss": loss})
+
+    def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
+        return mean_loss
+
+
+class _Robust(ERM):
+    compares_environments = True
+    default_penalty_weight: ClassVar[float]
+
+    @property
+    def weight(self) -> float:
+        return self.default_penalty_weight if self.args.penalty_weight is None else self.args.penalty_weight
+
+
+class IRM(_Robust):
+    """No environment may gain from rescaling the logits (Arjovsky, Bottou, Gulrajani and Lopez-Paz 2019)."""
+
+    name = "irm"
+    default_penalty_weight = 10.0
+
+    def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
+        logits = play.reading.logits
+        slopes = ((logits.softmax(1) - one_hot(play.labels, logits.shape[1])) * logits).sum(1)  # of the loss in a scale
+        means, present = play.per_environment(slopes)
+        return mean_loss + self.weight * means[present].square().mean()
+
+
+class VREx(_Robust):
+    """The mean loss, and its variance over environments (Krueger and others 2021)."""
+
+    name = "vrex"
+    default_penalty_weight = 10.0
+
+    def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
+        losses, present = play.per_environment(play.reading.loss(play.labels))
+        return mean_loss + self.weight * losses[present].var(correction=0)
+
+
+class GroupDRO(_Robust):
+    """Environments gain weight for as long as their loss is high (Sagawa, Koh, Hashimoto and Liang 2020)."""
+
+    name = "groupdro"
+    default_penalty_weight = 0.01  # the weights' step size
+
+    def equip(self, model: InvRatModel) -> None:
+        super().equip(model)
+        model.equip(weighs_environments=True)
+
+    def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
+        losses, present = play.per_environment(play.reading.loss(play.labels))
+        scores = play.model.environment_scores
+        assert scores is not None
+        with torch.no_grad():
+            scores += self.weight * (losses - losses[present].mean()) * present
+        return scores[present].softmax(0) @ losses[present]

@@ -1,0 +1,20 @@
+import torch
+
+from .base import Objective
+from .rounds import Losses, Round
+
+
+class MCD(Objective):
+    """The rationale must tell the predictor what the full text does (Liu, Wang, Wang, Li and others 2023).
+
+    The generator minimises KL(f(text) || f(rationale)), and never sees a label.
+    """
+
+    name = "mcd"
+
+    def losses(self, play: Round) -> Losses:
+        full = play.model.predictor(play.units, play.units.present.float())
+        belief = full.logits.detach().softmax(1)
+        divergence = play.mean(play.reading.loss(belief) - torch.special.entr(belief).sum(1))
+        terms = {"predictor_loss": play.loss(play.reading), "full_text_loss": play.loss(full)}
+        return Losses(divergence, terms["predictor_loss"] + terms["full_text_loss"], terms | {"divergence": divergence})
