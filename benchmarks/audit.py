@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from common import ONE_THREAD, polluted_imdb, processor, saved
 
-from invrat_hf.benchmarking.exhibits import markdown
 from invrat_hf.data import read_rows
 from invrat_hf.data.cells import with_column
 from invrat_hf.data.columns import Columns
 from invrat_hf.data.standard import standardise
 from invrat_hf.evaluation.audit import audit
+from invrat_hf.reporting.markdown import markdown
 
 PLANTED = {
     "first token": {},

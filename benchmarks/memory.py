@@ -12,7 +12,7 @@ from time import perf_counter
 from common import ONE_THREAD, options_parser, polluted_imdb, processor, saved
 from datasets import Dataset
 
-from invrat_hf.benchmarking.exhibits import markdown
+from invrat_hf.reporting.markdown import markdown
 
 # A child starts with its parent's peak, so a small process stands between this one and the command.
 MEASURE = """

@@ -18,9 +18,9 @@ from speed_runs import BATCH, Bench, Stopwatch, time_to_target, tokens_per_secon
 from threadpoolctl import threadpool_limits
 
 from invrat_hf import fused_gru, kernel_calls
-from invrat_hf.benchmarking.exhibits import markdown
 from invrat_hf.kernel_calls import PLAIN, usable_kernels
 from invrat_hf.pipeline import RationaleExtractionPipeline
+from invrat_hf.reporting.markdown import markdown
 
 # The authors' released settings. Their hidden size, 100, counts one direction.
 RELEASED_MODEL: dict[str, Any] = {

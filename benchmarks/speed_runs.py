@@ -14,6 +14,7 @@ from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
 from invrat_hf.data.columns import Columns
+from invrat_hf.evaluation.answers import Answers
 from invrat_hf.evaluation.scoring import score
 from invrat_hf.pipeline import RationaleExtractionPipeline
 
@@ -95,7 +96,7 @@ def time_to_target(
             return False
         with patch.dict(os.environ, INVRAT_KERNEL=""):
             extract = RationaleExtractionPipeline(model=model.eval(), tokenizer=model.tokenizer, device="cpu")
-            scores = score(extract, bench.splits["validation"], Columns(), "validation")
+            scores = score(Answers.to(extract, bench.splits["validation"], Columns(), "validation"))
         reached = scores["accuracy"] >= 0.83 and scores["bias_highlighted"] <= 0.005 and scores["flip_rate"] <= 0.01
         last.update(scores, seconds=seconds, steps=steps, reached=reached)
         return reached or seconds >= limit

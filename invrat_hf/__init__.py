@@ -10,11 +10,12 @@ from .configuration import InvRatConfig
 from .errors import InvRatError
 from .modeling import InvRatModel
 from .pipeline import TASK, RationaleExtractionPipeline
+from .reporting.highlights import Highlight
 from .training.arguments import InvRatTrainingArguments
 from .training.trainer import InvRatTrainer
 
 __version__ = "0.1.0"
-__all__ = ["InvRatConfig", "InvRatError", "InvRatModel", "InvRatTrainer", "InvRatTrainingArguments"]
+__all__ = ["Highlight", "InvRatConfig", "InvRatError", "InvRatModel", "InvRatTrainer", "InvRatTrainingArguments"]
 
 AutoConfig.register(InvRatConfig.model_type, InvRatConfig)
 AutoModel.register(InvRatConfig, InvRatModel)

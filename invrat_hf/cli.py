@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from . import __version__
-from .commands import audit, benchmark, build, demo, evaluate, explain, export, inspect, train
+from .commands import audit, benchmark, build, demo, evaluate, explain, export, inspect, push, report, train
 from .commands.running import run_command
 
 COMMANDS = {
@@ -15,6 +15,8 @@ COMMANDS = {
     "train": train,
     "explain": explain,
     "evaluate": evaluate,
+    "report": report,
+    "push": push,
     "export": export,
     "build": build,
     "benchmark": benchmark,

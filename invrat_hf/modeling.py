@@ -2,11 +2,14 @@
 
 import copy
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers import initialization as init
@@ -20,12 +23,14 @@ from .errors import InvRatError
 from .players import Generator, IntrospectionGate, Predictor
 from .readings import Reading
 from .samplers import SAMPLERS, Selection
+from .saving import AUTO_MAP, code_files, staged
 from .segmentation import TEXT_UNITS, segment
 from .tokenization import special_token_frame, token_flags
 from .trunk import Trunk
 from .units import Units
 
 PLAYERS = ("generator", "predictor", "adversary")
+NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "token_flags")
 
 
 @dataclass
@@ -126,10 +131,33 @@ class InvRatModel(PreTrainedModel):
         model.tokenizer = tokenizer
         return model.eval()
 
+    @classmethod
+    def from_pretrained(cls, name: Any, *args: Any, output_loading_info: bool = False, **kwargs: Any) -> Any:
+        repair = "Copy or download it again, or use one of its checkpoint folders."
+        try:
+            model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+        except SafetensorError as error:
+            raise InvRatError(f"The weights of {name} are damaged ({error}). {repair}") from error
+        # Upstream would only warn, and answer from random weights.
+        if missing := sorted(key for key in info["missing_keys"] if key.startswith(NEEDED_TO_ANSWER)):
+            raise InvRatError(f"The weights of {name} are damaged: {missing[0]} is missing. {repair}")
+        return (model, info) if output_loading_info else model
+
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
-        if self.tokenizer is not None and kwargs.get("is_main_process", True):
-            self.tokenizer.save_pretrained(save_directory)
-        super().save_pretrained(save_directory, *args, **kwargs)
+        """Also saves the tokenizer, and the code that `trust_remote_code=True` runs where the package is absent."""
+        self.config.auto_map = dict(AUTO_MAP)
+        vars(self.config).pop("custom_pipelines", None)  # a pushed model's; see hub.py
+        push, repository = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)
+        if not (args[0] if args else kwargs.get("is_main_process", True)):
+            return
+        with staged(save_directory) as folder:
+            if self.tokenizer is not None:
+                self.tokenizer.save_pretrained(folder)
+            for file in code_files("modeling"):
+                shutil.copyfile(file, folder / file.name)
+            super().save_pretrained(folder, *args, **kwargs)
+        if push:
+            self.push_to_hub(repository, **{name: kwargs[name] for name in ("token", "private") if name in kwargs})
 
     def activation_checkpointing_enable(self, activation_checkpointing_kwargs: Any = None, **options: Any) -> None:
         # The re-entrant kind cannot give the gradient in the mask alone, which the generator needs.

@@ -35,6 +35,7 @@ class RationaleExtractionPipeline(Pipeline):
 
     A string gives one result and a list gives a list. A generator, a dataset or one of its columns gives an
     iterator; for a dataset, `text_column=` names the column if it is not the one used in training.
+    `all_units=True` adds `units`: a span with its score for every unit, kept or not.
     """
 
     _load_tokenizer = True
@@ -60,14 +61,14 @@ class RationaleExtractionPipeline(Pipeline):
                     raise InvRatError(f"The rows have no column {column!r}. Pass text_column= one of {list(row)}.")
                 yield _require_text(row[column] if isinstance(row, dict) else row)
 
-        parameters = self._sanitize_parameters()
-        batch_size = options.get("batch_size") or self._batch_size
-        yield from self.get_iterator(texts(), 0, batch_size, *parameters)
+        batch_size = options.pop("batch_size", None) or self._batch_size
+        last_step = self._postprocess_params | self._sanitize_parameters(**options)[2]
+        yield from self.get_iterator(texts(), 0, batch_size, {}, {}, last_step)
 
-    def _sanitize_parameters(self, **unknown: Any) -> tuple[dict[str, Any], ...]:
+    def _sanitize_parameters(self, all_units: bool | None = None, **unknown: Any) -> tuple[dict[str, Any], ...]:
         if unknown:
             raise InvRatError(f"The {TASK} pipeline has no option {next(iter(unknown))!r}.")
-        return {}, {}, {}
+        return {}, {}, {} if all_units is None else {"all_units": all_units}
 
     def preprocess(self, text: str) -> dict[str, Any]:
         # Nothing is cut: the model reads a long text in windows.
@@ -83,33 +84,31 @@ class RationaleExtractionPipeline(Pipeline):
         output = self.model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
         return {**output, "original": inputs["original"]}
 
-    def postprocess(self, output: dict[str, Any]) -> dict[str, Any]:
+    def postprocess(self, output: dict[str, Any], all_units: bool = False) -> dict[str, Any]:
         names = self.model.config.id2label
         probabilities = {names[at]: own for at, own in enumerate(output["logits"][0].float().softmax(0).tolist())}
         label = max(probabilities, key=probabilities.__getitem__)
-        return {
-            "label": label,
-            "score": probabilities[label],
-            "rationale": _spans(output),
-            "probabilities": probabilities,
-        }
+        result = {"label": label, "score": probabilities[label], "rationale": _spans(output)}
+        result["probabilities"] = probabilities
+        return result | {"units": _spans(output, all_units=True)} if all_units else result
 
 
-def _spans(output: dict[str, Any]) -> list[dict[str, Any]]:
+def _spans(output: dict[str, Any], all_units: bool = False) -> list[dict[str, Any]]:
     """One span per kept phrase or sentence, or per run of kept words. A dropped cue cuts its phrase's span in two."""
     text, offsets = output["original"].text, output["original"].offsets
     unit_ids, scores = output["unit_ids"][0].tolist(), output["rationale_scores"][0].tolist()
     contributions = output["contributions"][0].tolist() if "contributions" in output else None
 
     runs: list[list[int]] = []
-    for token in output["rationale_mask"][0].nonzero()[:, 0].tolist():
+    shown = output["unit_ids"][0, : len(offsets)] >= 0 if all_units else output["rationale_mask"][0]
+    for token in shown.nonzero()[:, 0].tolist():
         adjacent = bool(runs) and runs[-1][-1] == token - 1
-        if adjacent and (contributions is None or unit_ids[token] == unit_ids[token - 1]):
+        if adjacent and ((contributions is None and not all_units) or unit_ids[token] == unit_ids[token - 1]):
             runs[-1].append(token)
         else:
             runs.append([token])
 
-    spans, sizes = [], Counter(unit_ids)
+    spans, sizes = [], Counter(unit_ids[: len(offsets)])
     for run in runs:
         start, end = offsets[run[0]][0], max(offsets[token][1] for token in run)
         following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) else 0

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import TEXTS, encode, make_model, make_trainer
+import torch
+from helpers import TEXTS, encode, make_model, make_trainer, snapshot
+from safetensors.torch import load_file, save_file
 from transformers import AutoModel, pipeline
 
 from invrat_hf import InvRatError
@@ -49,7 +51,7 @@ def test_a_saved_model_gives_the_same_answers_in_a_new_process(tmp_path):
         output = {name: value.tolist() for name, value in model(**encode(model, TEXTS)).items()}
         results = pipeline("rationale-extraction", model=model, tokenizer=model.tokenizer, device="cpu")(TEXTS)
         expected[path] = {"outputs": [output] * 2, "results": results, "labels": [r["label"] for r in results[:3]]}
-        assert {file.suffix for file in Path(path).iterdir()} == {".json", ".safetensors"}
+        assert {file.suffix for file in Path(path).iterdir()} == {".json", ".safetensors", ".py"}
 
     command = [sys.executable, "-c", LOAD_AND_RUN, *expected]
     run = subprocess.run(command, input=json.dumps(TEXTS), capture_output=True, text=True, cwd=tmp_path, check=False)
@@ -77,4 +79,63 @@ def test_a_newer_format_is_refused(tmp_path):
     config = json.loads((tmp_path / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(InvRatError, match="Upgrade invrat_hf"):
+        AutoModel.from_pretrained(tmp_path)
+
+
+KILLED_WHILE_SAVING = """
+import os, sys, torch
+from helpers import make_trainer
+
+save = torch.save
+
+def save_half_and_die(value, path, **options):
+    save(value, path, **options)
+    if str(path).endswith(os.path.join("checkpoint-4", "optimizer.pt")):
+        os.truncate(path, os.path.getsize(path) // 2)
+        os.kill(os.getpid(), 9)
+
+torch.save = save_half_and_die
+make_trainer(sys.argv[1], max_steps=6, save_strategy="steps", save_steps=2, save_total_limit=1).train()
+"""
+
+
+def test_training_resumes_from_the_checkpoint_before_the_one_that_a_kill_cut_short(tmp_path, caplog):
+    run = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path], cwd=FIXTURES.parent, check=False)
+    assert run.returncode == -9
+    resumed, unbroken = make_trainer(tmp_path, max_steps=6), make_trainer(tmp_path / "unbroken", max_steps=6)
+    with pytest.raises(InvRatError, match="earlier checkpoint"):
+        resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-4"))
+
+    unbroken.train()
+    resumed.train(resume_from_checkpoint=True)
+
+    assert "Passing over" in caplog.text
+    torch.testing.assert_close(snapshot(resumed.model), snapshot(unbroken.model), rtol=0, atol=0)
+
+
+def test_a_save_that_fails_leaves_the_model_that_was_there(tmp_path, monkeypatch):
+    make_model().save_pretrained(tmp_path)
+    before = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+
+    def full_disk(_, path, **__):
+        Path(path).write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("transformers.modeling_utils.safe_save_file", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        make_model("bert").save_pretrained(tmp_path)
+
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("damage", ["cut short", "a tensor missing"])
+def test_damaged_weights_are_refused(damage, tmp_path):
+    make_model().save_pretrained(tmp_path)
+    path = tmp_path / "model.safetensors"
+    if damage == "cut short":
+        path.write_bytes(path.read_bytes()[:-100])
+    else:
+        save_file({name: own.clone() for name, own in load_file(path).items() if name != "predictor.head.bias"}, path)
+
+    with pytest.raises(InvRatError, match="damaged"):
         AutoModel.from_pretrained(tmp_path)

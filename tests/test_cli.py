@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, pipeline
 
 from invrat_hf.cli import main
+from invrat_hf.commands.train_options import parse
 from invrat_hf.data.toy_reviews import toy_reviews
 
 QUICK = ["--max_steps", "4", "--hidden_size", "8", "--per_device_train_batch_size", "8", "--use_cpu"]
@@ -42,6 +43,7 @@ def test_evaluate_repeats_the_scores_of_training(trained, capsys):
     metrics = json.loads(capsys.readouterr().out)
     results = json.loads((trained / "model" / "all_results.json").read_text())
     assert {"accuracy", "macro_f1", "bias_highlighted", "flip_rate"} <= set(metrics)
+    assert set(metrics.pop("verdict")) == set(results["verdict"])
     assert {name: results[f"test_{name}"] for name in metrics} == metrics
     assert "eval_worst_env_accuracy" in results
 
@@ -142,14 +144,14 @@ def table(**columns):
         (table(label=[row / 7 for row in range(12)]), [], ["regression"]),
         (table(text=[["one", "two"]] * 12), [], ["text pairs"]),
         (table(text=None, premise=["p"] * 12, hypothesis=["h"] * 12), [], ["text pairs (premise and hypothesis)"]),
-        (table(env=None), [], ["no column 'env'", "--env_column", "--objective rnp or --objective 3player"]),
+        (table(env=None), [], ["no column 'env'", "--env_column", "--objective rnp"]),
         (table(env=["x"] * 12), [], ["holds only 'x'", "--objective rnp"]),
         (
             table(env=["x", "y", None] * 4),
             ["--validation_share", "0"],
             ["4 training rows have nothing in column 'env'"],
         ),
-        (table(), ["--objective", "magic"], ["invrat, rnp, 3player"]),
+        (table(), ["--objective", "magic"], ["invrat", "3player"]),
         (table(), ["--schedule", "3"], ["--schedule", "1:3:3"]),
         (table(), ["--learning_rate", "-1"], ["--learning_rate", "0 or more"]),
         (table(), ["--env_column", "label"], ["three different columns"]),
@@ -194,7 +196,7 @@ def test_the_demo_shows_both_methods(capsys):
     assert main(["demo", "--rows", "100"]) == 0
     output = capsys.readouterr().out
     assert all(word in output for word in ("RNP", "InvRat", "Test accuracy", "["))
-    assert output.count("says ") == 6
+    assert output.count("%): ") == 6
 
 
 @pytest.mark.parametrize("streaming", [[], ["--streaming"]], ids=["whole", "streaming"])
@@ -277,3 +279,12 @@ def test_rows_that_training_takes_or_leaves_unexpectedly_are_named(tmp_path, cap
     assert main(["train", "--dataset_name", str(tmp_path), "--output_dir", str(tmp_path / "model"), *QUICK]) == 0
     assert "['dev'] are not used" in caplog.text
     assert "whatever column 'split' says" in caplog.text
+
+
+def test_a_switch_needs_no_value_and_flags_override_a_preset():
+    flags = "--train_file rows.csv --use_cpu --bf16 --load_best_model_at_end --preset paper --hidden_size 8"
+    plain, chunks = parse(flags.split()), parse([*flags.split(), "--chunk_length", "5"])
+
+    assert plain.args.bf16 is plain.args.load_best_model_at_end is True
+    assert (plain.model.hidden_size, plain.model.sample_masks, plain.args.schedule) == (8, False, "1:3:3")
+    assert (plain.model.sampler, chunks.model.sampler) == ("penalty", "chunk")

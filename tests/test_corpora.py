@@ -154,7 +154,7 @@ def test_a_push_is_private_and_a_failed_one_loses_nothing(tmp_path, monkeypatch,
     api = create_autospec(HfApi, instance=True)
     api.upload_folder.side_effect = OSError("no route")
     monkeypatch.setattr("invrat_hf.commands.build.HfApi", lambda: api)
-    monkeypatch.setattr("invrat_hf.commands.build.get_token", lambda: "token")
+    monkeypatch.setattr("invrat_hf.hub.get_token", lambda: "token")
     source = write_json_lines(tmp_path / "rows.jsonl", [{"text": f"{row}", "label": row % 2} for row in range(40)])
 
     assert (
@@ -182,7 +182,7 @@ def test_a_push_is_private_and_a_failed_one_loses_nothing(tmp_path, monkeypatch,
 )
 def test_a_mistake_is_explained_and_writes_nothing(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("invrat_hf.commands.build.get_token", lambda: None)
+    monkeypatch.setattr("invrat_hf.hub.get_token", lambda: None)
     write_json_lines(
         tmp_path / "rows.jsonl", [{"text": "a", "label": row % 2, "rationale": [[0, 9]]} for row in range(8)]
     )

@@ -21,6 +21,7 @@ from filelock import FileLock
 
 from ..data import read_rows
 from ..errors import InvRatError
+from ..hub import RESULTS
 from .runs import Data, Result, Run
 
 logger = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ class Bench:
             raise InvRatError(f"see {folder / 'log.txt'}")
         for checkpoint in list(model.rglob("checkpoint-*")):
             shutil.rmtree(checkpoint)
-        return json.loads((model / "all_results.json").read_text())
+        return json.loads((model / RESULTS).read_text())
 
     def _build(self, run: Run) -> Path:
         folder, data, seed = self._corpus(run), run.data, run.seed * run.data.reseeded

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, Protocol
 
+from ..reporting.markdown import markdown
 from .runs import Result
 
 
@@ -90,7 +91,3 @@ def by_name(results: Iterable[Result]) -> dict[str, list[Result]]:
     for result in results:
         groups[result.run.name].append(result)
     return groups
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]) + "\n"

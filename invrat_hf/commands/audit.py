@@ -7,10 +7,10 @@ from typing import Any
 from ..data.reading import ReadOptions, Source
 from ..errors import InvRatError, option, require_at_least
 from ..evaluation.audit import audit
+from ..reporting.highlights import printable
 from .environment_options import EnvironmentOptions
 from .labelled_file import FileOptions, command_line, plain_console, read_for_training
 from .parsing import Parser
-from .writing import printable
 
 ENVIRONMENTS_SHOWN = 4
 ADVICE = {

@@ -6,12 +6,12 @@ import tempfile
 from dataclasses import fields
 from pathlib import Path
 
-from huggingface_hub import HfApi, get_token
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub import HfApi
 
 from ..data.corpora import CORPORA, Corpus
 from ..data.corpora.card import save_corpus
 from ..errors import InvRatError, require_at_least
+from ..hub import require_access
 from .parsing import Parser
 from .writing import replacing
 
@@ -67,12 +67,7 @@ def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
 def _check_push(kind: type[Corpus], repository: str) -> None:
     if not kind.may_be_shared:
         raise InvRatError("The owner of these reviews has withdrawn them. Leave out --push_to_hub.")
-    try:
-        validate_repo_id(repository)
-    except ValueError as error:
-        raise InvRatError(f"--push_to_hub takes OWNER/NAME. {error}") from error
-    if not get_token():
-        raise InvRatError("Pushing needs a token. Run `hf auth login`, or set HF_TOKEN.")
+    require_access(repository)
 
 
 def _push(folder: Path, repository: str, public: bool) -> None:

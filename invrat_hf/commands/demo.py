@@ -9,15 +9,16 @@ from typing import Any
 from datasets import Dataset
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 from transformers import ProgressCallback, set_seed
 
 from ..data.columns import LABEL, TEXT, Columns
 from ..data.toy_reviews import CLASSES, MARKERS, TRUE_SPANS, toy_reviews
 from ..errors import require_at_least
+from ..evaluation.answers import Answers
 from ..evaluation.scoring import score
 from ..modeling import InvRatModel
 from ..pipeline import RationaleExtractionPipeline
+from ..reporting.highlights import Highlight
 from ..training.arguments import InvRatTrainingArguments
 from ..training.trainer import InvRatTrainer
 
@@ -52,9 +53,9 @@ def main(arguments: list[str]) -> None:
     scores, results = {}, {}
     for method, objective in METHODS.items():
         print(f"Training {method}", file=sys.stderr)
-        extract = _train(objective, train, options.seed)
-        results[method] = extract(test[TEXT][:])
-        scores[method] = score(extract, test, Columns(), "the demo") | {"precision": _precision(results[method], test)}
+        answers = Answers.to(_train(objective, train, options.seed), test, Columns(), "the demo")
+        results[method] = answers.results
+        scores[method] = score(answers) | {"precision": _precision(results[method], test)}
     console.print(_score_table(scores), _example_table(results, test))
 
 
@@ -99,15 +100,7 @@ def _score_table(scores: dict[str, dict[str, float]]) -> Table:
 
 
 def _example_table(results: dict[str, list[dict[str, Any]]], test: Dataset) -> Table:
-    table = Table("Label", *results, title="The first test reviews, rationales in [brackets]", show_lines=True)
+    table = Table("Label", *results, title="The first test reviews", show_lines=True)
     for row in range(EXAMPLES):
-        table.add_row(test[row][LABEL], *(_highlight(test[row][TEXT], own[row]) for own in results.values()))
+        table.add_row(test[row][LABEL], *(Highlight(test[row][TEXT], own[row]) for own in results.values()))
     return table
-
-
-def _highlight(text: str, result: dict[str, Any]) -> Text:
-    shown, position = Text.assemble((f"says {result['label']}\n", "bold")), 0
-    for span in result["rationale"]:
-        shown.append(text[position : span["start"]], "dim").append(f"[{span['text']}]", "black on yellow")
-        position = span["end"]
-    return shown.append(text[position:], "dim")

@@ -1,30 +1,46 @@
-"""Score a saved model on a labelled file, and write the metrics as JSON."""
+"""Score a saved model on a labelled file: the metrics as JSON, and a verdict in words."""
 
 import json
+import logging
 from dataclasses import dataclass
+from typing import Any
 
-from ..data.columns import Columns
-from ..data.reading import ReadOptions, Source
-from ..errors import InvRatError, option
+import numpy as np
+
+from ..data.reading import ReadOptions
+from ..errors import option, require_at_least
+from ..evaluation.answers import Answers
+from ..evaluation.faithfulness import faithfulness
 from ..evaluation.scoring import score
+from ..evaluation.verdict import in_words, verdict
 from .parsing import Parser
-from .saved_model import PipelineOptions, choose_column, likely_names, load_pipeline
+from .saved_model import ScoringOptions, load_pipeline, read_for
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
-class EvaluateOptions(PipelineOptions):
-    label_column: str | None = option(None, "Defaults to the name used in training, else to label.")
-    env_column: str | None = option(None, "Defaults to the name used in training, else to env.")
+class EvaluateOptions(ScoringOptions):
+    faithfulness_rows: int = option(0, "Measure comprehensiveness and sufficiency on this many rows, drawn at random.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least("faithfulness_rows", self.faithfulness_rows, 0)
 
 
 def main(arguments: list[str]) -> None:
     parser = Parser("evaluate", EvaluateOptions, ReadOptions, positionals=("model", "file"), description=__doc__)
     options, reading, names = parser.parse(arguments)
     extract = load_pipeline(names.model, options)
-    given = {"text": options.text_column, "label": options.label_column, "env": options.env_column}
-    expected = [name for role in given for name in likely_names(extract.model, role, given[role])]
-    rows = Source(names.file, expected, reading).dataset()
-    columns = {role: choose_column(extract.model, role, given[role], rows.column_names, names.file) for role in given}
-    if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
-        raise InvRatError(f"{names.file} looks like the output of `invrat explain`. Set --label_column input_label.")
-    print(json.dumps(score(extract, rows, Columns(**columns), names.file), indent=2))
+    answers = Answers.to(extract, *read_for(extract.model, names.file, options, reading), names.file)
+    results: dict[str, Any] = score(answers)
+    if options.faithfulness_rows:
+        rows = np.random.default_rng(0).permutation(len(answers.texts))[: options.faithfulness_rows]
+        results |= faithfulness(extract, [answers.texts[row] for row in rows])
+    results["verdict"] = verdict(answers)
+    print(json.dumps(results, indent=2))
+    log_verdict(results["verdict"], names.file)
+
+
+def log_verdict(checks: dict[str, Any], rows: str) -> None:
+    logger.info("\n  ".join([f"The verdict on {rows}:", *in_words(checks)]))

@@ -1,5 +1,6 @@
-"""Write each row's label and rationale beside its own columns, as JSON Lines or CSV."""
+"""Write each row's label and rationale beside its own columns, as JSON Lines or CSV; or highlight them."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import tee
@@ -11,26 +12,30 @@ from ..data.columns import text_column
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..errors import InvRatError, option, require_choice
-from ..evaluation.scoring import explain
+from ..evaluation.answers import explain
 from ..pipeline import RationaleExtractionPipeline
+from ..reporting.highlights import Highlight
 from .parsing import Parser
 from .saved_model import PipelineOptions, choose_column, likely_names, load_pipeline
 from .writing import open_output, write_csv, write_json_lines
 
-FORMATS = ("jsonl", "csv")
+FORMATS = ("jsonl", "csv", "text")
 
 
 @dataclass
 class ExplainOptions(PipelineOptions):
     output: str | None = option(None, "A file to write, in place of standard output.")
-    format: str | None = option(None, "jsonl or csv. Defaults to csv if --output ends in .csv, else to jsonl.")
+    format: str | None = option(
+        None, "jsonl, csv or text. Defaults to text on a terminal, csv for a .csv file, else jsonl."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         suffix = Path(self.output or "").suffix.lower()
         if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".gz", ".zip"):
             raise InvRatError(f"Cannot write a {suffix} file. End --output in .csv or .jsonl.")
-        self.format = self.format or ("csv" if suffix == ".csv" else "jsonl")
+        on_terminal = self.output is None and sys.stdout.isatty()
+        self.format = self.format or ("text" if on_terminal else "csv" if suffix == ".csv" else "jsonl")
         require_choice("format", self.format, FORMATS)
 
 
@@ -41,12 +46,15 @@ def main(arguments: list[str]) -> None:
     source = Source(names.file, likely_names(extract.model, "text", options.text_column), reading, streaming=True)
     # `tee` holds only the rows that the pipeline has taken and not yet answered.
     ahead, behind = tee(_read(source, extract, options.text_column))
-    pairs = zip(explain(extract, (text for text, _ in ahead)), (row for _, row in behind), strict=True)
+    pairs = zip(explain(extract, (text for text, _ in ahead)), behind, strict=True)
     with open_output(options.output, inputs=[source.location], for_spreadsheet=options.format == "csv") as file:
         if options.format == "csv":
-            write_csv((_join(_flatten(result), row) for result, row in pairs), file)
+            write_csv((_join(_flatten(result), row) for result, (_, row) in pairs), file)
+        elif options.format == "text":
+            for result, (text, _) in pairs:
+                Highlight(text, result).show(file)
         else:
-            write_json_lines((_join(result, row) for result, row in pairs), file)
+            write_json_lines((_join(result, row) for result, (_, row) in pairs), file)
 
 
 def _read(

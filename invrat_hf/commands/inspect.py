@@ -17,10 +17,10 @@ from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..data.splits import text_keys
 from ..errors import option
+from ..reporting.highlights import printable
 from .environment_options import EnvironmentOptions
 from .labelled_file import FileOptions, command_line, plain_console, read_for_training
 from .parsing import Parser
-from .writing import printable
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from ..data.columns import ENV, LABEL, TEXT, Columns, require_column
 from ..data.reading import ReadOptions, Source
 from ..data.standard import standardise
 from ..errors import option
+from ..reporting.highlights import printable
 from .environment_options import EnvironmentOptions
-from .writing import printable
 
 
 @dataclass

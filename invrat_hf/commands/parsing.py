@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 from transformers import HfArgumentParser
+from transformers.hf_argparser import string_to_bool
 
 from ..errors import InvRatError
 
@@ -15,6 +16,9 @@ POSITIONALS = {
 class Parser(HfArgumentParser):
     def __init__(self, command: str, *groups: type, positionals: tuple[str, ...] = (), **settings: Any) -> None:
         super().__init__(groups, prog=f"invrat {command}", allow_abbrev=False, **settings)
+        for action in self._actions:
+            if action.type is string_to_bool:  # upstream demands a value of those that default to None
+                action.nargs, action.const = "?", True
         for name in positionals:
             self.add_argument(name, help=POSITIONALS[name])
 

@@ -9,7 +9,7 @@ import datasets
 import transformers
 
 from ..errors import InvRatError
-from .writing import printable
+from ..reporting.highlights import printable
 
 USER_MISTAKE = 2
 

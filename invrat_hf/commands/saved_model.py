@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors import SafetensorError
+from datasets import Dataset
 from transformers import AutoConfig, AutoTokenizer
 
 from ..configuration import InvRatConfig
-from ..data.columns import find_column, require_column
+from ..data.columns import Columns, find_column, require_column
+from ..data.reading import ReadOptions, Source
 from ..errors import InvRatError, option, require_at_least
 from ..modeling import InvRatModel
 from ..pipeline import DEFAULT_BATCH_SIZE, RationaleExtractionPipeline
@@ -21,6 +22,23 @@ class PipelineOptions:
 
     def __post_init__(self) -> None:
         require_at_least("batch_size", self.batch_size, 1)
+
+
+@dataclass
+class ScoringOptions(PipelineOptions):
+    label_column: str | None = option(None, "Defaults to the name used in training, else to label.")
+    env_column: str | None = option(None, "Defaults to the name used in training, else to env.")
+
+
+def read_for(model: InvRatModel, file: str, options: ScoringOptions, reading: ReadOptions) -> tuple[Dataset, Columns]:
+    """A file's rows, and which of its columns hold what the model was trained on."""
+    given = {"text": options.text_column, "label": options.label_column, "env": options.env_column}
+    expected = [name for role in given for name in likely_names(model, role, given[role])]
+    rows = Source(file, expected, reading).dataset()
+    columns = {role: choose_column(model, role, given[role], rows.column_names, file) for role in given}
+    if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
+        raise InvRatError(f"{file} looks like the output of `invrat explain`. Set --label_column input_label.")
+    return rows, Columns(**columns)
 
 
 def load_pipeline(name: str, options: PipelineOptions) -> RationaleExtractionPipeline:
@@ -53,6 +71,6 @@ def load_model(name: str) -> tuple[InvRatModel, AutoTokenizer]:
         return model, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except InvRatError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InvRatError(f"Could not load the model {name!r}. {repair} ({reason})") from error

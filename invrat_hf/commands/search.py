@@ -12,14 +12,14 @@ from typing import Any
 from accelerate import PartialState
 
 from ..errors import InvRatError, option, require_at_least
+from ..hub import RESULTS
 from ..objectives import OBJECTIVES
 from ..training.arguments import InvRatTrainingArguments
 from ..training.choosing import RULE
 
 logger = logging.getLogger(__name__)
 
-RESULTS = "all_results.json"
-CANDIDATES = "_candidates"  # the Hub's upload leaves out names that begin so
+CANDIDATES = "_candidates"
 
 
 @dataclass

@@ -11,7 +11,6 @@ from typing import Any
 
 from datasets import IterableDataset
 from transformers import set_seed
-from transformers.trainer_utils import get_last_checkpoint
 
 from ..data.cells import has_labels, labelled
 from ..data.columns import LABEL, TEXT, Columns
@@ -21,15 +20,20 @@ from ..data.reading import ReadOptions, Source
 from ..data.spooling import values
 from ..data.standard import standardise
 from ..errors import InvRatError
+from ..evaluation.answers import Answers
 from ..evaluation.scoring import score
+from ..hub import open_repository, push_model, require_access
 from ..modeling import InvRatModel
 from ..pipeline import RationaleExtractionPipeline
 from ..training.arguments import InvRatTrainingArguments
+from ..training.checkpoints import checkpoint_in, last_whole_checkpoint
 from ..training.choosing import has_environments
+from ..training.sharing import write_results
 from ..training.streaming import first_pool
 from ..training.trainer import InvRatTrainer
+from .evaluate import log_verdict
 from .saved_model import load_model
-from .search import CANDIDATES, RESULTS, search
+from .search import CANDIDATES, search
 from .train_options import DataOptions, ModelOptions, parse
 
 logger = logging.getLogger(__name__)
@@ -40,8 +44,13 @@ def main(arguments: list[str]) -> None:
     args = options.args
     candidates = options.search.candidates(args)
     checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
+    name = args.hub_model_id or Path(args.output_dir).absolute().name
+    if args.push_to_hub:
+        require_access(name, args.hub_token)
     splits = _read_splits(options.data, options.reading, args.columns)
     splits = options.building.apply(splits, args.columns, args.seed, args.validation_share, args.group_column)
+    if args.push_to_hub and args.should_save:
+        name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
         if len(candidates) > 1:
@@ -49,17 +58,24 @@ def main(arguments: list[str]) -> None:
         else:
             vars(args).update(candidates[0])
             results = _fit(_trainer(splits, options.model, args), checkpoint)
-    if not args.should_save:
-        return
-    if "test" in splits:
-        model, tokenizer = load_model(args.output_dir)
+    if args.should_save:
+        _finish(name, results, splits.get("test"), args)
+
+
+def _finish(name: str, results: dict[str, Any], test: Any, args: InvRatTrainingArguments) -> None:
+    model, tokenizer = load_model(args.output_dir)
+    if test is not None:
         extract = RationaleExtractionPipeline(model=model, tokenizer=tokenizer, device=args.device)
-        scores = score(extract, splits["test"], args.columns, "the test data")
-        results |= {f"test_{name}": value for name, value in scores.items()}
-    report = json.dumps(results, indent=2)
-    Path(args.output_dir, RESULTS).write_text(report + "\n")
-    print(report)
-    logger.info(f"Saved the model. Next: invrat explain {args.output_dir} FILE")
+        scores = score(Answers.to(extract, test, args.columns, "the test data"))
+        results |= {f"test_{metric}": value for metric, value in scores.items()}
+    write_results(Path(args.output_dir), name, model.config, results)
+    print(json.dumps(results, indent=2))
+    if "verdict" in results:
+        log_verdict(results["verdict"], "the validation rows")
+    if args.push_to_hub:
+        push_model(args.output_dir, name, args.hub_token, revision=args.hub_revision)
+        logger.info(f"Pushed {name}.")
+    logger.info(f"Saved the model. Next: invrat report {args.output_dir} FILE")
 
 
 def _trainer(splits: dict[str, Any], options: ModelOptions, args: InvRatTrainingArguments) -> InvRatTrainer:
@@ -68,19 +84,20 @@ def _trainer(splits: dict[str, Any], options: ModelOptions, args: InvRatTraining
 
 
 def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
-    results = trainer.train(resume_from_checkpoint=checkpoint).metrics | {"chosen_by": trainer.chosen_by}
-    trainer.save_model()
+    metrics = trainer.train(resume_from_checkpoint=checkpoint).metrics
+    trainer.save_model(_internal_call=True)  # no push yet: the test scores belong on the card
     trainer.save_state()
-    return results if trainer.eval_dataset is None else results | trainer.evaluate()
+    return metrics | trainer.results()
 
 
 def _fit_candidate(splits: dict[str, Any], options: ModelOptions, args: InvRatTrainingArguments) -> dict[str, Any]:
+    args.push_to_hub = False
     trainer = _trainer(splits, options, args)
     if trainer.eval_dataset is None:
         raise InvRatError("Choosing among runs needs validation rows. Give --validation_file or a --validation_share.")
     if trainer.objective.needs_environments and not has_environments(trainer.eval_dataset):
         logger.warning("The validation rows have no environments, so the choice may favour a run that uses a shortcut.")
-    return _fit(trainer, get_last_checkpoint(args.output_dir))
+    return _fit(trainer, last_whole_checkpoint(args.output_dir))
 
 
 def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> dict[str, Any]:
@@ -134,7 +151,7 @@ def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str
     wanted = args.resume_from_checkpoint
     if wanted is None:
         traces = (Path(args.output_dir, name).exists() for name in ("config.json", CANDIDATES))
-        if get_last_checkpoint(args.output_dir) or any(traces):
+        if last_whole_checkpoint(args.output_dir) or any(traces):
             raise InvRatError(
                 f"{args.output_dir} already holds a model or its checkpoints. Choose another --output_dir, delete "
                 f"it, or carry on with --resume_from_checkpoint {args.output_dir}."
@@ -146,7 +163,4 @@ def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str
                 f"A search carries on in its own folder. Give --resume_from_checkpoint {args.output_dir}."
             )
         return None
-    latest = get_last_checkpoint(wanted) if Path(wanted).is_dir() else None
-    if latest is None and not Path(wanted, "trainer_state.json").is_file():
-        raise InvRatError(f"There is no checkpoint in {wanted}. Give --resume_from_checkpoint an earlier --output_dir.")
-    return latest or wanted
+    return checkpoint_in(wanted)

@@ -14,14 +14,9 @@ from typing import Any, TextIO
 
 from ..data.spelling import number
 from ..errors import InvRatError
+from ..reporting.highlights import printable
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-
-
-def printable(text: str) -> str:
-    """Control characters spelled out, so that they cannot steer a terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 @contextmanager

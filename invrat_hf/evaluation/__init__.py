@@ -1,5 +1,17 @@
 """Metrics on plain lists, and scoring a model with them."""
 
+from .faithfulness import aopc, comprehensiveness, sufficiency
+from .rationales import auprc, iou_f1, token_mask, token_scores
 from .shortcuts import bias_highlighted, flip_rate
 
-__all__ = ["bias_highlighted", "flip_rate"]
+__all__ = [
+    "aopc",
+    "auprc",
+    "bias_highlighted",
+    "comprehensiveness",
+    "flip_rate",
+    "iou_f1",
+    "sufficiency",
+    "token_mask",
+    "token_scores",
+]

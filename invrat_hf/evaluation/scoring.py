@@ -1,60 +1,42 @@
-"""Score a model on labelled rows, through its pipeline."""
+"""Score a model's answers to labelled rows."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import numpy as np
 
-from datasets import Dataset
-from tqdm.auto import tqdm
-
-from ..data.columns import ENV, LABEL, TEXT, Columns
-from ..data.corpora.spans import RATIONALE, read_spans
-from ..data.labels import label_numbers
 from ..data.shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
-from ..data.spooling import values
-from ..data.standard import standardise
-from ..pipeline import RationaleExtractionPipeline
+from .answers import Answers, explain
 from .classification import classification_metrics
-from .rationales import token_mask, token_scores
+from .rationales import auprc, iou_f1, runs_of, shifted_at_random, token_mask, token_scores, token_values
 from .shortcuts import bias_highlighted, flip_rate
 
 
-def explain(
-    extract: RationaleExtractionPipeline, texts: Iterable[str], count: int | None = None
-) -> Iterator[dict[str, Any]]:
-    """The pipeline's results one by one, with a progress bar on a terminal."""
-    yield from tqdm(extract(iter(texts)), total=count, desc="Explaining", unit=" texts", disable=None, leave=False)
-
-
-def score(extract: RationaleExtractionPipeline, dataset: Dataset, columns: Columns, source: str) -> dict[str, float]:
-    """Classification metrics and the rationales' size; and shortcut metrics, if the rows record a planted one."""
-    rows = standardise(dataset, columns, source, keep=(SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, RATIONALE))
-    id2label, names = extract.model.config.id2label, set(rows.column_names)
-    by_position = not extract.model.config.trained_on_names
-    labels = [id2label[number] for number in label_numbers(list(values(rows, LABEL)), id2label, by_position)]
-    results = list(explain(extract, values(rows, TEXT), len(rows)))
-    predictions, rationales = ([result["label"] for result in results], [result["rationale"] for result in results])
-
-    metrics = classification_metrics(labels, predictions, list(values(rows, ENV)) if ENV in names else None)
-    highlighted = sum(len(span["text"]) for rationale in rationales for span in rationale)
-    metrics["share_highlighted"] = highlighted / max(sum(map(len, values(rows, TEXT))), 1)
-    lengths = [len(span["text"].split()) for rationale in rationales for span in rationale]
-    metrics["words_per_span"] = sum(lengths) / max(len(lengths), 1)
-    if RATIONALE in names:
-        metrics |= _against_gold(rows, rationales)
-    if {SHORTCUT_START, SHORTCUT_END} <= names:
-        bounds = zip(values(rows, SHORTCUT_START), values(rows, SHORTCUT_END), strict=True)
-        metrics["bias_highlighted"] = bias_highlighted(rationales, [(int(start), int(end)) for start, end in bounds])
-    if FLIPPED_TEXT in names:
-        flipped = explain(extract, (text or "" for text in values(rows, FLIPPED_TEXT)), len(rows))
-        metrics["flip_rate"] = flip_rate(predictions, [result["label"] for result in flipped])
+def score(answers: Answers) -> dict[str, float]:
+    """Classification metrics and the rationales' size; and what gold spans or a planted shortcut allow."""
+    metrics = classification_metrics(answers.labels, answers.predictions, answers.environments)
+    spans = [span["text"] for rationale in answers.rationales for span in rationale]
+    metrics["share_highlighted"] = sum(map(len, spans)) / max(sum(map(len, answers.texts)), 1)
+    metrics["words_per_span"] = sum(len(span.split()) for span in spans) / max(len(spans), 1)
+    if answers.gold:
+        metrics |= _against_gold(answers)
+    if (starts := answers.column(SHORTCUT_START)) and (ends := answers.column(SHORTCUT_END)):
+        bounds = [(int(start), int(end)) for start, end in zip(starts, ends, strict=True)]
+        metrics["bias_highlighted"] = bias_highlighted(answers.rationales, bounds)
+    if texts := answers.column(FLIPPED_TEXT):
+        flipped = explain(answers.extract, (text or "" for text in texts), len(texts))
+        metrics["flip_rate"] = flip_rate(answers.predictions, [result["label"] for result in flipped])
     return metrics
 
 
-def _against_gold(rows: Dataset, rationales: list[list[dict[str, Any]]]) -> dict[str, float]:
-    """Over the texts that have gold spans."""
-    masks = [
-        (token_mask(text, own), token_mask(text, gold))
-        for text, cell, own in zip(values(rows, TEXT), values(rows, RATIONALE), rationales, strict=True)
-        if (gold := read_spans(cell, text, RATIONALE))
-    ]
-    return token_scores(*zip(*masks, strict=True)) if masks else {}
+def _against_gold(answers: Answers) -> dict[str, float]:
+    """Over the texts that have gold spans, beside a random selection of the same size."""
+    rows = [row for row in zip(answers.texts, answers.results, answers.gold or (), strict=True) if row[2]]
+    gold = [token_mask(text, spans) for text, _, spans in rows]
+    masks = [token_mask(text, result["rationale"]) for text, result, _ in rows]
+    scores = [token_values(text, result["units"]) for text, result, _ in rows]
+
+    def agreement(own_masks: list[list[int]], own_scores: list[list[float]]) -> dict[str, float]:
+        overlap = iou_f1([runs_of(mask) for mask in own_masks], [runs_of(mask) for mask in gold])
+        return token_scores(own_masks, gold) | {"iou_f1": overlap, "auprc": auprc(own_scores, gold)}
+
+    random = np.random.default_rng(0)
+    chance = agreement(shifted_at_random(masks, random), shifted_at_random(scores, random))
+    return agreement(masks, scores) | {f"random_{name}": value for name, value in chance.items()}

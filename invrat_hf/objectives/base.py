@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import InvRatError
 from ..modeling import PLAYERS, InvRatModel
 from ..units import Units
-from .invariance import invariance_losses
+from .invariance import CITATION, invariance_losses
 from .rounds import Losses, Round
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
@@ -20,6 +20,7 @@ class Objective(ABC):
     """Says which players exist and what each one minimises. `args` are the `InvRatTrainingArguments`."""
 
     name: ClassVar[str]
+    citation: ClassVar[str] = ""  # for model cards
     invariant = False  # has the invariance term; `--invariance` turns it on
     takes_invariance: ClassVar[bool] = True
     compares_environments: ClassVar[bool] = False  # in its own losses
@@ -37,6 +38,9 @@ class Objective(ABC):
         self.invariant = self.invariant or args.invariance
         self.needs_environments = self.compares_environments or self.invariant
         self.has_adversary = self.has_own_adversary or self.invariant
+
+    def citations(self) -> list[str]:
+        return [own for own in (self.citation, CITATION * self.invariant) if own]
 
     def equip(self, model: InvRatModel) -> None:  # noqa: B027 (most objectives need nothing more)
         """Add to the model any part that this objective needs."""

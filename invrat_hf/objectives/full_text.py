@@ -38,9 +38,10 @@ class _Robust(ERM):
 
 
 class IRM(_Robust):
-    """No environment may gain from rescaling the logits (Arjovsky, Bottou, Gulrajani and Lopez-Paz 2019)."""
+    """No environment may gain from rescaling the logits."""
 
     name = "irm"
+    citation = "Arjovsky, Bottou, Gulrajani and Lopez-Paz 2019. Invariant Risk Minimization."
     default_penalty_weight = 10.0
 
     def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
@@ -51,9 +52,10 @@ class IRM(_Robust):
 
 
 class VREx(_Robust):
-    """The mean loss, and its variance over environments (Krueger and others 2021)."""
+    """The mean loss, and its variance over environments."""
 
     name = "vrex"
+    citation = "Krueger et al. 2021. Out-of-Distribution Generalization via Risk Extrapolation. ICML."
     default_penalty_weight = 10.0
 
     def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
@@ -62,9 +64,10 @@ class VREx(_Robust):
 
 
 class GroupDRO(_Robust):
-    """Environments gain weight for as long as their loss is high (Sagawa, Koh, Hashimoto and Liang 2020)."""
+    """Environments gain weight for as long as their loss is high."""
 
     name = "groupdro"
+    citation = "Sagawa, Koh, Hashimoto and Liang 2020. Distributionally Robust Neural Networks for Group Shifts. ICLR."
     default_penalty_weight = 0.01  # the weights' step size
 
     def equip(self, model: InvRatModel) -> None:

@@ -1,4 +1,4 @@
-"""The invariance term, which any objective that selects can carry (Chang, Zhang, Yu and Jaakkola 2020)."""
+"""The invariance term, which any objective that selects can carry."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 
 from .rounds import Losses, Round, over_processes
 
+CITATION = "Chang, Zhang, Yu and Jaakkola 2020. Invariant Rationalization. ICML."
 GAP_FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {"identity": torch.clone, "relu": torch.relu}
 
 

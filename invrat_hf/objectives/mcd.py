@@ -5,12 +5,13 @@ from .rounds import Losses, Round
 
 
 class MCD(Objective):
-    """The rationale must tell the predictor what the full text does (Liu, Wang, Wang, Li and others 2023).
+    """The rationale must tell the predictor what the full text does.
 
     The generator minimises KL(f(text) || f(rationale)), and never sees a label.
     """
 
     name = "mcd"
+    citation = "Liu et al. 2023. D-Separation for Causal Self-Explanation. NeurIPS."
 
     def losses(self, play: Round) -> Losses:
         full = play.model.predictor(play.units, play.units.present.float())

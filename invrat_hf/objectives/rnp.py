@@ -6,9 +6,10 @@ from .rounds import Losses, Round
 
 
 class RNP(Objective):
-    """Generator and predictor both minimise the predictor's loss (Lei, Barzilay and Jaakkola 2016)."""
+    """Generator and predictor both minimise the predictor's loss."""
 
     name = "rnp"
+    citation = "Lei, Barzilay and Jaakkola 2016. Rationalizing Neural Predictions. EMNLP."
 
     def losses(self, play: Round) -> Losses:
         loss = play.loss(play.reading)
@@ -16,25 +17,27 @@ class RNP(Objective):
 
 
 class InvRat(RNP):
-    """RNP with the invariance term (Chang, Zhang, Yu and Jaakkola 2020)."""
+    """RNP with the invariance term."""
 
     name = "invrat"
     invariant = True
 
 
 class FR(RNP):
-    """RNP with one encoder for generator and predictor (Liu, Wang, Wang, Li, Yue and Zhang 2022)."""
+    """RNP with one encoder for generator and predictor."""
 
     name = "fr"
+    citation = "Liu et al. 2022. FR: Folded Rationalization with a Unified Encoder. NeurIPS."
 
     def equip(self, model: InvRatModel) -> None:
         model.equip(folded=True)
 
 
 class DR(RNP):
-    """RNP with a predictor slowed to the share of the text that it sees (Liu, Wang, Wang, Li and others 2023)."""
+    """RNP with a predictor slowed to the share of the text that it sees."""
 
     name = "dr"
+    citation = "Liu et al. 2023. Decoupled Rationalization with Asymmetric Learning Rates. KDD."
 
     def predictor_pace(self, model: InvRatModel) -> float:
         return model.config.sparsity

@@ -10,12 +10,13 @@ LEAD_REWARD = 1.2  # for being right where the complement predictor is wrong
 
 
 class ThreePlayer(Objective):
-    """The generator must leave nothing useful to a predictor of the dropped units (Yu, Chang, Zhang and Jaakkola 2019).
+    """The generator must leave nothing useful to a predictor of the dropped units.
 
     The generator is introspective and learns by policy gradient. By design it keeps shortcuts.
     """
 
     name = "3player"
+    citation = "Yu, Chang, Zhang and Jaakkola 2019. Rethinking Cooperative Rationalization. EMNLP."
     has_own_adversary = True
     takes_invariance = False  # its gradient needs a cost per row, and the gap is one per batch
 

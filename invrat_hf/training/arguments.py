@@ -34,7 +34,7 @@ _LOWEST = {
 class InvRatTrainingArguments(TrainingArguments):
     """All of `TrainingArguments`, and the fields below. `learning_rate` and `max_grad_norm` are the predictor's."""
 
-    objective: str = option("invrat", f"The method: {', '.join(OBJECTIVES)}.")
+    objective: str = option("invrat", f"The method: {', '.join(sorted(OBJECTIVES))}.")
     invariance: bool = option(False, "Add invrat's invariance term to another objective that selects.")
     gap_weight: float | None = option(None, "Fix invrat's lambda. By default it rises for as long as there is a gap.")
     gap_function: str = option("identity", "invrat's h: identity or relu.")
@@ -80,6 +80,7 @@ class InvRatTrainingArguments(TrainingArguments):
     )
     bf16: bool | None = option(None, "Mixed precision. Defaults to on where a CUDA GPU has it, and to off elsewhere.")
     ddp_find_unused_parameters: bool | None = option(True, "Must stay on: players rest.")
+    hub_strategy: str = option("end", "When to push: end, every_save, or with pickles checkpoint or all_checkpoints.")
     remove_unused_columns: bool = option(False, "Must stay off: the trainer picks its columns itself.")
 
     @property

@@ -87,6 +87,9 @@ class TrainingSet:
         if self.args.freeze_layers:
             freeze_lower_layers(model, self.args.freeze_layers)
 
+    def environment_rows(self) -> dict[str, int]:
+        return dict(Counter(filter(None, values(self.rows, ENV)))) if ENV in self.rows.column_names else {}
+
     def screen(self, model: InvRatModel, tokenizer: PreTrainedTokenizerBase) -> None:
         """Settle which words and phrases an equipped model never reads."""
         if not (self.objective.invariant and self.args.drop_cues):

@@ -10,10 +10,10 @@ import torch
 from datasets import Dataset
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
-from transformers import Trainer, TrainerCallback
+from transformers import TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy
 
-from ..data.columns import ENV
+from ..data.columns import ENV, Columns
 from ..data.spooling import release_pages
 from ..errors import InvRatError
 from ..evaluation.classification import classification_metrics
@@ -28,13 +28,15 @@ from .monitor import Monitor
 from .preparation import training_set
 from .rates import clip_each_player, default_epochs, default_learning_rate, parameter_groups
 from .schedule import Schedule
+from .sharing import SharingTrainer
+from .summary import described, judged
 
 logger = logging.getLogger(__name__)
 
 PER_TOKEN_OUTPUTS = ["rationale_mask", "rationale_scores", "unit_ids", "contributions"]
 
 
-class InvRatTrainer(Trainer):
+class InvRatTrainer(SharingTrainer):
     """Trains an `InvRatModel`. It takes the arguments of `Trainer`.
 
     Datasets are `datasets.Dataset`s, `IterableDataset`s or lists of dicts, with a text, a label and (for an
@@ -66,6 +68,7 @@ class InvRatTrainer(Trainer):
         )
         held_out = data.held_out if data else None
         eval_dataset = eval_dataset if held_out is None else held_out
+        self._validation = eval_dataset, Columns() if held_out is not None else args.columns
         if eval_dataset is None:
             if args.metric_for_best_model:
                 raise InvRatError("Choosing the best checkpoint needs validation rows. Give --validation_file.")
@@ -184,6 +187,15 @@ class InvRatTrainer(Trainer):
         return self._clip_grad_norm(model) if grad_norm is None else grad_norm
 
     # Reporting
+
+    def results(self) -> dict[str, Any]:
+        """How the model was trained, and its scores and verdict on the validation rows."""
+        rows = self._data.environment_rows() if self._data else {}
+        results = described(self.model.config, self.args, self.objective) | {"environment_rows": rows}
+        results["chosen_by"] = self.chosen_by
+        if self.eval_dataset is not None:
+            results |= self.evaluate() | judged(self.model, self.processing_class, *self._validation)
+        return results
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:

@@ -1,0 +1,158 @@
+"""Four checks of a model on held-out rows, each in plain words with the numbers behind it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest, fisher_exact
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import cross_val_predict
+
+from .answers import Answers
+from .probe import environment_gap
+from .rationales import TOKEN, runs_of, token_mask
+
+MIN_ROWS, MAX_ROWS = 100, 4000
+Z = 1.96  # for intervals of 95%
+FOLDS = 3
+BINS = 10  # of a mask's positions
+TELLING = 0.05  # the gain in balanced accuracy from which a mask counts as carrying the label
+FIXED = 0.9  # the share of selected words that position alone must explain
+
+Check = dict[str, Any]  # `passed` (None if it could not be made), `summary`, and numbers
+
+
+def verdict(answers: Answers) -> dict[str, Check]:
+    """Beyond `MAX_ROWS` rows, all but the last check read a random sample."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(answers.texts))[:MAX_ROWS]).tolist()
+    results, labels = ([column[row] for row in rows] for column in (answers.results, answers.labels))
+    environments = answers.environments or [None] * len(answers.texts)
+    masks = [token_mask(answers.texts[row], answers.results[row]["rationale"]) for row in rows]
+    right = [label == prediction for label, prediction in zip(answers.labels, answers.predictions, strict=True)]
+    return {
+        "invariance": _invariance(results, labels, [environments[row] for row in rows]),
+        "mask": _mask_carries_label(masks, labels),
+        "selection": _selection_depends_on_input(masks),
+        "worst_environment": _worst_environment(right, environments),
+    }
+
+
+def in_words(checks: dict[str, Check]) -> list[str]:
+    marks = {True: "OK", False: "WARNING", None: "Not checked"}
+    return [f"{marks[check['passed']]}: {check['summary']}" for check in checks.values()]
+
+
+def _unchecked(reason: str) -> Check:
+    return {"passed": None, "summary": reason}
+
+
+def _invariance(results: Sequence[dict[str, Any]], labels: Sequence[str], environments: Sequence[str | None]) -> Check:
+    rows = [row for row, name in enumerate(environments) if name is not None]
+    if len(rows) < MIN_ROWS or len({environments[row] for row in rows}) < 2:
+        return _unchecked(f"To see whether the environment still helps takes {MIN_ROWS} rows from two or more.")
+    classes = list(results[0]["probabilities"])
+    gap = environment_gap(
+        [
+            [word.casefold() for span in results[row]["rationale"] for word in TOKEN.findall(span["text"])]
+            for row in rows
+        ],
+        np.array([list(results[row]["probabilities"].values()) for row in rows]),
+        np.array([classes.index(labels[row]) for row in rows]),
+        [environments[row] for row in rows],
+    )
+    low, high = gap.mean - Z * gap.error, gap.mean + Z * gap.error
+    figures = f"{gap.mean:.3f} nats per row, 95% interval {low:.3f} to {high:.3f}, on {len(rows):,} rows"
+    if low > 0:
+        summary = f"Knowing the environment still helps ({figures}), so the rationales may hold a shortcut."
+        summary += f" Look at: {', '.join(gap.cues[:5])}." if gap.cues else ""
+    elif gap.error:
+        summary = f"Knowing the environment does not clearly help ({figures})."
+    else:
+        summary = f"In {len(rows):,} rationales, no word's link to the label clearly differs between environments."
+    return {"passed": low <= 0, "summary": summary, "gap": gap.mean, "interval": [low, high], "rows": len(rows)}
+
+
+def _mask_carries_label(masks: Sequence[list[int]], labels: Sequence[str]) -> Check:
+    """A text's length may tell its label with no help from the model, so the mask must beat that."""
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(counts[classes] >= MIN_ROWS // 10)
+    if len(rows) < MIN_ROWS or len(set(classes[rows])) < 2:
+        return _unchecked(f"To see whether the mask alone carries the label takes {MIN_ROWS} rows of two classes.")
+    shapes, classes = np.array([_shape(masks[row]) for row in rows]), classes[rows]
+    weights = len(rows) / counts[classes] / len(set(classes))
+
+    def hits(features: np.ndarray) -> np.ndarray:
+        probe = HistGradientBoostingClassifier(max_iter=30, max_depth=3, class_weight="balanced", random_state=0)
+        return (cross_val_predict(probe, features, classes, cv=FOLDS) == classes) * weights
+
+    by_mask, by_length = hits(shapes), hits(shapes[:, :1])
+    gains = by_mask - by_length
+    passed = bool(gains.mean() - Z * gains.std() / len(gains) ** 0.5 < TELLING)
+    figures = (
+        f"a probe that sees no word is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} by length"
+    )
+    opening = "The size and place of the rationale alone"
+    summary = f"{opening} {'say little of' if passed else 'give away'} the label: {figures}."
+    summary += "" if passed else " The highlighted words may not be the reason."
+    return {
+        "passed": passed,
+        "summary": summary,
+        "accuracy": float(by_mask.mean()),
+        "baseline": float(by_length.mean()),
+    }
+
+
+def _shape(mask: list[int]) -> list[float]:
+    parts = np.array_split(np.array(mask), BINS)
+    return [
+        len(mask),
+        sum(mask) / max(len(mask), 1),
+        len(runs_of(mask)),
+        *(own.sum() / max(len(own), 1) for own in parts),
+    ]
+
+
+def _selection_depends_on_input(masks: Sequence[list[int]]) -> Check:
+    """How much of each selection lies in the places that are selected most often in the other half of the texts."""
+    if len(masks) < MIN_ROWS:
+        return _unchecked(f"To see whether the selection depends on the text takes {MIN_ROWS} rows.")
+    partial = [np.array(mask) for mask in masks if 0 < sum(mask) < len(mask)]
+    if len(partial) < (1 - FIXED) * len(masks):
+        return {"passed": False, "summary": "Nearly every text is kept whole, so the rationales say nothing."}
+    ways = (np.arange, lambda size: np.arange(size)[::-1], lambda size: np.arange(size) * 2 * BINS // size)
+    share = max(_explained(partial, [way(len(mask)) for mask in partial]) for way in ways)
+    chance = sum(mask.sum() ** 2 / len(mask) for mask in partial) / sum(mask.sum() for mask in partial)
+    passed = bool(share - chance < FIXED * (1 - chance))
+    opening = "The selection depends on the text" if passed else "The selection hardly depends on the text"
+    summary = f"{opening}: position alone finds {share:.0%} of the selected words, and chance {chance:.0%}."
+    return {"passed": passed, "summary": summary, "by_position": share, "by_chance": float(chance)}
+
+
+def _explained(masks: Sequence[np.ndarray], places: Sequence[np.ndarray]) -> float:
+    seen, width = np.concatenate(places[::2]), max(map(max, places)) + 1
+    rates = np.bincount(seen, np.concatenate(masks[::2]), width) / (np.bincount(seen, minlength=width) + 1)
+    held = list(zip(masks[1::2], places[1::2], strict=True))
+    found = sum(mask[np.argsort(-rates[own], kind="stable")[: mask.sum()]].sum() for mask, own in held)
+    return float(found / sum(mask.sum() for mask, _ in held))
+
+
+def _worst_environment(right: Sequence[bool], environments: Sequence[str | None]) -> Check:
+    groups = defaultdict(list)
+    for own, name in zip(right, environments, strict=True):
+        if name is not None:
+            groups[name].append(own)
+    if len(groups) < 2:
+        return _unchecked("To find the worst environment takes two or more.")
+    name = min(sorted(groups), key=lambda own: fmean(groups[own]))
+    own, others = groups[name], [hit for other in groups if other != name for hit in groups[other]]
+    interval = binomtest(sum(own), len(own)).proportion_ci(method="wilson")
+    table = [[sum(side), len(side) - sum(side)] for side in (own, others)]
+    passed = bool(fisher_exact(table, alternative="less").pvalue * len(groups) > 0.05)  # some group has to be worst
+    summary = (
+        f"The worst environment is {name!r}, with an accuracy of {fmean(own):.1%} (95% interval {interval.low:.0%} to "
+        f"{interval.high:.0%}, {len(own):,} rows): {'not ' * passed}clearly below the others' {fmean(others):.1%}."
+    )
+    figures = {"name": name, "accuracy": fmean(own), "interval": [float(interval.low), float(interval.high)]}
+    return {"passed": passed, "summary": summary, "others": fmean(others)} | figures

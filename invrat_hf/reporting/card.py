@@ -1,0 +1,115 @@
+"""A model card, from what training knows. It holds no row's text and no path."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from string import Template
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from ..configuration import InvRatConfig
+from ..evaluation.verdict import in_words
+from ..pipeline import TASK
+from .highlights import printable
+from .markdown import markdown
+from .page import template
+
+SPLITS = {"eval": "validation", "test": "test"}
+METRICS = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "worst_env_accuracy": "Worst environment's accuracy",
+    "bias_highlighted": "Shortcut highlighted",
+    "flip_rate": "Flip rate",
+    "token_f1": "Token F1",
+    "random_token_f1": "Token F1 of a random selection",
+}
+RULES = {
+    "last": "The last checkpoint was kept.",
+    "invariant_score": "The checkpoint with the best macro-F1 on the validation rows was kept, after a cost for "
+    "whatever knowing the environment was still worth there.",
+}
+_MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
+
+
+def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **metadata: Any) -> str:
+    """`results` are as in `all_results.json`. `metadata` adds fields of the header, such as `license`."""
+    splits = {prefix: split for prefix, split in SPLITS.items() if f"{prefix}_accuracy" in results}
+    dataset = metadata.get("datasets") or "unnamed"
+    dataset = dataset if isinstance(dataset, str) else dataset[0]
+    scores = [
+        EvalResult(
+            "text-classification", dataset, dataset, key, round(value, 4), dataset_split=split, metric_name=title
+        )
+        for prefix, split in splits.items()
+        for key, title in METRICS.items()
+        if (value := results.get(f"{prefix}_{key}")) is not None
+    ]
+    own_tags = metadata.pop("tags", None) or []
+    header = ModelCardData(
+        library_name="transformers",
+        pipeline_tag="text-classification",
+        tags=["invrat", TASK, *([own_tags] if isinstance(own_tags, str) else own_tags)],
+        model_name=name.rpartition("/")[2] if scores else None,
+        eval_results=scores or None,
+        **metadata,
+    )
+    overall = [[title, *(_percent(results.get(f"{own}_{key}")) for own in splits)] for key, title in METRICS.items()]
+    checks = results.get("verdict")
+    cues = sum(map(len, (config.dropped_cues or {}).values()))
+    body = Template(template("card.md")).substitute(
+        name=_literal(name),
+        classes=", ".join(map(_literal, config.id2label.values())),
+        kept=_what_is_kept(config),
+        scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or "It has not been scored.",
+        environments=_environments(results, splits),
+        verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
+        rule=RULES.get(results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept.")
+        + f" It was the best of {len(results.get('candidates', ()))} runs." * ("candidates" in results),
+        cues=f"{cues} words or phrases were found to be shortcuts, and are never read." if cues else "",
+        settings=_table(
+            ["Setting", "Value"], [[f"`{key}`", _literal(own)] for key, own in results["settings"].items()]
+        ),
+        citations="\n".join(f"- {citation}" for citation in results["citations"]),
+    )
+    return with_model_id(f"---\n{header.to_yaml()}\n---\n\n{body}", name)
+
+
+def with_model_id(card: str, model_id: str) -> str:
+    """The card with its snippet loading this model."""
+    return _MODEL_ID.sub(lambda _: f"model_id = {model_id!a}".replace("`", "\\x60"), card, count=1)
+
+
+def _what_is_kept(config: InvRatConfig) -> str:
+    if config.sparsity == 1:
+        return "the whole text"
+    if config.chunk_length:
+        return f"one run of {config.chunk_length} words"
+    return f"{config.unit}s that make up about {config.sparsity:.0%} of it"
+
+
+def _environments(results: Mapping[str, Any], splits: Mapping[str, str]) -> str:
+    counts = results["environment_rows"]
+    scored = (re.fullmatch(r"(?:eval|test)_env_(.*)_accuracy", key, re.DOTALL) for key in results)
+    names = sorted({found[1] for found in scored if found} | set(counts))
+    rows = [
+        [_literal(name), counts.get(name, ""), *(_percent(results.get(f"{own}_env_{name}_accuracy")) for own in splits)]
+        for name in names
+    ]
+    header = ["Environment", "Training rows", *(f"Accuracy, {split}" for split in splits.values())]
+    return _table(header, rows) or "The rows had none."
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    rows = list(rows)
+    return markdown(header, rows).strip() if rows else ""
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def _literal(value: object) -> str:
+    """As text, whatever Markdown or HTML it holds."""
+    markup = r"[\\`*\[\]<>|&#~$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
+    return re.sub(markup, lambda mark: f"&#{ord(mark[0])};", printable(str(value)))

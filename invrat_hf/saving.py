@@ -1,0 +1,35 @@
+"""Save a model so that a kill loses nothing, and with the code that loads it where the package is not installed."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from transformers.dynamic_module_utils import get_relative_import_files
+
+AUTO_MAP = {
+    "AutoConfig": "configuration.InvRatConfig",
+    "AutoModel": "modeling.InvRatModel",
+    "AutoModelForSequenceClassification": "modeling.InvRatModel",
+}
+
+
+def code_files(module: str) -> list[Path]:
+    """One of the flat files, and all that it imports."""
+    start = Path(__file__).with_name(f"{module}.py")
+    return sorted({start, *map(Path, get_relative_import_files(start))})
+
+
+@contextmanager
+def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """A place to write files, which replace those in `folder` only once all are whole."""
+    staging = Path(folder, "_saving")
+    shutil.rmtree(staging, ignore_errors=True)  # what a killed process left
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        for file in sorted(staging.iterdir(), key=lambda own: own.name == "config.json"):  # it marks a whole model
+            file.replace(Path(folder, file.name))
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

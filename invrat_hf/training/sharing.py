@@ -1,0 +1,105 @@
+"""The part of the trainer that saves, resumes, describes and uploads a model."""
+
+import json
+import logging
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi
+from transformers import Trainer
+from transformers.trainer_utils import HubStrategy
+
+from ..hub import CARD, RESULTS, open_repository, push_model
+from ..reporting.card import model_card
+from ..saving import staged
+from .checkpoints import checkpoint_in
+
+logger = logging.getLogger(__name__)
+
+
+class SharingTrainer(Trainer, ABC):
+    hub_model_id: str | None
+
+    @abstractmethod
+    def results(self) -> dict[str, Any]:
+        """What the card and `all_results.json` say of the model as it is now."""
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, *others: Any, **options: Any) -> Any:
+        if resume_from_checkpoint:
+            folder = self.args.output_dir if resume_from_checkpoint is True else resume_from_checkpoint
+            resume_from_checkpoint = checkpoint_in(folder)
+        return super().train(resume_from_checkpoint, *others, **options)
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        if not self.args.should_save:
+            return
+        with staged(output_dir or self.args.output_dir) as folder:
+            super()._save(str(folder), state_dict)
+
+    def create_model_card(self, model_name: str | None = None, dataset: Any = None, **metadata: Any) -> None:
+        """Write the card and the results. `metadata` are fields of the card's header, such as `license`."""
+        results, folder = self.results(), Path(self.args.output_dir)
+        if self.args.should_save:
+            if (folder / RESULTS).exists():
+                results = json.loads((folder / RESULTS).read_text()) | results
+            name = model_name or self.hub_model_id or folder.absolute().name
+            write_results(folder, name, self.model.config, results, **{"datasets": dataset} | metadata)
+
+    def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
+        if self.is_world_process_zero():
+            args = self.args
+            name = args.hub_model_id or Path(args.output_dir).absolute().name
+            self.hub_model_id = open_repository(
+                name, token or args.hub_token, args.hub_private_repo if private is None else private
+            )
+
+    def push_to_hub(
+        self,
+        commit_message: str | None = None,
+        blocking: bool = True,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
+        also: tuple[str, ...] = (),
+        **metadata: Any,
+    ) -> Any:
+        """Upload the weights, tokenizer, code, results and card; and of `output_dir`'s other files, `also`."""
+        self.callback_handler.on_push_begin(self.args, self.state, self.control)
+        self.save_model(_internal_call=True)  # first, so that no failure below loses the model
+        if self.hub_model_id is None:
+            self.init_hf_repo(token, private)
+        self.create_model_card(**metadata)
+        if not (self.hub_model_id and self.is_world_process_zero()):
+            return None
+        commit = {"commit_message": commit_message, "revision": revision or self.args.hub_revision}
+        token = token or self.args.hub_token
+        return push_model(self.args.output_dir, self.hub_model_id, token, also, run_as_future=not blocking, **commit)
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        # Upstream would upload all of `output_dir`.
+        args, name = self.args, Path(checkpoint_folder).name
+        if args.hub_strategy == HubStrategy.END or not (self.hub_model_id and self.is_world_process_zero()):
+            return
+        commit = {
+            "commit_message": f"Training in progress, step {self.state.global_step}",
+            "revision": args.hub_revision,
+        }
+        try:
+            push_model(checkpoint_folder, self.hub_model_id, args.hub_token, **commit)
+            if args.hub_strategy != HubStrategy.EVERY_SAVE:  # the other two ask for the optimizer's pickles
+                HfApi(token=args.hub_token).upload_folder(
+                    repo_id=self.hub_model_id,
+                    folder_path=checkpoint_folder,
+                    path_in_repo="last-checkpoint" if args.hub_strategy == HubStrategy.CHECKPOINT else name,
+                    ignore_patterns=["training_args.bin"],
+                    **commit,
+                )
+        except Exception as error:  # the client raises its HTTP library's errors as well as its own
+            logger.warning(f"Could not upload {name}, and training goes on: {error}")
+
+
+def write_results(folder: Path, name: str, config: Any, results: dict[str, Any], **metadata: Any) -> None:
+    with staged(folder) as staging:
+        (staging / RESULTS).write_text(json.dumps(results, indent=2) + "\n")
+        (staging / CARD).write_text(model_card(name, config, results, **metadata), encoding="utf-8")
