@@ -14,7 +14,7 @@ SUBSETS: list[Features] = [subset for size in range(4) for subset in combination
 
 
 def environment(x1_rate: float) -> Joint:
-    joint = {}
+    joint: Joint = {}
     for y, x1, x2, x3 in product((0, 1), repeat=4):
         chance = (x1_rate if x1 else 1 - x1_rate) * (0.9 if y == x1 else 0.1)
         joint[y, x1, x2, x3] = chance * (0.9 if x2 == y else 0.1) * (0.5 if x1 != x2 else x3 == x1)

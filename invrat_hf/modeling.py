@@ -146,7 +146,7 @@ class InvRatModel(PreTrainedModel):
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Also saves the tokenizer, and the code that `trust_remote_code=True` runs where the package is absent."""
         self.config.auto_map = dict(AUTO_MAP)
-        vars(self.config).pop("custom_pipelines", None)  # a pushed model's; see hub.py
+        self.config.__dict__.pop("custom_pipelines", None)  # a pushed model's; see hub.py
         push, repository = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)
         if not (args[0] if args else kwargs.get("is_main_process", True)):
             return
@@ -245,9 +245,12 @@ class InvRatModel(PreTrainedModel):
             self.generator = None
         elif config.folded and self.generator is not None:
             self.generator.trunk = None
-        if config.weighs_environments and self.environment_scores is None:
+        scores = self.environment_scores
+        if config.weighs_environments and (scores is None or len(scores) != config.num_environments):
             self.environment_scores = self.token_flags.new_zeros(config.num_environments, dtype=torch.float32)
-        if config.aware and config.num_environments > 1:
+        if not config.aware:
+            self.aware_head = self.aware_predictor = None
+        elif config.num_environments > 1:
             if self.aware_head is None or len(self.aware_head.weight) != config.num_environments:
                 self.aware_head = AwareHead(config)
                 self.aware_head.reset_parameters()

@@ -1,7 +1,7 @@
 """Save a model so that a kill loses nothing, and with the code that loads it where the package is not installed."""
 
 import os
-import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,12 +24,8 @@ def code_files(module: str) -> list[Path]:
 @contextmanager
 def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
     """A place to write files, which replace those in `folder` only once all are whole."""
-    staging = Path(folder, "_saving")
-    shutil.rmtree(staging, ignore_errors=True)  # what a killed process left
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-        for file in sorted(staging.iterdir(), key=lambda own: own.name == "config.json"):  # it marks a whole model
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="_saving", dir=folder) as staging:
+        yield Path(staging)
+        for file in sorted(Path(staging).iterdir(), key=lambda own: own.name == "config.json"):  # it marks a model
             file.replace(Path(folder, file.name))
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)

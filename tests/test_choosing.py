@@ -107,6 +107,7 @@ def test_a_search_keeps_its_best_candidate_and_trains_none_twice(tmp_path, monke
         ("--restarts 0", "1 or more"),
         ("--objective rnp --search_gap_weight 1 2", "--invariance"),
         ("--objective erm --invariance", "rnp"),
+        ("--sampler all", "--objective erm"),
         ("--preset novel", "paper"),
     ],
 )

@@ -30,7 +30,7 @@ def _in_a_users_folder(tmp_path, monkeypatch):
     Path("new.csv").write_text("id,text\n7,We came on a Friday. The soup was superb. Posted from my laptop.\n")
 
 
-@pytest.mark.parametrize("page", ["docs/extending.md", "docs/environments.md", "docs/corpora.md"])
+@pytest.mark.parametrize("page", ["docs/extending.md", "docs/environments.md", "docs/corpora.md", "docs/checking.md"])
 def test_the_python_of_a_page_runs(page):
     exec(blocks(page, "python"), {"__name__": __name__})
 
@@ -38,6 +38,7 @@ def test_the_python_of_a_page_runs(page):
 def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
     exec(blocks("docs/training.md", "python"), {})
     assert main(commands("docs/explaining.md")[-1]) == 0
+    assert [main(command) for command in commands("docs/checking.md")] == [0, 0]
     names = {}
     exec(blocks("docs/explaining.md", "python") + blocks("README.md", "python"), names)
     assert names["label"] == names["result"]["label"]

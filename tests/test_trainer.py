@@ -300,3 +300,8 @@ def test_dr_slows_the_predictor_to_the_share_kept_and_only_word_vectors_get_a_sh
     assert [groups[player.head.weight]["lr"] for player in (generator, predictor)] == [0.4, 0.1]
     assert groups[predictor.head.weight]["betas"] == (0.9, 0.999)
     assert groups[predictor.trunk.encoder.embeddings.weight]["betas"] == (0.9, 0.9)
+
+
+def test_grouping_by_length_leaves_the_evaluated_rows_in_order(tmp_path):
+    predicted = make_trainer(tmp_path, train_sampling_strategy="group_by_length").predict(reviews())
+    assert predicted.label_ids.tolist() == [label == "positive" for label in reviews()["label"]]

@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,10 @@ class SearchOptions:
         """The settings in which they differ."""
         if self.search_gap_weight and not OBJECTIVES[args.objective](args).invariant:
             raise InvRatError(f"{args.objective} has no lambda. Add --invariance, or leave out --search_gap_weight.")
+        weights: Sequence[float | None] = self.search_gap_weight or ()
         return [
             {"seed": args.seed + restart, "gap_weight": weight}
-            for weight in dict.fromkeys(self.search_gap_weight or [args.gap_weight])
+            for weight in dict.fromkeys(weights or [args.gap_weight])
             for restart in range(self.restarts)
         ]
 
@@ -50,15 +51,15 @@ def search(
 ) -> dict[str, Any]:
     """Leave the best candidate in `output_dir`, and return its results. Finished candidates are not trained again."""
     folders, results = [], []
-    for settings in candidates:
+    for place, settings in enumerate(candidates, start=1):
         folder = Path(
             args.output_dir, CANDIDATES, "-".join(f"{name}-{own}" for name, own in settings.items() if own is not None)
         )
         if not (folder / RESULTS).exists():
-            logger.info(f"Training candidate {len(folders) + 1} of {len(candidates)}: {settings}")
+            logger.info(f"Training candidate {place} of {len(candidates)}: {settings}")
             own = copy.copy(args)
             # All candidates must be judged on the same held-out rows.
-            vars(own).update(
+            own.__dict__.update(
                 settings, output_dir=str(folder), data_seed=args.seed if args.data_seed is None else args.data_seed
             )
             scores = fit(own)

@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> None:
         if len(candidates) > 1:
             results = search(candidates, args, partial(_fit_candidate, splits, options.model))
         else:
-            vars(args).update(candidates[0])
+            args.gap_weight = candidates[0]["gap_weight"]
             results = _fit(_trainer(splits, options.model, args), checkpoint)
     if args.should_save:
         _finish(name, results, splits.get("test"), args)

@@ -59,7 +59,7 @@ class AUPRC(_Module):
 class Comprehensiveness(_Module):
     """`predictions` holds the classes' probabilities for each edited text, and `references` for the full one."""
 
-    function = comprehensiveness
+    function: ClassVar[Callable[..., Any]] = comprehensiveness
 
     def _arguments(self, predictions: list[Any], references: list[Any]) -> tuple[Any, Any]:
         return references, predictions

@@ -77,7 +77,7 @@ def _invariance(results: Sequence[dict[str, Any]], labels: Sequence[str], enviro
 def _mask_carries_label(masks: Sequence[list[int]], labels: Sequence[str]) -> Check:
     """A text's length may tell its label with no help from the model, so the mask must beat that."""
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    rows = np.flatnonzero(counts[classes] >= MIN_ROWS // 10)
+    rows = np.flatnonzero(counts[classes] >= MIN_ROWS // 10).tolist()
     if len(rows) < MIN_ROWS or len(set(classes[rows])) < 2:
         return _unchecked(f"To see whether the mask alone carries the label takes {MIN_ROWS} rows of two classes.")
     shapes, classes = np.array([_shape(masks[row]) for row in rows]), classes[rows]
@@ -140,9 +140,9 @@ def _explained(masks: Sequence[np.ndarray], places: Sequence[np.ndarray]) -> flo
 
 def _worst_environment(right: Sequence[bool], environments: Sequence[str | None]) -> Check:
     groups = defaultdict(list)
-    for own, name in zip(right, environments, strict=True):
+    for hit, name in zip(right, environments, strict=True):
         if name is not None:
-            groups[name].append(own)
+            groups[name].append(hit)
     if len(groups) < 2:
         return _unchecked("To find the worst environment takes two or more.")
     name = min(sorted(groups), key=lambda own: fmean(groups[own]))

@@ -22,6 +22,7 @@ class Objective(ABC):
     name: ClassVar[str]
     citation: ClassVar[str] = ""  # for model cards
     invariant = False  # has the invariance term; `--invariance` turns it on
+    selects: ClassVar[bool] = True  # or reads the whole text
     takes_invariance: ClassVar[bool] = True
     compares_environments: ClassVar[bool] = False  # in its own losses
     has_own_adversary: ClassVar[bool] = False

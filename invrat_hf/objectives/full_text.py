@@ -15,7 +15,7 @@ class ERM(Objective):
     """The mean loss."""
 
     name = "erm"
-    takes_invariance = False
+    selects = takes_invariance = False
 
     def equip(self, model: InvRatModel) -> None:
         model.equip(sampler="all", unit="word", sparsity=1.0, chunk_length=None)

@@ -82,6 +82,11 @@ class TrainingSet:
         if self.objective.needs_environments:
             model.equip(num_environments=len(self.environment_names), aware=self.objective.invariant)
         self.objective.equip(model)
+        if self.objective.selects and model.generator is None:
+            raise InvRatError(
+                f"This model keeps the whole text, so {self.objective.name} has no generator to train. Build one "
+                "with another --sampler, or use --objective erm."
+            )
         if self.dropped_cues is not None:
             config.dropped_cues = self.dropped_cues
         if self.args.freeze_layers:

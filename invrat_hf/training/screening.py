@@ -68,13 +68,13 @@ def _unstable(rows: Dataset, token_flags: torch.Tensor, unit: str) -> list[bytes
     """Each is spelled by the bytes of its token ids. The clearest come first."""
     cells = np.stack([numbered(values(rows, name)) for name in (ENV, "labels")], axis=1)
     totals = np.zeros(cells.max(0) + 1, dtype=int)
-    tallies: defaultdict[tuple[int, ...], Counter[bytes]] = defaultdict(Counter)
+    tallies: defaultdict[tuple[int, int], Counter[bytes]] = defaultdict(Counter)
     seen = set()
-    for cell, text in zip(map(tuple, cells.tolist()), _texts(rows, token_flags, unit), strict=True):
+    for (environment, label), text in zip(cells.tolist(), _texts(rows, token_flags, unit), strict=True):
         if (key := hash(tuple(text))) not in seen:  # a repeated text is no new evidence
             seen.add(key)
-            totals[cell] += 1
-            tallies[cell].update(set(text))
+            totals[environment, label] += 1
+            tallies[environment, label].update(set(text))
 
     overall = Counter[bytes]()
     for tally in tallies.values():
@@ -82,8 +82,8 @@ def _unstable(rows: Dataset, token_flags: torch.Tensor, unit: str) -> list[bytes
     tested = sorted((cue for cue in overall if overall[cue] >= MIN_TEXTS), key=lambda cue: (-overall[cue], cue))
     tested = tested[: MAX_CELLS // totals.size]
     counts = np.zeros((len(tested), *totals.shape), dtype=int)
-    for cell, tally in tallies.items():
-        counts[:, *cell] = [tally[cue] for cue in tested]
+    for (environment, label), tally in tallies.items():
+        counts[:, environment, label] = [tally[cue] for cue in tested]
     return [tested[at] for at in outliers(counts, totals)[:MAX_CUES]]
 
 

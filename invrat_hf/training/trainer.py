@@ -137,6 +137,9 @@ class InvRatTrainer(SharingTrainer):
         )
         return mixed or super()._get_train_sampler(train_dataset)
 
+    def _get_eval_sampler(self, eval_dataset: Any) -> None:
+        """In their own order, by which the metrics find their environments. Upstream may group them by length."""
+
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
         if eval_dataset is not None and not isinstance(eval_dataset, str):
             eval_dataset = self._encode(eval_dataset, "the validation data")

@@ -7,7 +7,7 @@ from ..linear import tfidf
 from ..runs import Data, Run
 from .marked import RNP
 
-DOMAINS = Data(MultiDomain, {"source": "multidomain_sentiment.parquet"})
+DOMAINS = Data(MultiDomain, {"source": "multidomain_sentiment.parquet"}, train_rows=10_000)
 RESTAURANTS = Data(Cebab, {"source": "cebab.parquet"})
 METHODS = {"InvRat": "", "RNP": RNP, "ERM": "--objective erm"}
 

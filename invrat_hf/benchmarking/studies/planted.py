@@ -38,7 +38,6 @@ def imdb(bench: Bench) -> list[Exhibit]:
             *(Run("InvRat", IMDB, seed=seed) for seed in range(SEEDS)),
             *(Run("RNP", IMDB, RNP, seed) for seed in range(3)),
             Run("InvRat, three times as long", IMDB, "--num_train_epochs 9 --load_best_model_at_end false"),
-            Run("InvRat, the game alone", IMDB, GAME_ALONE),
             Run("Full text, no shortcut", clean, FULL_TEXT),
             Run("TF-IDF, no shortcut", clean, learner=tfidf),
         ]

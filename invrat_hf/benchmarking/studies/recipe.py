@@ -27,6 +27,7 @@ def ablation(bench: Bench) -> list[Exhibit]:
     cases = {
         "A word anywhere": (PRODUCTS.but(**WORD_ANYWHERE), ["", GAME_ALONE]),
         "Rates 0.95 and 0.85": (at_rates(PRODUCTS, 0.95, 0.85), ["", GAME_ALONE, f"{GAME_ALONE} --gap_weight 10"]),
+        "The paper's marker, IMDB": (IMDB, [GAME_ALONE]),
         "No shortcut, IMDB": (without_shortcut(IMDB), ["", f"{NO_FLOOR} --gap_weight 20", RNP]),
     }
     planted = bench.measure(
