@@ -99,7 +99,7 @@ class ThresholdSampler(BudgetSampler):
         ranked, order = scores.sort(descending=True)
         left_out = ranked[(sizes[order].cumsum(0) > self.config.sparsity * sizes.sum()) & ranked.isfinite()]
         if len(left_out):
-            self.bar.lerp_(left_out[0].to(self.bar.dtype), BAR_MOMENTUM)
+            self.bar.lerp_(left_out[0].to(self.bar.dtype), BAR_MOMENTUM if self.bar else 1.0)
 
 
 class PenaltySampler(Sampler):
