@@ -5,11 +5,10 @@ from ..bench import Bench
 from ..exhibits import ACCURACY, VALIDATION, Exhibit, Metric, Table
 from ..linear import tfidf
 from ..runs import Data, Run
-from .marked import RNP
 
 DOMAINS = Data(MultiDomain, {"source": "multidomain_sentiment.parquet"}, train_rows=10_000)
 RESTAURANTS = Data(Cebab, {"source": "cebab.parquet"})
-METHODS = {"InvRat": "", "RNP": RNP, "ERM": "--objective erm"}
+METHODS = {"InvRat": "", "ERM": "--objective erm"}
 
 
 def natural(bench: Bench) -> list[Exhibit]:
@@ -23,5 +22,5 @@ def natural(bench: Bench) -> list[Exhibit]:
     changed = Metric("Verdict changes", "test_flip_rate", higher_is_better=False)
     return [
         Table("Held-out domains", bench.measure(runs("Domains", DOMAINS, 1)), (VALIDATION, ACCURACY, worst)),
-        Table("Rewritten service", bench.measure(runs("CEBaB", RESTAURANTS, 3)), (ACCURACY, worst, changed)),
+        Table("Rewritten service", bench.measure(runs("CEBaB", RESTAURANTS, 2)), (ACCURACY, worst, changed)),
     ]

@@ -82,12 +82,12 @@ def shortcuts(bench: Bench) -> list[Exhibit]:
 def differences(bench: Bench) -> list[Exhibit]:
     """How small a difference between two environments still works. The marker's mean rate is 0.8."""
     series, results = {}, []
-    for name, flags in (("Default", ""), ("The game alone", GAME_ALONE)):
+    for name, flags, gaps in (("Default", "", (0.03, 0.06, 0.1, 0.2)), ("The game alone", GAME_ALONE, (0.1, 0.2))):
         series[name] = {
             gap: bench.measure(
                 [Run(f"{name}, {gap}", at_rates(PRODUCTS, round(0.8 + gap / 2, 3), round(0.8 - gap / 2, 3)), flags)]
             )
-            for gap in (0.03, 0.06, 0.1, 0.2)
+            for gap in gaps
         }
         results += [own for found in series[name].values() for own in found]
     title = "Small differences"
@@ -95,12 +95,12 @@ def differences(bench: Bench) -> list[Exhibit]:
 
 
 def transformers(bench: Bench) -> list[Exhibit]:
-    """A tiny BERT on half of polluted IMDB, and MiniLM on short texts."""
-    half, short = replace(IMDB, train_rows=10_000), replace(RESTAURANTS, train_rows=3000)
+    """A tiny BERT on 7,000 rows of polluted IMDB, and MiniLM on short texts."""
+    part, short = replace(IMDB, train_rows=7000), replace(RESTAURANTS, train_rows=2000)
     results = bench.measure(
         [
-            Run("Tiny BERT: InvRat", half, TINY_BERT),
-            Run("Tiny BERT: full text, no shortcut", without_shortcut(half), f"{TINY_BERT} {FULL_TEXT}"),
+            Run("Tiny BERT: InvRat", part, TINY_BERT),
+            Run("Tiny BERT: full text, no shortcut", without_shortcut(part), f"{TINY_BERT} {FULL_TEXT}"),
             Run("MiniLM: InvRat", short, MINI_LM),
             Run("MiniLM: RNP", short, f"{MINI_LM} {RNP}"),
         ]
@@ -110,7 +110,7 @@ def transformers(bench: Bench) -> list[Exhibit]:
 
 def environments(bench: Bench) -> list[Exhibit]:
     """A marker of one strength in all rows, with environments built from a hint or from none."""
-    ways = {0.9: ("--suspect ^[,.]", "--infer_environments", RNP), 0.5: ("--infer_environments", RNP)}
+    ways = {0.9: ("--suspect ^[,.]", "--infer_environments", RNP), 0.5: ("--infer_environments",)}
     runs = [Run(f"{rate}, `{flags}`", at_rates(PRODUCTS, rate), flags) for rate in ways for flags in ways[rate]]
     return [
         Table("Without an environment column", bench.measure([Run("0.9 and 0.7", PRODUCTS), *runs]), SHORTCUT_METRICS)

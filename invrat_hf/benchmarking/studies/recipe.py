@@ -8,15 +8,12 @@ from ..runs import Run
 from .aspects import HOTELS, SENTENCES, TOKEN_METRICS
 from .marked import (
     GAME_ALONE,
-    IMDB,
     PRODUCTS,
-    RNP,
     SHORTCUT_METRICS,
     UNCHECKED,
     WORD_ANYWHERE,
     at_rates,
     for_tuning,
-    without_shortcut,
 )
 
 NO_FLOOR = "--gap_floor 0"
@@ -26,9 +23,7 @@ def ablation(bench: Bench) -> list[Exhibit]:
     """Each part of the default recipe taken away, scored on development rows only."""
     cases = {
         "A word anywhere": (PRODUCTS.but(**WORD_ANYWHERE), ["", GAME_ALONE]),
-        "Rates 0.95 and 0.85": (at_rates(PRODUCTS, 0.95, 0.85), ["", GAME_ALONE, f"{GAME_ALONE} --gap_weight 10"]),
-        "The paper's marker, IMDB": (IMDB, [GAME_ALONE]),
-        "No shortcut, IMDB": (without_shortcut(IMDB), ["", f"{NO_FLOOR} --gap_weight 20", RNP]),
+        "Rates 0.95 and 0.85": (at_rates(PRODUCTS, 0.95, 0.85), [GAME_ALONE, f"{GAME_ALONE} --gap_weight 10"]),
     }
     planted = bench.measure(
         Run(_named(name, flags), for_tuning(data), f"{flags} {UNCHECKED}")
@@ -49,7 +44,7 @@ def _named(case: str, flags: str) -> str:
 
 def choosing(bench: Bench) -> list[Exhibit]:
     """What lambda does to the game alone, and whether the checkpoint rule sees it on polluted validation rows."""
-    settings = ["", "--gap_weight 0", "--search_gap_weight 0 20"]
+    settings = ["", "--gap_weight 0"]
     results = bench.measure(
         Run(f"`{flags}`" if flags else "The rising lambda", PRODUCTS, f"{GAME_ALONE} {flags}") for flags in settings
     )
