@@ -14,7 +14,7 @@ from .answers import Answers
 from .probe import environment_gap
 from .rationales import TOKEN, runs_of, token_mask
 
-MIN_ROWS, MAX_ROWS = 100, 4000
+MIN_ROWS, FEW_ROWS, MAX_ROWS = 100, 1500, 4000
 Z = 1.96  # for intervals of 95%
 FOLDS = 3
 BINS = 10  # of a mask's positions
@@ -71,6 +71,8 @@ def _invariance(results: Sequence[dict[str, Any]], labels: Sequence[str], enviro
         summary = f"Knowing the environment does not clearly help ({figures})."
     else:
         summary = f"In {len(rows):,} rationales, no word's link to the label clearly differs between environments."
+    if low <= 0 and len(rows) < FEW_ROWS:
+        summary += " So few rows can hide a shortcut."
     return {"passed": low <= 0, "summary": summary, "gap": gap.mean, "interval": [low, high], "rows": len(rows)}
 
 

@@ -18,7 +18,7 @@ from ..evaluation.verdict import verdict
 
 CURVES = ("predictor_loss", "gap", "gap_weight", "eval_accuracy")
 WORDS = 15
-MIN_TEXTS = 5  # in which a word must be highlighted to be listed
+MIN_LEAD = 2.5  # in standard deviations, for a word to be listed
 
 
 @dataclass
@@ -91,8 +91,8 @@ def favoured_words(answers: Answers, rival: Answers | None) -> list[tuple[str, i
         other, usual = _tally([[span["text"] for span in rationale] for rationale in rival.rationales]), 1
     # In standard deviations, so that the commonest words do not fill the list.
     lead = {word: (own[word] - usual * other[word]) / math.sqrt(own[word] + other[word]) for word in own}
-    words = [word for word in sorted(own, key=lambda word: (-lead[word], word)) if own[word] >= MIN_TEXTS]
-    return [(word, own[word], other[word]) for word in words[:WORDS] if lead[word] > 0]
+    words = sorted(own, key=lambda word: (-lead[word], word))
+    return [(word, own[word], other[word]) for word in words[:WORDS] if lead[word] > MIN_LEAD]
 
 
 def _tally(texts: Sequence[Sequence[str]]) -> Counter[str]:
