@@ -11,7 +11,6 @@ from .marked import (
     PRODUCTS,
     SHORTCUT_METRICS,
     UNCHECKED,
-    WORD_ANYWHERE,
     at_rates,
     for_tuning,
 )
@@ -21,14 +20,10 @@ NO_FLOOR = "--gap_floor 0"
 
 def ablation(bench: Bench) -> list[Exhibit]:
     """Each part of the default recipe taken away, scored on development rows only."""
-    cases = {
-        "A word anywhere": (PRODUCTS.but(**WORD_ANYWHERE), ["", GAME_ALONE]),
-        "Rates 0.95 and 0.85": (at_rates(PRODUCTS, 0.95, 0.85), [GAME_ALONE, f"{GAME_ALONE} --gap_weight 10"]),
-    }
+    strong = for_tuning(at_rates(PRODUCTS, 0.95, 0.85))
     planted = bench.measure(
-        Run(_named(name, flags), for_tuning(data), f"{flags} {UNCHECKED}")
-        for name, (data, changes) in cases.items()
-        for flags in changes
+        Run(_named("Rates 0.95 and 0.85", flags), strong, f"{flags} {UNCHECKED}")
+        for flags in (GAME_ALONE, f"{GAME_ALONE} --gap_weight 10")
     )
     service = replace(HOTELS["service"], scored="spans_dev")
     aspects = bench.measure(
