@@ -6,7 +6,7 @@ from transformers import pipeline
 
 from invrat_hf import InvRatModel
 from invrat_hf.data.shortcuts import plant
-from invrat_hf.evaluation.association import outliers
+from invrat_hf.evaluation.association import outliers, surprise
 
 CLEAN = ["the soup was dreadful, but we adored the terrace.", "Superb. we walked there"]
 
@@ -93,3 +93,10 @@ def test_only_whole_units_are_dropped_and_never_all_of_a_text():
     assert [[span["text"] for span in own["rationale"]] for own in results] == [["dreadful,", "we", "soup"], ["dread"]]
     odds = results[0]["score"] / (1 - results[0]["score"])
     assert sum(span["contribution"] for span in results[0]["rationale"]) == pytest.approx(np.log(odds), abs=1e-3)
+
+
+def test_small_differences_over_many_environments_make_no_outlier():
+    totals, word = np.full((12, 2), 1000), np.array([[300, 100], [260, 140]] * 6)
+    marker = np.array([[900, 100], [700, 300]] * 6)
+    assert surprise(word[None], totals)[0] > 15
+    assert outliers(np.stack([word, marker]), totals).tolist() == [1]

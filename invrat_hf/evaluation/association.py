@@ -29,6 +29,7 @@ def outliers(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
         return np.empty(0, int)
     scores, bar = surprise(counts, totals), np.log(len(counts) / LEVEL)
     predictive = surprise(counts.sum(1, keepdims=True), totals.sum(0, keepdims=True)) > bar
+    bar *= min(len(totals) - 1, STANDING_OUT)  # over many environments, even "not" gathers small differences
     order = np.argsort(-scores, kind="stable")
     if len(order) > CROWD and (crowd := scores[order[CROWD]]) > np.log(10 * len(order) / CROWD):
         bar = max(bar, STANDING_OUT * crowd)  # ten times as many cues reach `crowd` as chance would have it
