@@ -69,5 +69,6 @@ def test_the_guide_leads_from_a_csv_to_a_model_that_ignores_its_shortcut(capsys)
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for name, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
-            titles = re.findall(r"^#+ (.*)", (page.parent / name).read_text(encoding="utf-8"), re.MULTILINE)
+            target = page.parent / name  # perhaps a picture
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)
             assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles]
