@@ -11,7 +11,6 @@ from .configuration import InvRatConfig
 from .readings import Reading
 
 MOMENTUM = 0.2  # of the feature statistics, per update
-MULTIPLIER_RATE, LOWEST_MULTIPLIER, HIGHEST_MULTIPLIER = 100.0, 10.0, 60.0
 RIDGE = 0.05  # times the mean variance; keeps whitening from blowing up the idle directions
 
 
@@ -26,7 +25,6 @@ class AwareHead(nn.Module):
     mean: Tensor
     moment: Tensor
     whitening: Tensor
-    multiplier: Tensor
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
@@ -35,24 +33,17 @@ class AwareHead(nn.Module):
         self.register_buffer("mean", torch.empty(width))
         self.register_buffer("moment", torch.empty(width, width))
         self.register_buffer("whitening", torch.empty(width, width))
-        self.register_buffer("multiplier", torch.empty(()))
         self._seen: list[Tensor] = []
-        self._gaps: list[Tensor] = []
 
     def reset_parameters(self) -> None:
         for tensor in (self.weight, self.mean, self.moment, self.whitening):
             init.zeros_(tensor)
-        init.constant_(self.multiplier, LOWEST_MULTIPLIER)
 
-    def price(self, gap: Tensor) -> Tensor:
-        """Lambda, as the Lagrange multiplier of "no gap": each step adds to it in proportion to the gap."""
-        self._gaps.append(gap.detach())
-        return self.multiplier.float().clone()
-
-    def forward(self, reading: Reading, environments: Tensor) -> Reading:
+    def forward(self, reading: Reading, environments: Tensor, remember: bool = True) -> Reading:
         with torch.autocast(reading.features.device.type, enabled=False):
             features = reading.features.float()
-            self._seen.append(features.detach())
+            if remember:
+                self._seen.append(features.detach())
             present, places = environments.unique(return_inverse=True)
             weight = (self.weight - self.weight.mean(0))[present].flatten(0, 1)  # (present * classes, width + 1)
             # Whitening the few weights comes to the same as whitening the many features.
@@ -61,14 +52,11 @@ class AwareHead(nn.Module):
             return replace(reading, correction=terms.unflatten(1, (len(present), -1))[rows, places[reading.texts]])
 
     def end_step(self, moved: bool, sum_over_processes: Callable[[Tensor], Tensor]) -> None:
-        """Update the multiplier and the whitening from what was seen since the last optimizer step, if this head moved.
+        """Update the whitening from what was seen since the last optimizer step, if this head moved.
 
         Doing so between steps keeps accumulated batches equal to one large batch.
         """
-        seen, self._seen, gaps, self._gaps = self._seen, [], self._gaps, []
-        if moved and gaps:
-            step = MULTIPLIER_RATE * torch.stack(gaps).mean().nan_to_num()
-            self.multiplier.add_(step).clamp_(LOWEST_MULTIPLIER, HIGHEST_MULTIPLIER)
+        seen, self._seen = self._seen, []
         if not (moved and seen):
             return
         features = nn.functional.pad(torch.cat(seen), (0, 1), value=1.0)
@@ -79,6 +67,7 @@ class AwareHead(nn.Module):
         momentum = MOMENTUM if self.moment.any() else 1.0
         self.mean.lerp_(averages[-1, :-1], momentum)
         self.moment.lerp_(averages[:-1, :-1], momentum)
-        variances, axes = torch.linalg.eigh((self.moment - self.mean.outer(self.mean)).cpu())
+        covariance = (self.moment - self.mean.outer(self.mean)).cpu().double()  # single precision fails on dead units
+        variances, axes = torch.linalg.eigh(covariance)
         variances = variances.clamp(min=0)
         self.whitening.copy_(axes * (variances + RIDGE * variances.mean() + 1e-6).rsqrt() @ axes.T)

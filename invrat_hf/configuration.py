@@ -6,24 +6,29 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from .encoders import GRUEncoderConfig
 from .errors import InvRatError, require_at_least, require_choice
-from .samplers import SAMPLERS
-from .segmentation import TEXT_UNITS
+from .parts import IMPUTERS, PROCESSORS, SAMPLERS
 
 FORMAT_VERSION = 1
+SUB_CONFIGS = ("encoder_config", "classifier_config", "masked_lm_config")
 
 
 class InvRatConfig(PreTrainedConfig):
     """Configuration of an `InvRatModel`. `InvRatModel.from_encoder` takes these fields as keywords.
 
     Args:
-        unit: What is kept or dropped whole: `phrase`, `sentence` or `word`. Defaults to `phrase`, or to
-            `word` for the samplers that need it.
-        sampler: How scores become a mask: `budget`, `threshold`, `penalty`, `chunk` or `all`. Defaults to
-            `budget`; to `threshold` for sentences, and to `chunk` when `chunk_length` is set.
-        sparsity: The share of a text's tokens to keep.
+        unit: What is kept or dropped whole. Of a text: `phrase`, `sentence` or `word`; of a table: `column`; of an
+            image: `patch` or `pixel`. Defaults to the first, or to `word` for the samplers that need it.
+        patch_size: A patch's side, in pixels.
+        sampler: How scores become a mask: `budget`, `threshold`, `penalty`, `chunk`, `subset` or `bernoulli`. The
+            default follows the objective and the other settings.
+        sparsity: The share of an input to keep.
+        keep: Keep this many units instead.
         chunk_length: Keep one run of this many words instead.
+        imputer: What stands in for the dropped units. The default follows the objective and the kind of input.
+        fill_value: The constant imputers' value, in scaled units.
+        inference_imputations: How many fills of a random imputer an answer is averaged over.
         sample_masks: Draw masks at random in training. If false, train on the masks that inference uses.
-        sparsity_weight: Weight of the `penalty` sampler's distance from `sparsity`.
+        sparsity_weight: Weight of the `penalty` and `bernoulli` samplers' distance from `sparsity`.
         continuity_weight: Weight of the `penalty` sampler's count of changes between kept and dropped.
         num_environments: With two or more, the model has an environment-aware head.
         shared_trunk: The aware head reads the predictor's features. If false it has a predictor of its own.
@@ -32,12 +37,17 @@ class InvRatConfig(PreTrainedConfig):
     """
 
     model_type = "invrat"
-    sub_configs: ClassVar[dict[str, type]] = {"encoder_config": AutoConfig}
+    sub_configs: ClassVar[dict[str, type]] = dict.fromkeys(SUB_CONFIGS, AutoConfig)
 
     unit: str = ""
+    patch_size: int = 4
     sampler: str = ""
     sparsity: float = 0.2
+    keep: int | None = None
     chunk_length: int | None = None
+    imputer: str = ""
+    fill_value: float = 0.0
+    inference_imputations: int = 16
     sample_masks: bool = True
     sparsity_weight: float = 1.0
     continuity_weight: float = 0.1
@@ -51,7 +61,14 @@ class InvRatConfig(PreTrainedConfig):
     window: int = 512
     prefix_token_ids: list[int] | tuple[int, ...] = ()
     suffix_token_ids: list[int] | tuple[int, ...] = ()
+    tokenizer_frame: list[list[int]] | None = None  # the same two, even where the encoder has no use for them
+    classifier_config: Any = None  # of the user's classifier, if that is a Transformers model
+    masked_lm_config: Any = None
+    mask_token_id: int | None = None
     # Set by the trainer.
+    imputer_shapes: dict[str, list[int]] | None = None  # of what it stores; None until it is fitted
+    frozen_predictor: bool = False  # the user's classifier is the predictor
+    baseline_predictor: bool = False
     dropped_cues: dict[str, list[list[int]]] | None = None  # token ids of the words and phrases that are never read
     aware: bool = True
     folded: bool = False  # the generator uses the predictor's encoder
@@ -70,19 +87,32 @@ class InvRatConfig(PreTrainedConfig):
             )
         if self.encoder_config is None:
             self.encoder_config = GRUEncoderConfig()
-        elif isinstance(self.encoder_config, dict):
-            self.encoder_config = _rebuild_encoder_config(self.encoder_config)
-        by_unit = "threshold" if self.unit == "sentence" else "budget"
-        self.sampler = self.sampler or (by_unit if self.chunk_length is None else "chunk")
+        for name in SUB_CONFIGS:
+            if isinstance(getattr(self, name), dict):
+                setattr(self, name, _rebuild(getattr(self, name)))
+        processor = PROCESSORS[self.kind]
+        self.sampler = self.sampler or self._default_sampler()
         require_choice("sampler", self.sampler, SAMPLERS)
-        self.unit = self.unit or ("word" if SAMPLERS[self.sampler].words_only else "phrase")
-        require_choice("unit", self.unit, TEXT_UNITS)
-        self._check_selection()
-        if not 0 <= self.dropout < 1:
-            raise InvRatError(f"--dropout must be at least 0 and below 1, not {self.dropout}.")
+        self.unit = self.unit or (processor.finest_unit if SAMPLERS[self.sampler].words_only else processor.units[0])
+        self.imputer = self.imputer or processor.default_imputer
+        self.check()
         super().__post_init__(**kwargs)
 
-    def _check_selection(self) -> None:
+    @property
+    def kind(self) -> str:
+        """Of input: `text`, `table` or `image`."""
+        return getattr(self.encoder_config, "input_kind", "text")
+
+    def _default_sampler(self) -> str:
+        if self.chunk_length is not None:
+            return "chunk"
+        if self.keep is not None or self.kind != "text":
+            return "subset"
+        return "threshold" if self.unit == "sentence" else "budget"
+
+    def check(self) -> None:
+        require_choice("unit", self.unit, PROCESSORS[self.kind].units)
+        require_choice("imputer", self.imputer, [name for name, own in IMPUTERS.items() if self.kind in own.kinds])
         sampler = SAMPLERS[self.sampler]
         if sampler.words_only and self.unit != "word":
             raise InvRatError(
@@ -91,12 +121,17 @@ class InvRatConfig(PreTrainedConfig):
             )
         if sampler.uses_chunk_length != (self.chunk_length is not None):
             raise InvRatError("--chunk_length and --sampler chunk go together. Give --chunk_length alone.")
-        require_at_least("chunk_length", self.chunk_length, 1)
-        if not 0 < self.sparsity <= 1:
+        if self.keep is not None and not sampler.uses_keep:
+            raise InvRatError(f"The {self.sampler} sampler does not count units. Give --sparsity in place of --keep.")
+        for setting in ("chunk_length", "keep", "patch_size", "inference_imputations"):
+            require_at_least(setting, getattr(self, setting), 1)
+        if not (0 < self.sparsity <= 1 or (self.sparsity == 0 and sampler.may_want_none)):
             raise InvRatError(f"--sparsity is the share kept: above 0 and at most 1, not {self.sparsity}.")
+        if not 0 <= self.dropout < 1:
+            raise InvRatError(f"--dropout must be at least 0 and below 1, not {self.dropout}.")
 
 
-def _rebuild_encoder_config(saved: dict[str, Any]) -> PreTrainedConfig:
+def _rebuild(saved: dict[str, Any]) -> PreTrainedConfig:
     try:
         return AutoConfig.for_model(**saved)
     except ValueError as error:

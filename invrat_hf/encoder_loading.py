@@ -1,23 +1,130 @@
-"""Turn `--encoder` and `--embeddings` into an encoder with its starting weights, and its tokenizer."""
+"""Turn `from_encoder`'s arguments into a config, a tokenizer, and the pretrained parts to start from."""
 
-from collections.abc import Iterable
+import copy
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
+from .array_encoders import CNNEncoderConfig, MLPEncoderConfig
+from .classifiers import class_names_of
 from .encoders import GRUEncoder, GRUEncoderConfig
-from .errors import InvRatError
-from .tokenization import build_word_tokenizer
+from .errors import InvRatError, require_at_least
+from .images import common_shape
+from .table_columns import describe_columns
+from .tables import records
+from .token_windows import window_size
+from .tokenization import build_word_tokenizer, special_token_frame
 from .word_vectors import WordVectors, names_vector_file
 
-GRU = "gru"
-MAX_WINDOW = 512
+GRU, MLP, CNN = "gru", "mlp", "cnn"
+KINDS = {MLP: MLPEncoderConfig.input_kind, CNN: CNNEncoderConfig.input_kind}  # any other encoder reads text
+NOT_FEATURES = ("label", "env")
 
 
-def load_encoder(
+@dataclass
+class Start:
+    settings: dict[str, Any]  # of the config; the user's own override them
+    classifier: Any = None
+    encoder: PreTrainedModel | None = None
+    tokenizer: PreTrainedTokenizerBase | None = None
+    masked_lm: PreTrainedModel | None = None
+    closed: list[str] = field(default_factory=list)  # settings that an objective must now leave alone
+
+    def __post_init__(self) -> None:
+        if names := class_names_of(self.classifier):
+            self.settings["id2label"] = dict(enumerate(names))
+
+
+def start_table(rows: Any, ignored: Collection[str], hidden_size: int | None, classifier: Any) -> Start:
+    if rows is None:
+        raise InvRatError("The MLP is shaped to a table's columns: pass the training `rows=`.")
+    config = MLPEncoderConfig(features=describe_columns(records(rows), {*NOT_FEATURES, *ignored}))
+    return _start_arrays(config, hidden_size, classifier)
+
+
+def start_images(images: Iterable[Any] | None, size: int | None, hidden_size: int | None, classifier: Any) -> Start:
+    require_at_least("image_size", size, 1)
+    config = CNNEncoderConfig(image_shape=common_shape(() if images is None else images, size))
+    return _start_arrays(config, hidden_size, classifier)
+
+
+def _start_arrays(config: Any, hidden_size: int | None, classifier: Any) -> Start:
+    if isinstance(classifier, str | os.PathLike):
+        raise InvRatError("--classifier names a text model. Pass one of tables or images in Python, as an object.")
+    require_at_least("hidden_size", hidden_size, 1)
+    config.hidden_size = hidden_size or config.hidden_size
+    return Start({"encoder_config": config, "dropout": 0.0}, classifier)
+
+
+def start_text(
     encoder: str | PreTrainedModel,
     embeddings: str | None,
+    tokenizer: PreTrainedTokenizerBase | None,
+    texts: Iterable[str] | None,
+    hidden_size: int | None,
+    classifier: Any,
+    masked_lm: Any,
+) -> Start:
+    """A classifier or a masked language model reads the same token ids, and so brings the tokenizer."""
+    settings: dict[str, Any] = {}
+    classifier, masked_lm = load_classifier(classifier), _load_if_named(AutoModelForMaskedLM, masked_lm)
+    readers = {"classifier_config": classifier, "masked_lm_config": masked_lm}
+    readers = {name: model for name, model in readers.items() if isinstance(model, PreTrainedModel)}
+    settings |= {name: copy.deepcopy(model.config) for name, model in readers.items()}
+    theirs = [load_tokenizer(model.name_or_path) for model in readers.values() if model.name_or_path]
+    lender = next(iter(readers.values()), None)
+    if lender is not None and encoder == GRU:
+        if not (tokenizer := tokenizer or next(iter(theirs), None)):
+            raise InvRatError("A model given as an object needs its tokenizer: pass `tokenizer=`.")
+        settings["freeze_embeddings"] = embeddings is None
+    start, tokenizer = _load_encoder(
+        encoder, embeddings or (lender if encoder == GRU else None), tokenizer, texts, hidden_size
+    )
+    if any(own.get_vocab() != tokenizer.get_vocab() for own in theirs):
+        raise InvRatError("The encoder, --classifier and --masked_lm must share a vocabulary. Try --encoder gru alone.")
+
+    frame = special_token_frame(tokenizer)
+    prefix, suffix = frame if getattr(start.config, "uses_special_tokens", True) else ([], [])
+    settings |= {
+        "encoder_config": copy.deepcopy(start.config),
+        "window": window_size(start.config, len(prefix) + len(suffix)),
+        "prefix_token_ids": prefix,
+        "suffix_token_ids": suffix,
+        "tokenizer_frame": list(frame),
+    }
+    settings |= {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos", "mask")}
+    if masked_lm is not None:
+        settings["imputer"] = "masked_lm"
+    return Start(settings, classifier, start, tokenizer, masked_lm, closed=["imputer"] * (masked_lm is not None))
+
+
+def load_classifier(classifier: Any) -> Any:
+    return _load_if_named(AutoModelForSequenceClassification, classifier)
+
+
+def _load_if_named(auto_class: Any, given: Any) -> Any:
+    if not isinstance(given, str | os.PathLike):
+        return given
+    model, info = _load(auto_class, os.fspath(given), dtype=torch.float32, output_loading_info=True)
+    if info["missing_keys"]:  # upstream would make up the head
+        raise InvRatError(f"{os.fspath(given)!r} has no trained head for {auto_class.__name__}. Name a model that has.")
+    return model
+
+
+def _load_encoder(
+    encoder: str | PreTrainedModel,
+    embeddings: str | PreTrainedModel | None,
     tokenizer: PreTrainedTokenizerBase | None,
     texts: Iterable[str] | None,
     hidden_size: int | None,
@@ -27,28 +134,23 @@ def load_encoder(
     if embeddings is not None or hidden_size is not None:
         raise InvRatError("--embeddings and --hidden_size shape the GRU. Leave them out, or use --encoder gru.")
     if not isinstance(encoder, PreTrainedModel):
-        return _load_transformer(str(encoder)), tokenizer or _load_tokenizer(str(encoder))
+        return _load_transformer(str(encoder)), tokenizer or load_tokenizer(str(encoder))
     if tokenizer is None:
         raise InvRatError("An encoder given as an object needs its tokenizer: pass `tokenizer=`.")
     return encoder, tokenizer
 
 
-def window_size(encoder: PreTrainedModel, frame_size: int) -> int:
-    """How many of a text's tokens the encoder can read at once."""
-    positions = getattr(encoder.config, "max_position_embeddings", MAX_WINDOW)
-    return min(positions - 2, MAX_WINDOW) - frame_size  # RoBERTa never uses its first two positions
-
-
 def _build_gru(
-    embeddings: str | None, tokenizer: PreTrainedTokenizerBase | None, texts: Iterable[str] | None, width: int
+    embeddings: Any, tokenizer: PreTrainedTokenizerBase | None, texts: Iterable[str] | None, width: int
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if width < 2 or width % 2:
         raise InvRatError(f"--hidden_size counts both directions of the GRU, so make it even, not {width}.")
     table = None
-    if embeddings is not None and not names_vector_file(embeddings):
-        table = _load_transformer(embeddings).get_input_embeddings().weight.detach()
+    if isinstance(embeddings, str) and not names_vector_file(embeddings):
+        embeddings, tokenizer = _load_transformer(embeddings), load_tokenizer(embeddings)
+    if isinstance(embeddings, PreTrainedModel):
+        table = embeddings.get_input_embeddings().weight.detach()
         table = table * (0.4 / table.std())  # a transformer's vectors are tiny; this is GloVe's scale
-        tokenizer = _load_tokenizer(embeddings)
     else:
         vectors = None if embeddings is None else WordVectors(embeddings)
         if tokenizer is None:
@@ -65,7 +167,7 @@ def _build_gru(
     return encoder, tokenizer
 
 
-def _load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     return _load(AutoTokenizer, name, split_special_tokens=True)  # "[SEP]" in a text stays text
 
 
@@ -82,6 +184,5 @@ def _load(auto_class: Any, name: str, **options: Any) -> Any:
     except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InvRatError(
-            f"Could not load the encoder {name!r}. Give a Hub id, or a folder with a model and its tokenizer. "
-            f"({reason})"
+            f"Could not load the model {name!r}. Give a Hub id, or a folder with a model and its tokenizer. ({reason})"
         ) from error

@@ -1,6 +1,7 @@
 """Put a saved model on the Hub. Only what is named here goes: a folder may also hold texts, predictions and pickles."""
 
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,23 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 
+from .configuration import InvRatConfig
 from .errors import InvRatError
+from .imputers import stored_rows_notice
 from .pipeline import TASK, RationaleExtractionPipeline
 from .reporting.card import with_model_id
 from .saving import AUTO_MAP, code_files
+
+logger = logging.getLogger(__name__)
 
 CARD, RESULTS = "README.md", "all_results.json"
 UPLOADED = ("model.safetensors", "tokenizer.json", "tokenizer_config.json", RESULTS)
 # With this in a local checkpoint, the pipeline would demand trust_remote_code even with the package imported.
 PIPELINES = {TASK: {"impl": f"pipeline.{RationaleExtractionPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}}
+
+
+def repository_name(args: Any) -> str:
+    return args.hub_model_id or Path(args.output_dir).absolute().name
 
 
 def require_access(repository: str, token: str | None = None) -> None:
@@ -49,6 +58,8 @@ def push_model(
     ]:
         raise InvRatError(f"{missing[0]} is not a file in {folder}. Name files by their place within it.")
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    if notice := stored_rows_notice(InvRatConfig.from_dict(dict(config))):
+        logger.warning(notice)
     contents: dict[str, Path | bytes] = {name: folder / name for name in (*UPLOADED, *also) if (folder / name).exists()}
     contents |= {file.name: file for module in ("modeling", "pipeline") for file in code_files(module)}
     contents["config.json"] = json.dumps(

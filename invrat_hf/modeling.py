@@ -1,9 +1,9 @@
 """The model: a generator picks units, and a predictor classifies from those alone."""
 
-import copy
+import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,31 +11,36 @@ from typing import Any, Self
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from .aware_head import AwareHead
+from .classifiers import Classifier, TokenModuleClassifier, wrap_classifier
 from .configuration import InvRatConfig
-from .dropped_cues import segment_without
-from .encoder_loading import GRU, load_encoder, window_size
+from .encoder_loading import CNN, GRU, MLP, load_classifier, load_tokenizer, start_images, start_table, start_text
 from .errors import InvRatError
-from .players import Generator, IntrospectionGate, Predictor
+from .imputers import stored_rows_notice
+from .parts import IMPUTERS, PROCESSORS, SAMPLERS
+from .players import ArrayGenerator, Generator, IntrospectionGate, Predictor
 from .readings import Reading
-from .samplers import SAMPLERS, Selection
+from .samplers import Selection
 from .saving import AUTO_MAP, code_files, staged
-from .segmentation import TEXT_UNITS, segment
-from .tokenization import special_token_frame, token_flags
+from .tokenization import token_flags
 from .trunk import Trunk
 from .units import Units
 
+logger = logging.getLogger(__name__)
+
 PLAYERS = ("generator", "predictor", "adversary")
-NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "token_flags")
+NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "token_flags")
+SUGGESTIBLE = {"sampler", "imputer", "sparsity", "sparsity_weight", "fill_value"}
+SIZE_SETTINGS = {"chunk_length": "sampler", "keep": "sparsity"}  # giving the first settles the second
 
 
 @dataclass
 class InvRatOutput(ModelOutput):
-    """The per-token fields are (batch, tokens), and all tokens of a unit hold the same value.
+    """The fields after `logits` have a value per token, column or pixel, and all those of a unit hold the same.
 
     Args:
         loss: Cross-entropy, when `labels` are given.
@@ -66,73 +71,112 @@ class InvRatModel(PreTrainedModel):
     accepts_loss_kwargs = False  # or Trainer would not divide the loss by the accumulation steps
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    tokenizer: PreTrainedTokenizerBase | None = None
-    token_flags: Tensor
+    token_flags: Any  # (vocabulary,); for text
     environment_scores: Tensor | None  # (environments,); the logarithms of their weights in the loss
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
-        self.register_buffer("token_flags", torch.zeros(config.encoder_config.vocab_size, dtype=torch.int32))
+        is_text = config.kind == "text"
+        flags = torch.zeros(config.encoder_config.vocab_size, dtype=torch.int32) if is_text else None
+        self.register_buffer("token_flags", flags)
         self.register_buffer("environment_scores", None)
+        self.processor: Any = PROCESSORS[config.kind](config)
+        self.open_settings: set[str] = set()  # left at defaults that an objective may replace
+        self._classifier: list[Classifier] = []  # in a list, so that it is not saved unless it is the predictor
         self.sampler = SAMPLERS[config.sampler](config)
-        self.generator: Generator | None = Generator(config)
-        self.predictor = Predictor(config)
+        self.imputer = IMPUTERS[config.imputer](config, self.processor)
+        self.generator: Any = (Generator if is_text else ArrayGenerator)(config)
+        self.predictor: Any = self._saved_classifier() if config.frozen_predictor else Predictor(config)
         self.aware_head: AwareHead | None = None
         self.aware_predictor: Predictor | None = None
         self.complement_predictor: Predictor | None = None
+        self.baseline_predictor: Predictor | None = None
         self.introspector: Predictor | None = None
         self.introspection_gate: IntrospectionGate | None = None
         self._build_optional_parts()
         self.post_init()
+
+    @property
+    def tokenizer(self) -> Any:
+        return self.processor.tokenizer
+
+    @tokenizer.setter
+    def tokenizer(self, tokenizer: PreTrainedTokenizerBase | None) -> None:
+        self.processor.tokenizer = tokenizer
+
+    @property
+    def given_classifier(self) -> Classifier | None:
+        """The user's own model, if this one explains it."""
+        return self.predictor if self.config.frozen_predictor else next(iter(self._classifier), None)
 
     @classmethod
     def from_encoder(
         cls,
         encoder: str | PreTrainedModel = GRU,
         *,
-        embeddings: str | os.PathLike[str] | None = None,
-        hidden_size: int | None = None,
         texts: Iterable[str] | None = None,
+        rows: Any = None,
+        images: Iterable[Any] | None = None,
+        hidden_size: int | None = None,
+        embeddings: str | os.PathLike[str] | None = None,
         tokenizer: PreTrainedTokenizerBase | None = None,
+        ignore_columns: Collection[str] = (),
+        image_size: int | None = None,
+        classifier: Any = None,
+        masked_lm: Any = None,
         **settings: Any,
     ) -> Self:
-        """Start an untrained model. Its tokenizer is `model.tokenizer`, and is saved with it.
+        """Start an untrained model. A text model's tokenizer is `model.tokenizer`, and is saved with it.
 
         Args:
-            encoder: `"gru"`, a BERT-family encoder's Hub id or folder, or an encoder object.
+            encoder: For text `"gru"`, a BERT-family encoder's Hub id or folder, or an encoder object. For tables
+                `"mlp"`, and for images `"cnn"`.
+            texts: Training texts, from which the GRU's vocabulary is built.
+            rows: A table's training rows: a dataset, a DataFrame or dicts. They settle its types and scales.
+            images: Training images. They settle the size and the channels.
+            hidden_size: The width of the MLP, of the CNN's last layer, or of the GRU's two directions together.
             embeddings: The GRU's first word vectors: a GloVe-format file, here or in a Hub repository, or an
                 encoder whose table and tokenizer are borrowed. Without it they start at random.
-            hidden_size: The GRU's width, both directions together.
-            texts: Training texts, from which the GRU's vocabulary is built.
             tokenizer: A tokenizer to use in place of the built or loaded one.
+            ignore_columns: Columns of `rows` that are not features, besides `label` and `env`.
+            image_size: The longer side to which images are scaled.
+            classifier: A trained model to explain: a sequence classifier or its Hub id, a torch module that gives
+                logits, or a function that gives probabilities.
+            masked_lm: A masked language model or its Hub id, to fill in the dropped words.
             settings: Fields of `InvRatConfig`, such as `num_labels`, `unit` and `sparsity`.
         """
         unknown = [name for name in settings if not hasattr(InvRatConfig, name)]
         if unknown:
             raise InvRatError(f"InvRatConfig has no setting {unknown[0]!r}. Check its spelling.")
-        source = None if embeddings is None else os.fspath(embeddings)
-        start, tokenizer = load_encoder(encoder, source, tokenizer, texts, hidden_size)
-        prefix, suffix = special_token_frame(tokenizer)
-        if not getattr(start.config, "uses_special_tokens", True):
-            prefix, suffix = [], []
-        settings.setdefault("window", window_size(start, len(prefix) + len(suffix)))
-        settings.update(
-            pad_token_id=tokenizer.pad_token_id,
-            bos_token_id=tokenizer.bos_token_id,
-            eos_token_id=tokenizer.eos_token_id,
-        )
-        encoder_config = copy.deepcopy(start.config)
-        model = cls(
-            InvRatConfig(encoder_config=encoder_config, prefix_token_ids=prefix, suffix_token_ids=suffix, **settings)
-        )
-        for trunk in model.trunks():
-            trunk.load_encoder_weights(start)
-        model.token_flags.copy_(token_flags(tokenizer, len(model.token_flags)))
-        model.tokenizer = tokenizer
+        if encoder in (MLP, CNN) and (embeddings or masked_lm):
+            raise InvRatError(f"--embeddings and --masked_lm are for text. Leave them out with --encoder {encoder}.")
+        if encoder == MLP:
+            start = start_table(rows, ignore_columns, hidden_size, classifier)
+        elif encoder == CNN:
+            start = start_images(images, image_size, hidden_size, classifier)
+        else:
+            source = None if embeddings is None else os.fspath(embeddings)
+            start = start_text(encoder, source, tokenizer, texts, hidden_size, classifier, masked_lm)
+
+        model = cls(InvRatConfig(**start.settings | settings))
+        settled = [other for name, other in SIZE_SETTINGS.items() if settings.get(name) is not None]
+        model.open_settings = SUGGESTIBLE - {*settings, *settled, *start.closed}
+        if start.tokenizer is not None:
+            for trunk in model.trunks():
+                trunk.load_encoder_weights(start.encoder)
+            model.token_flags.copy_(token_flags(start.tokenizer, len(model.token_flags)))
+            model.tokenizer = start.tokenizer
+        if start.masked_lm is not None:
+            model.imputer.adopt(start.masked_lm)
+        if start.classifier is not None:
+            model._attach(start.classifier)
         return model.eval()
 
     @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, output_loading_info: bool = False, **kwargs: Any) -> Any:
+    def from_pretrained(
+        cls, name: Any, *args: Any, classifier: Any = None, output_loading_info: bool = False, **kwargs: Any
+    ) -> Any:
+        """`classifier` is the model that was explained, as given to `from_encoder`, where the checkpoint lacks it."""
         repair = "Copy or download it again, or use one of its checkpoint folders."
         try:
             model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
@@ -141,6 +185,9 @@ class InvRatModel(PreTrainedModel):
         # Upstream would only warn, and answer from random weights.
         if missing := sorted(key for key in info["missing_keys"] if key.startswith(NEEDED_TO_ANSWER)):
             raise InvRatError(f"The weights of {name} are damaged: {missing[0]} is missing. {repair}")
+        if classifier is not None:
+            model.tokenizer = load_tokenizer(os.fspath(name)) if model.config.kind == "text" else None
+            model._attach(load_classifier(classifier))
         return (model, info) if output_loading_info else model
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
@@ -159,6 +206,11 @@ class InvRatModel(PreTrainedModel):
         if push:
             self.push_to_hub(repository, **{name: kwargs[name] for name in ("token", "private") if name in kwargs})
 
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
+        if notice := stored_rows_notice(self.config):
+            logger.warning(notice)
+        return super().push_to_hub(*args, **kwargs)
+
     def activation_checkpointing_enable(self, activation_checkpointing_kwargs: Any = None, **options: Any) -> None:
         # The re-entrant kind cannot give the gradient in the mask alone, which the generator needs.
         settings = (activation_checkpointing_kwargs or {}) | {"use_reentrant": False}
@@ -167,68 +219,102 @@ class InvRatModel(PreTrainedModel):
 
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         rationale_mask: Tensor | None = None,
         objective: Callable[..., dict[str, Tensor]] | None = None,
+        input_values: Tensor | None = None,
         **kwargs: Any,
     ) -> InvRatOutput | dict[str, Tensor]:
-        """Classify a batch of token ids of any length.
+        """Classify a batch of token ids of any length, or the `input_values` that `model.processor` makes.
 
         Args:
-            rationale_mask: (batch, tokens). Classify from these tokens, and not from the generator's choice.
+            rationale_mask: As in the output. Classify from these parts, and not from the generator's choice.
             objective: For `InvRatTrainer`. The game is played inside `forward` because mixed precision and
                 gradient synchronisation wrap this call and nothing else.
         """
-        units = self._find_units(input_ids, attention_mask, rationale_mask)
+        units, mask = self.find_units(input_ids, attention_mask, rationale_mask, input_values)
         if objective is not None:
             return objective(self, units, labels, **kwargs)
 
-        if rationale_mask is None:
+        scores = mask
+        if mask is None or scores is None:
             selection = self.select(units, self.introspect(units))
             mask, scores = selection.mask.float(), selection.probabilities
-        else:
-            mask = scores = units.present.float()
-        reading = self.predictor(units, mask)
+        reading = self.read(units, mask)
         contributions = reading.contributions()
+        numbers = torch.arange(mask.shape[1], device=mask.device).expand_as(mask)
 
-        def per_token(values: Tensor) -> Tensor:
-            return units.spread(values.detach())[:, : input_ids.shape[1]]
+        def shown(values: Tensor) -> Tensor:
+            spread = self.processor.shown(units, values.detach())
+            return spread if input_ids is None else spread[:, : input_ids.shape[1]]
 
         return InvRatOutput(
             loss=None if labels is None else reading.loss(labels).mean(),
             logits=reading.logits,
-            rationale_mask=per_token(mask).long(),
-            rationale_scores=per_token(scores),
-            unit_ids=units.index[:, : input_ids.shape[1]],
-            contributions=None if contributions is None else per_token(contributions),
+            rationale_mask=shown(mask).long(),
+            rationale_scores=shown(scores),
+            unit_ids=shown(numbers + 1) - 1,
+            contributions=None if contributions is None else shown(contributions),
         )
+
+    def find_units(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        rationale_mask: Tensor | None = None,
+        input_values: Tensor | None = None,
+    ) -> tuple[Units, Tensor | None]:
+        if (inputs := input_values if self.token_flags is None else input_ids) is None:
+            raise InvRatError(f"This model reads a {self.config.kind}. Call it as model(**model.processor(inputs)).")
+        return self.processor.find_units(inputs, attention_mask, rationale_mask, self.token_flags)
 
     def introspect(self, units: Units) -> Reading | None:
         """What the introspective generator's own classifier makes of the full input."""
         return None if self.introspector is None else self.introspector(units, units.present.float())
 
-    def select(self, units: Units, opinion: Reading | None) -> Selection:
+    def select(self, units: Units, opinion: Reading | None, draws: int = 1) -> Selection:
+        """With `draws` rows for each input."""
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
-        scores = units.sizes if self.generator is None else self.generator(units, self.predictor.trunk, gate)
-        return self.sampler(scores, units.sizes, self.training and self.config.sample_masks)
+        sizes = units.sizes
+        scores = sizes if self.generator is None else self.generator(units, self.predictor.trunk, gate)
+        if draws > 1:
+            scores, sizes = scores.repeat_interleave(draws, 0), sizes.repeat_interleave(draws, 0)
+        return self.sampler(scores, sizes, self.training and self.config.sample_masks)
+
+    def read(
+        self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None, rehearse: bool = False
+    ) -> Reading:
+        """What the predictor, or another, makes of the masked and imputed inputs."""
+        fills = self.imputer(units, mask, imputations or self.config.inference_imputations)
+        return (by or self.predictor)(units, mask, rehearse, fills)
 
     def trunks(self) -> list[Trunk]:
+        """Those that read text."""
         return [part for part in self.modules() if isinstance(part, Trunk)]
 
     def players(self) -> dict[str, list[nn.Module]]:
         """The parts that take turns. Each player has its own learning rate and clipping."""
+        own_predictor = None if self.config.frozen_predictor else self.predictor
         parts: dict[str, list[nn.Module | None]] = {
             "generator": [self.generator, self.introspection_gate],
-            "predictor": [self.predictor, self.introspector],
+            "predictor": [own_predictor, self.introspector, self.baseline_predictor],
             "adversary": [self.aware_head, self.aware_predictor, self.complement_predictor],
         }
         return {player: [part for part in own if part is not None] for player, own in parts.items()}
 
+    def suggest(self, **settings: Any) -> None:
+        """`equip`, with those settings that the user left open."""
+        self.equip(**{name: value for name, value in settings.items() if name in self.open_settings})
+
     def equip(self, **settings: Any) -> None:
         """Change settings that an objective depends on, and add the parts that they call for."""
+        if settings.get("imputer", self.config.imputer) != self.config.imputer:
+            self.config.imputer_shapes = None
         self.config.update(settings)
+        self.config.check()
+        self.processor.reset()
         before = set(self.children())
         self._build_optional_parts()
         for part in self.children():
@@ -237,17 +323,31 @@ class InvRatModel(PreTrainedModel):
                     part.load_state_dict(self.predictor.state_dict())
                 part.to(self.device).train(self.training)
 
+    def _attach(self, classifier: Any) -> None:
+        self._classifier = [wrap_classifier(classifier, self.processor)]
+        self._build_optional_parts()
+
+    def _saved_classifier(self) -> Classifier:
+        if self.config.classifier_config is None:
+            return Classifier(self.processor)
+        model = AutoModelForSequenceClassification.from_config(self.config.classifier_config)
+        return TokenModuleClassifier(self.processor, model.requires_grad_(False))
+
     def _build_optional_parts(self) -> None:
         config = self.config
         if type(self.sampler) is not SAMPLERS[config.sampler]:
             self.sampler = SAMPLERS[config.sampler](config)
+        if type(self.imputer) is not IMPUTERS[config.imputer]:
+            self.imputer = IMPUTERS[config.imputer](config, self.processor)
+        if config.frozen_predictor and self._classifier:
+            self.predictor = self._classifier[0]
         if not self.sampler.needs_generator:
             self.generator = None
         elif config.folded and self.generator is not None:
             self.generator.trunk = None
         scores = self.environment_scores
         if config.weighs_environments and (scores is None or len(scores) != config.num_environments):
-            self.environment_scores = self.token_flags.new_zeros(config.num_environments, dtype=torch.float32)
+            self.environment_scores = torch.zeros(config.num_environments, device=self.device)
         if not config.aware:
             self.aware_head = self.aware_predictor = None
         elif config.num_environments > 1:
@@ -258,6 +358,8 @@ class InvRatModel(PreTrainedModel):
                 self.aware_predictor = Predictor(config)
         if config.complement_predictor and self.complement_predictor is None:
             self.complement_predictor = Predictor(config)
+        if config.baseline_predictor and self.baseline_predictor is None:
+            self.baseline_predictor = Predictor(config)
         if config.introspective and self.introspector is None:
             self.introspector, self.introspection_gate = Predictor(config), IntrospectionGate(config)
 
@@ -267,13 +369,3 @@ class InvRatModel(PreTrainedModel):
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=0.02)
             init.zeros_(module.bias)
-
-    def _find_units(self, input_ids: Tensor, attention_mask: Tensor | None, within: Tensor | None) -> Units:
-        if input_ids.shape[1] == 0:  # only empty texts: stand in one column of padding
-            input_ids = attention_mask = within = input_ids.new_zeros(len(input_ids), 1, dtype=torch.long)
-        if attention_mask is None:
-            attention_mask = torch.ones_like(input_ids)
-        kind, cues = TEXT_UNITS[self.config.unit], self.config.dropped_cues
-        if cues:
-            return segment_without(cues, input_ids, attention_mask, self.token_flags, kind, within)
-        return segment(input_ids, attention_mask, self.token_flags, kind, within)

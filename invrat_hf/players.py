@@ -1,12 +1,39 @@
 """The networks that play the game: the generator scores units, and a predictor reads the kept ones."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from transformers import AutoModel
 
 from .configuration import InvRatConfig
-from .readings import Reading, TextReading, UnitReading
+from .parts import IMPUTERS
+from .readings import FilledReading, Reading, TextReading, UnitReading
 from .trunk import Trunk
 from .units import Units
+
+
+class ArrayTrunk(nn.Module):
+    """`Trunk`'s counterpart for tables and images."""
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.encoder = AutoModel.from_config(config.encoder_config)
+
+    def encode_masked(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> Tensor:
+        return self.encoder(units.imputed(mask, fills)[0])[-1]
+
+
+class ArrayGenerator(nn.Module):
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.trunk = None if config.folded else ArrayTrunk(config)
+        self.head = config.encoder_config.unit_scorer(config)
+
+    def forward(self, units: Units, shared: ArrayTrunk, gate: Tensor | None = None) -> Tensor:
+        """As `Generator.forward`."""
+        *maps, features = (self.trunk or shared).encoder(units.inputs)
+        return self.head([*maps, features if gate is None else features * gate]).float()
 
 
 class Generator(nn.Module):
@@ -30,14 +57,27 @@ class Generator(nn.Module):
 
 
 class Predictor(nn.Module):
+    is_differentiable = True  # in the mask
+
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        self.trunk = Trunk(config)
+        self.config = config
+        self.trunk: Any = Trunk(config) if config.kind == "text" else ArrayTrunk(config)
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
 
-    def forward(self, units: Units, mask: Tensor, rehearse: bool = False) -> Reading:
-        """Read the units at which `mask`, (batch, units), is 1. `rehearse` is for `Reading.rehearsal_loss`."""
+    @property
+    def reads_alone(self) -> bool:
+        return not IMPUTERS[self.config.imputer].fills_in and self.trunk.reads_alone
+
+    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+        """Read the units at which `mask`, (batch, units), is 1, and `fills` in place of the others.
+
+        `rehearse` is for `Reading.rehearsal_loss`.
+        """
+        if IMPUTERS[self.config.imputer].fills_in:
+            features = self.trunk.encode_masked(units, mask, fills)
+            return FilledReading.of(features, self._vote(features), mask)
         if not self.trunk.reads_alone:
             features = self.trunk.encode_masked(units, mask)
             return TextReading(features, self._vote(features), torch.arange(mask.shape[0], device=mask.device), mask)

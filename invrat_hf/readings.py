@@ -1,5 +1,6 @@
 """What a predictor made of a masked input, and how its loss depends on the mask."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
@@ -52,6 +53,19 @@ class TextReading(Reading):
     @property
     def logits(self) -> Tensor:
         return (self.votes + self.correction) * self.mask.any(1, keepdim=True)
+
+
+class FilledReading(Reading):
+    """One row per imputation of each input. Their probabilities are averaged, inside the logarithm."""
+
+    @classmethod
+    def of(cls, features: Tensor, votes: Tensor, mask: Tensor) -> Self:
+        return cls(features, votes, torch.arange(len(votes), device=votes.device) * len(mask) // len(votes), mask)
+
+    @property
+    def logits(self) -> Tensor:
+        each = (self.votes + self.correction).log_softmax(1).unflatten(0, (len(self.mask), -1))
+        return each.logsumexp(1) - math.log(each.shape[1])
 
 
 @dataclass(kw_only=True)

@@ -22,14 +22,29 @@ class Selection:
     relaxed: Tensor  # receives the loss's gradient in the mask and passes it on to the scores
     log_probability: Tensor  # (batch,); of `mask`
     regulariser: Tensor | float = 0.0  # (batch,); goes with the gradient through `relaxed`
+    penalty: Tensor | float = 0.0  # (batch,); a part of the generator's loss that no draw affects
     starved: Tensor | None = None  # (batch,); True where only the rule "at least one unit" keeps anything
+    logits: Tensor | None = None
+
+
+SAMPLERS: dict[str, type["Sampler"]] = {}
 
 
 class Sampler(nn.Module, ABC):
+    """Subclassing it with a `name` makes it available as `--sampler`."""
+
+    name: ClassVar[str]
     words_only: ClassVar[bool] = True
     uses_chunk_length: ClassVar[bool] = False
+    uses_keep: ClassVar[bool] = False
+    flips_coins: ClassVar[bool] = False  # a plain one per unit, and gives their logits
+    may_want_none: ClassVar[bool] = False  # takes a `sparsity` of 0
     needs_generator: ClassVar[bool] = True
     size_advice: ClassVar[str]  # what to change when the mask keeps everything or nothing
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            SAMPLERS[cls.name] = cls
 
     def __init__(self, config: Any) -> None:
         super().__init__()
@@ -43,6 +58,10 @@ class Sampler(nn.Module, ABC):
         """Named (batch,) terms of the generator's loss, differentiable in the mask."""
         return {}
 
+    def wanted_share(self, count: Tensor) -> Tensor | float:
+        """Of `count` units."""
+        return self.config.sparsity if self.config.keep is None else self.config.keep / count.clamp(min=1)
+
 
 class BudgetSampler(Sampler):
     """Keep the same share of every text, so that the size of the mask says nothing of the label.
@@ -52,6 +71,7 @@ class BudgetSampler(Sampler):
     a sigmoid both would stop moving just under the threshold, from where a shortcut drifts back in.
     """
 
+    name = "budget"
     words_only = False
     size_advice = "Change --sparsity, or choose a smaller --unit if each text is a single unit."
 
@@ -77,6 +97,7 @@ class ThresholdSampler(BudgetSampler):
     correlated topic does not.
     """
 
+    name = "threshold"
     bar: Tensor
 
     def __init__(self, config: Any) -> None:
@@ -109,6 +130,7 @@ class PenaltySampler(Sampler):
     as many of the best as a draw would hold: a threshold could leave none where draws meet the target.
     """
 
+    name = "penalty"
     size_advice = "Raise --sparsity_weight, or use --sampler budget."
 
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
@@ -138,6 +160,7 @@ class PenaltySampler(Sampler):
 class ChunkSampler(Sampler):
     """Keep one run of `chunk_length` words, scored by the words that it covers."""
 
+    name = "chunk"
     uses_chunk_length = True
     size_advice = "Change --chunk_length to suit the length of the texts."
 
@@ -156,7 +179,7 @@ class ChunkSampler(Sampler):
         def cover(start: Tensor) -> Tensor:
             return (places >= start[:, None]) & (places < start[:, None] + length) & present
 
-        best_start = _ranking(start_scores, allowed)[:, 0]
+        best_start = ranking(start_scores, allowed)[:, 0]
         start = best_start
         if draw:  # Gumbel-max: unlike multinomial, it survives a NaN long enough for the trainer to report it
             start = (log_starts - torch.empty_like(log_starts).exponential_().log()).argmax(1)
@@ -168,21 +191,13 @@ class ChunkSampler(Sampler):
 class KeepAll(Sampler):
     """For the full-text objectives."""
 
-    needs_generator = False
+    name = "all"
+    words_only = needs_generator = False
     size_advice = "Choose another --sampler."
 
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present = sizes > 0
         return Selection(present, present, present.float(), scores, scores.new_zeros(scores.shape[0]))
-
-
-SAMPLERS: dict[str, type[Sampler]] = {
-    "budget": BudgetSampler,
-    "threshold": ThresholdSampler,
-    "penalty": PenaltySampler,
-    "chunk": ChunkSampler,
-    "all": KeepAll,
-}
 
 
 def _decay(scores: Tensor, present: Tensor) -> Tensor:
@@ -201,7 +216,7 @@ def _shift_to_budget(scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:
     return (scores - middle).sigmoid()
 
 
-def _ranking(scores: Tensor, present: Tensor) -> Tensor:
+def ranking(scores: Tensor, present: Tensor) -> Tensor:
     # Repeated phrases tie. Rounding lets position break the tie, not noise that depends on the batch.
     rounded = (scores.detach() * 1024).round()
     return rounded.masked_fill(~present, -torch.inf).argsort(dim=1, descending=True, stable=True)
@@ -209,7 +224,7 @@ def _ranking(scores: Tensor, present: Tensor) -> Tensor:
 
 def _take_best(scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:
     """The best units, to the size nearest `budget`, and at least one."""
-    order = _ranking(scores, sizes > 0)
+    order = ranking(scores, sizes > 0)
     ranked_sizes = sizes.gather(1, order)
     before = ranked_sizes.cumsum(1) - ranked_sizes
     fits = (before + ranked_sizes / 2 <= budget) | (before == 0)

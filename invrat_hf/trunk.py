@@ -54,30 +54,55 @@ class Trunk(nn.Module):
         read, numbers = units.readable, units.number(units.present)
         return self(units.inputs[read], read.nonzero()[:, 0], numbers[read], count_true(units.present))
 
-    def encode_masked(self, units: Units, mask: Tensor) -> Tensor:
-        """(batch, hidden): each text, its dropped words zeroed before any contextual layer."""
+    def encode_masked(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> Tensor:
+        """(batch * fills, hidden): each text, its dropped words zeroed or replaced before any contextual layer."""
+        keep = units.spread(mask)
+        if fills is not None:
+            units, keep = units.repeat(fills.shape[1]), keep.repeat_interleave(fills.shape[1], 0)
         read = units.readable
-        rows = read.nonzero()[:, 0]
-        return self(units.inputs[read], rows, rows, read.shape[0], units.spread(mask)[read])
+        rows, tokens = read.nonzero()[:, 0], units.inputs[read]
+        if fills is None:
+            return self(tokens, rows, rows, read.shape[0], keep[read])
+        if not mask.requires_grad:
+            return self(torch.where(keep[read] > 0, tokens, fills.flatten(0, 1)[read]), rows, rows, read.shape[0])
+        return self(tokens, rows, rows, read.shape[0], keep[read], fills.flatten(0, 1)[read])
 
     def forward(
-        self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None = None
+        self,
+        tokens: Tensor,
+        sequences: Tensor,
+        pools: Tensor,
+        pool_count: int,
+        keep: Tensor | None = None,
+        fills: Tensor | None = None,
     ) -> Tensor:
         """Encode together the tokens that share a value of `sequences`; pool those that share one of `pools`.
 
-        All arguments are flat, one entry per token. A token of pool -1 is context only.
+        All arguments are flat, one entry per token. A token of pool -1 is context only. `keep` blends each token's
+        vector with that of its fill, or with zero.
         """
         if len(tokens) == 0:
             return self.encoder.get_input_embeddings().weight.new_zeros(pool_count, self.encoder.config.hidden_size)
-        return self._read(tokens, sequences, pools, pool_count, keep)
+        return self._read(tokens, sequences, pools, pool_count, keep, fills)
 
-    def _read(self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None) -> Tensor:
+    def _read(
+        self,
+        tokens: Tensor,
+        sequences: Tensor,
+        pools: Tensor,
+        pool_count: int,
+        keep: Tensor | None,
+        fills: Tensor | None = None,
+    ) -> Tensor:
         starts, lengths = _windows(sequences, self.config.window)
-        if getattr(self.encoder, "reads_unpadded", False):
+        if not getattr(self.encoder, "reads_unpadded", False):
+            states, source = self._read_padded(tokens, starts, lengths, keep, fills)
+            return max_pool(states, pad(pools, (0, 1), value=-1)[source.clamp(max=tokens.shape[0])], pool_count)
+        if fills is None or keep is None:
             words, word_of = _distinct(tokens)
             return self.encoder.read_unpadded(self._look_up(words), word_of, lengths, pools, pool_count, keep)
-        states, source = self._read_padded(tokens, starts, lengths, keep)
-        return max_pool(states, pad(pools, (0, 1), value=-1)[source.clamp(max=tokens.shape[0])], pool_count)
+        vectors = self._look_up(fills).lerp(self._look_up(tokens), keep[:, None])
+        return self.encoder.read_unpadded(vectors, torch.arange(len(tokens)), lengths, pools, pool_count, None)
 
     def _look_up(self, tokens: Tensor) -> Tensor:
         table = self.encoder.get_input_embeddings()
@@ -89,7 +114,7 @@ class Trunk(nn.Module):
         return table(tokens)
 
     def _read_padded(
-        self, tokens: Tensor, starts: Tensor, lengths: Tensor, keep: Tensor | None
+        self, tokens: Tensor, starts: Tensor, lengths: Tensor, keep: Tensor | None, fills: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The state at every cell of the padded grids, and the token there: past the last for frame and padding."""
         # The frame ([CLS], [SEP]) and one filler go behind the tokens, so that one index reaches them all.
@@ -99,7 +124,10 @@ class Trunk(nn.Module):
         # One look-up for all grids: each look-up costs a dense gradient for the whole table.
         vectors = self._look_up(torch.cat([tokens, frame])[source])
         if keep is not None:
-            vectors = vectors * torch.cat([keep, keep.new_ones(len(frame))])[source, None].to(vectors.dtype)
+            shares = torch.cat([keep, keep.new_ones(len(frame))])[source, None].to(vectors.dtype)
+            vectors = vectors * shares
+            if fills is not None:
+                vectors = vectors + (1 - shares) * self._look_up(torch.cat([fills, frame])[source])
 
         parts = vectors.split([grid.numel() for grid in grids])
         outputs = [

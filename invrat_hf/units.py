@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -44,3 +44,38 @@ class Units:
     def number(self, chosen: Tensor) -> Tensor:
         """(batch, positions): number the `chosen` units through the batch from 0; -1 elsewhere."""
         return self.spread(chosen.flatten().cumsum(0).view_as(chosen) * chosen) - 1
+
+    def repeat(self, times: int) -> Self:
+        """Each row `times` over."""
+        if times == 1:
+            return self
+        return type(self)(*(own.repeat_interleave(times, 0) for own in (self.inputs, self.readable, self.index)))
+
+    def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
+        """(batch * fills, positions): the inputs with what `mask` drops filled in or removed, and which to read."""
+        kept = self.spread(mask) > 0.5
+        if fills is None:
+            return self.inputs, kept
+        filled = torch.where(kept[:, None], self.inputs[:, None], fills).flatten(0, 1)
+        return filled, self.readable.repeat_interleave(fills.shape[1], 0)
+
+
+class ArrayUnits(Units):
+    """Of tables and images. All rows have the same units, and each counts as one however many values it has."""
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return self.inputs.new_ones(len(self.inputs), int(self.index[0].max()) + 1)
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values.index_select(1, self.index[0])
+
+    def repeat(self, times: int) -> Self:
+        inputs = self.inputs.repeat_interleave(times, 0)
+        return type(self)(inputs, self.readable[0].expand_as(inputs), self.index[0].expand_as(inputs))
+
+    def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Differentiable in the mask."""
+        keep = self.spread(mask)[:, None]
+        filled = (keep * self.inputs[:, None] + (0 if fills is None else (1 - keep) * fills)).flatten(0, 1)
+        return filled, self.readable[0].expand_as(filled)

@@ -3,8 +3,10 @@
 import json
 from functools import cache
 
+import numpy as np
 import torch
 import transformers
+from datasets import Dataset, Image
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
@@ -61,10 +63,11 @@ def subword_tokenizer(family):
         single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
     )
     names = dict(zip(["cls_token", "pad_token", "sep_token", "unk_token"], special, strict=True))
+    names["mask_token"] = names["unk_token"]
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names)
 
 
-def tiny_transformer(family):
+def tiny_transformer(family, auto_class=transformers.AutoModel, **settings):
     shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     if family == "distilbert":
         shape = {"dim": 16, "n_layers": 1, "n_heads": 2, "hidden_dim": 16}
@@ -74,9 +77,9 @@ def tiny_transformer(family):
         max_position_embeddings=POSITIONS,
         pad_token_id=1,
         initializer_range=0.5,
-        **shape,
+        **shape | settings,
     )
-    return transformers.AutoModel.from_config(config)
+    return auto_class.from_config(config)
 
 
 def make_model(encoder="gru", **settings):
@@ -94,6 +97,56 @@ def make_model(encoder="gru", **settings):
         model.generator.head.bias.data -= scores[scores > 0].median().logit(1e-6) + 0.01
     if model.config.sampler == "threshold":  # untrained, the bar may be below every score
         model.sampler.bar.fill_(100)
+    return model
+
+
+@cache
+def table(count=120):
+    """Whole numbers, measurements with gaps, and a category. The label follows the age alone."""
+    random = np.random.default_rng(0)
+    ages = random.integers(18, 80, count)
+    return Dataset.from_dict(
+        {
+            "age": ages,
+            "income": [None if own < -1 else round(3e4 + 5e3 * own, 2) for own in random.normal(size=count)],
+            "colour": random.choice(["red", "green", "blue"], count),
+            "noise": random.normal(size=count),
+            "label": np.where(ages > 48, "old", "young"),
+            "env": ["a", "b"] * (count // 2),
+        }
+    )
+
+
+@cache
+def images(count=40):
+    """8 by 12 pixels of noise. The label says whether the last patch is bright."""
+    pixels = np.random.default_rng(0).integers(90, size=(count, 8, 12), dtype=np.uint8)
+    pixels[::2, 4:, 8:] += 160
+    columns = {"image": [Image().encode_example(own) for own in pixels], "label": (["lit", "dark"] * count)[:count]}
+    return Dataset.from_dict(columns | {"env": (list("aabb") * count)[:count]}).cast_column("image", Image())
+
+
+def table_model(**settings):
+    return _array_model("mlp", table(), {"rows": table()}, settings)
+
+
+def image_model(**settings):
+    return _array_model("cnn", images(), {"images": images()["image"]}, settings)
+
+
+def _array_model(encoder, rows, inputs, settings):
+    """Untrained, but with its imputer fitted."""
+    torch.manual_seed(0)
+    names = {} if "classifier" in settings else {"id2label": dict(enumerate(sorted(set(rows["label"]))))}
+    model = InvRatModel.from_encoder(encoder, **inputs | {"hidden_size": 16} | names | settings)
+    for weight in model.generator.head.parameters():
+        torch.nn.init.normal_(weight)
+    return fit_imputer(model, inputs.get("images", rows))
+
+
+def fit_imputer(model, inputs):
+    units, _ = model.find_units(**model.processor(list(inputs)))
+    model.imputer.fit(units.inputs[units.readable] if model.config.kind == "text" else units.inputs)
     return model
 
 

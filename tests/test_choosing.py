@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from invrat_hf.cli import main
 from invrat_hf.evaluation.probe import CONFIDENCE, environment_gap
-from invrat_hf.training.choosing import invariant_score
+from invrat_hf.training.choosing import invariant_score, lag_cost
 
 ROWS = 6000
 QUICK = ["--max_steps", "4", "--hidden_size", "8", "--per_device_train_batch_size", "8", "--use_cpu"]
@@ -48,6 +48,20 @@ def test_the_rule_prefers_a_less_accurate_checkpoint_only_for_a_gap_beyond_its_e
     honest = invariant_score({"macro_f1": 0.85, "loss": 0.3})
     better = {"macro_f1": 0.9, "loss": 0.3, "gap_error": 0.004}
     assert invariant_score(better | {"gap": 0.015}) < honest < invariant_score(better | {"gap": 0.004})
+
+
+@pytest.mark.parametrize(
+    ("rates", "cost"),
+    [
+        ((0.9, 0.8), 3 * (0.05 - 2 * math.sqrt(0.85 * 0.15 / 2000))),
+        ((0.81, 0.79), 0),  # within the noise
+        ((1.0, 0.6), (0.8 - 0.5) / 3),  # a harder environment must not make a model that knows nothing the best
+    ],
+)
+def test_the_cost_of_a_lagging_environment_by_hand(rates, cost):
+    right = np.concatenate([np.arange(1000) < 1000 * rate for rate in rates])
+    assert lag_cost(right, ["a"] * 1000 + ["b"] * 1000, classes=2) == pytest.approx(cost)
+    assert invariant_score({"macro_f1": 0.85, "loss": 0, "lag_cost": cost}) == 0.85 - cost
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from helpers import encode, make_model
 from torch.nn.functional import cross_entropy
 
 from invrat_hf.objectives import OBJECTIVES
+from invrat_hf.objectives.base import OVERRIDES
 from invrat_hf.readings import UnitReading
 from invrat_hf.samplers import SCORE_DECAY
 from invrat_hf.segmentation import TEXT_UNITS, segment
@@ -18,6 +19,7 @@ LABELS, ENVIRONMENTS = torch.tensor([0, 1]), torch.tensor([0, 1])
 
 def objective(name, gap_weight=10.0, **settings):
     defaults = {"gap_weight": gap_weight, "gap_function": "identity", "invariance": False, "gap_floor": 0}
+    defaults |= dict.fromkeys(OVERRIDES)
     return OBJECTIVES[name](SimpleNamespace(**defaults | settings))
 
 
@@ -84,21 +86,6 @@ def test_three_player_by_hand():
         "generator_loss": -(-1.2 + 1.3) / 2,
     }
     assert {name: float(terms[name]) for name in expected} == pytest.approx(expected, rel=1e-4)
-
-
-def test_the_policy_gradient_is_unbiased():
-    """Two texts of one unit each, with all four masks enumerated."""
-    logits = torch.tensor([0.3, -0.8], requires_grad=True)
-    costs = torch.tensor([[1.0, -2.0], [0.5, 3.0]])  # of each text, with its unit dropped and kept
-    chances = torch.stack([1 - logits.sigmoid(), logits.sigmoid()], dim=1)
-    estimate = 0
-    for mask in itertools.product([0, 1], repeat=2):
-        own = chances[[0, 1], mask]
-        game = SimpleNamespace(selection=SimpleNamespace(log_probability=own.log()))
-        estimate += own.prod().detach() * objective("3player").generator_surrogate(game, costs[[0, 1], mask])
-
-    exact = torch.autograd.grad((chances * costs).sum(1).mean(), logits, retain_graph=True)
-    torch.testing.assert_close(torch.autograd.grad(estimate, logits), exact)
 
 
 def test_unit_effects_average_to_the_exact_gradient_of_the_expected_loss():
@@ -260,11 +247,3 @@ def test_only_corrections_that_stand_out_count_in_the_gap():
 
     assert reading.above_noise(7).logits[0, 1].item() == pytest.approx(-0.8 / math.sqrt(5))
     assert reading.above_noise(0).logits[0, 1].item() == pytest.approx(-0.1 / math.sqrt(5))
-
-
-def test_lambda_rises_with_the_gap_and_stays_within_its_bounds():
-    head, prices = make_model(num_environments=2).aware_head, []
-    for gap in (0.03, 0.01, -0.02, -1.0, 9.0, math.nan, 0.0):
-        prices.append(head.price(torch.tensor(gap)).item())
-        head.end_step(moved=True, sum_over_processes=None)
-    assert prices == pytest.approx([10, 13, 14, 12, 10, 60, 60])

@@ -1,15 +1,20 @@
 """The page, in a real browser where Chromium or Chrome is installed."""
 
+import io
 import json
 import shutil
+from collections import Counter
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from helpers import make_model, reviews, write_json_lines
+from helpers import image_model, images, make_model, reviews, table, table_model, write_json_lines
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from transformers import pipeline
 
 from invrat_hf.cli import main
+from invrat_hf.images import covered
 from invrat_hf.reporting.page import favoured_words
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -111,8 +116,47 @@ def test_a_file_without_labels_gets_the_texts_alone(page, made):
     assert not page.is_visible("#show")
 
 
+def test_a_tables_kept_cells_are_marked_and_can_be_searched(page, tmp_path):
+    rows = [row | {"colour": "<img src=x>", "rationale": ["age"]} for row in table(30)]
+    table_model(keep=2).save_pretrained(tmp_path)
+    assert (
+        main(
+            ["report", str(tmp_path), write_json_lines(tmp_path / "rows.jsonl", rows), "--output", f"{tmp_path}/t.html"]
+        )
+        == 0
+    )
+    results = pipeline("rationale-extraction", model=str(tmp_path))(rows)
+    kept = [[part["feature"] for part in result["rationale"]] for result in results]
+    page.goto((tmp_path / "t.html").as_uri())
+
+    first = page.locator("article").first
+    assert [own.partition(" = ")[0] for own in first.locator("mark").all_text_contents()] == kept[0]
+    assert first.locator(".gold").text_content() == f"age = {rows[0]['age']}"
+    assert page.locator("img").count() == 0
+    page.check("#inside")
+    page.fill("#search", kept[0][0])
+    assert page.text_content("#status").endswith(f"of {sum(kept[0][0] in own for own in kept)}")
+
+
+def test_an_images_kept_pixels_are_tinted(page, tmp_path):
+    rows = images(3).map(lambda _: {"image": [[0] * 12] * 8}, features=None, remove_columns="image")
+    image_model(keep=2).save_pretrained(tmp_path)
+    assert (
+        main(
+            ["report", str(tmp_path), write_json_lines(tmp_path / "rows.jsonl", rows), "--output", f"{tmp_path}/i.html"]
+        )
+        == 0
+    )
+    result = pipeline("rationale-extraction", model=str(tmp_path))([rows[0]["image"]])[0]
+    page.goto((tmp_path / "i.html").as_uri())
+
+    shot = Image.open(io.BytesIO(page.locator("article .picture").nth(1).screenshot())).convert("RGB")
+    is_tinted = np.asarray(shot.resize((12, 8), Image.Resampling.NEAREST))[..., 0] > 70
+    assert is_tinted.tolist() == covered(result["rationale"], (12, 8)).tolist()
+
+
 def test_the_words_that_one_model_relies_on_and_the_other_dropped():
-    relies, dropped = (SimpleNamespace(rationales=[[{"text": text}]] * 9) for text in ("Good phone", "good soup"))
+    relies, dropped = Counter(good=9, phone=9), Counter(good=9, soup=9)
     assert favoured_words(relies, dropped) == [("phone", 9, 0)]
 
 

@@ -107,7 +107,7 @@ class Bench:
         splits = {"train": "train", "validation": "validation", "test": run.data.scored}
         flags = [f"--{role}_file={corpus / split}.parquet" for role, split in splits.items()]
         flags += [f"--output_dir={model}", f"--seed={run.seed}", "--disable_tqdm=true"]
-        if self.embeddings and "--encoder" not in run.flags:
+        if self.embeddings and not {"--encoder", "--classifier"} & set(run.flags.split()):
             flags.append(f"--embeddings={self.embeddings}")
         if self.train(flags + run.flags.split()):
             raise InvRatError(f"see {folder / 'log.txt'}")
@@ -129,6 +129,9 @@ class Bench:
                 splits: Any = builder.as_dataset()
                 order = np.random.default_rng(seed).permutation(len(splits["train"]))
                 splits["train"] = splits["train"].select(np.sort(order[: data.train_rows]))
+                if data.held_out_rows:
+                    for name, count in zip(("validation", "test"), data.held_out_rows, strict=True):
+                        splits[name] = splits[name].shuffle(seed).take(min(count, len(splits[name])))
                 Path(scratch, "splits").mkdir()
                 for name, rows in splits.items():
                     rows.to_parquet(f"{scratch}/splits/{name}.parquet")

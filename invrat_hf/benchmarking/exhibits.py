@@ -80,10 +80,14 @@ class Plot:
             panel.grid(alpha=0.3)
         if len(self.series) > 1:
             figure.axes[0].legend()
-        figure.suptitle(self.title)
-        name = re.sub(r"\W+", "-", self.title.lower()) + ".png"
-        figure.savefig(folder / name, dpi=100)
-        return f"![{self.title}]({name})\n"
+        return save_figure(figure, self.title, folder)
+
+
+def save_figure(figure: Any, title: str, folder: Path) -> str:
+    figure.suptitle(title)
+    name = re.sub(r"\W+", "-", title.lower()) + ".png"
+    figure.savefig(folder / name, dpi=100)
+    return f"![{title}]({name})\n"
 
 
 def by_name(results: Iterable[Result]) -> dict[str, list[Result]]:

@@ -7,9 +7,9 @@ from datasets import Dataset, concatenate_datasets
 from transformers import AutoTokenizer
 
 from ..data.columns import TEXT
-from ..data.corpora.spans import RATIONALE
 from ..data.splits import row_keys
 from ..data.spooling import subset
+from ..data.truths import RATIONALE
 from ..evaluation.rationales import Span, bounds
 from ..modeling import InvRatModel
 from ..pipeline import RationaleExtractionPipeline

@@ -21,12 +21,13 @@ class Data:
     settings: Mapping[str, Any] = field(default_factory=dict)
     prepare: Callable[[Dataset], Dataset] | None = None  # edits the source's rows first
     train_rows: int | None = None  # a random sample of this size
+    held_out_rows: tuple[int, ...] = ()  # the same for validation and test
     scored: str = "test"  # the split on which a run is scored
     reseeded: bool = True  # the run's seed also draws the corpus
 
     def key(self, seed: int) -> str:
         names = (self.builder.__name__, self.prepare and self.prepare.__name__)
-        return digest(names, self.files, self.settings, self.train_rows, seed * self.reseeded)
+        return digest(names, self.files, self.settings, self.train_rows, seed * self.reseeded, *self.held_out_rows)
 
     def but(self, **settings: Any) -> "Data":
         return replace(self, settings={**self.settings, **settings})

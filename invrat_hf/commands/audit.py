@@ -1,7 +1,7 @@
 """List the words and phrases whose link to the label differs between environments."""
 
 import json
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.reading import ReadOptions, Source
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> None:
     parser = Parser("audit", AuditOptions, ReadOptions, EnvironmentOptions, positionals=("file",), description=__doc__)
     options, reading, building, names = parser.parse(arguments)
     _, rows = read_for_training(
-        Source(names.file, astuple(options.columns), reading), options, building, needs_labels=True
+        Source(names.file, options.columns.expected, reading), options, building, needs_labels=True
     )
     report = audit(rows, options.top, options.false_discovery_rate)
 

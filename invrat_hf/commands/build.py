@@ -18,6 +18,12 @@ from .writing import replacing
 logger = logging.getLogger(__name__)
 
 
+FLAGS = {
+    "tabular-classification": "--encoder mlp --objective lex ",
+    "image-classification": "--encoder cnn --objective lex ",
+}
+
+
 def main(arguments: list[str]) -> None:
     name, options = _parse(arguments)
     kind, folder = CORPORA[name], Path(options.output_dir)
@@ -37,7 +43,7 @@ def main(arguments: list[str]) -> None:
         logger.info("Built " + ", ".join(f"{split} ({len(rows):,} rows)" for split, rows in splits.items()) + ".")
     if options.push_to_hub:
         _push(folder, options.push_to_hub, options.public)
-    logger.info(f"Next: invrat train --dataset_name {folder} --output_dir model")
+    logger.info(f"Next: invrat train --dataset_name {folder} {FLAGS.get(kind.task, '')}--output_dir model")
 
 
 def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
@@ -66,7 +72,7 @@ def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
 
 def _check_push(kind: type[Corpus], repository: str) -> None:
     if not kind.may_be_shared:
-        raise InvRatError("The owner of these reviews has withdrawn them. Leave out --push_to_hub.")
+        raise InvRatError("The owner of this data does not let it be shared. Leave out --push_to_hub.")
     require_access(repository)
 
 

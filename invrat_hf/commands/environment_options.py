@@ -7,7 +7,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..data.columns import Columns, find_column
+from ..data.columns import TEXT, Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings, neutral_subset
 from ..data.environments.inferred import reference_leaves
 from ..data.environments.suspects import hold_out_neutral, set_against_labels, suspect_values
@@ -57,6 +57,8 @@ class EnvironmentOptions:
         """Of labelled splits. Against a suspect, a missing validation set is held out of the neutral rows."""
         if not self.chosen:
             return splits
+        if columns.kind != TEXT and (self.suspect is not None or self.infer_environments):
+            raise InvRatError(f"{self.chosen[0]} reads texts. Name a column with --env_column or --suspect_column.")
         if self.env_bins is not None or self.env_min_rows is not None:
             return self._regroup(splits, columns.env)
         if find_column(splits["train"].column_names, columns.env):

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..data.columns import TEXT
 from ..data.reading import ReadOptions
-from ..errors import option, require_at_least
+from ..errors import InvRatError, option, require_at_least
 from ..evaluation.answers import Answers
 from ..evaluation.faithfulness import faithfulness
 from ..evaluation.scoring import score
+from ..evaluation.second_opinions import eval_x
 from ..evaluation.verdict import in_words, verdict
 from .parsing import Parser
 from .saved_model import ScoringOptions, load_pipeline, read_for
@@ -22,6 +24,8 @@ logger = logging.getLogger(__name__)
 @dataclass
 class EvaluateOptions(ScoringOptions):
     faithfulness_rows: int = option(0, "Measure comprehensiveness and sufficiency on this many rows, drawn at random.")
+    judge: str | None = option(None, "A model trained with --objective evalx, to score the rationales independently.")
+    classifier: str | None = option(None, "The classifier that a surrogate explains, to measure agreement with it.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,12 +35,21 @@ class EvaluateOptions(ScoringOptions):
 def main(arguments: list[str]) -> None:
     parser = Parser("evaluate", EvaluateOptions, ReadOptions, positionals=("model", "file"), description=__doc__)
     options, reading, names = parser.parse(arguments)
-    extract = load_pipeline(names.model, options)
+    extract = load_pipeline(names.model, options, options.classifier)
+    judge = options.judge and load_pipeline(options.judge, options).model
+    if judge and judge.config.kind != extract.model.config.kind:
+        raise InvRatError(
+            f"The judge reads another kind of input. Train one on this model's {extract.model.config.kind}s."
+        )
+    if options.faithfulness_rows and extract.model.config.kind != TEXT:
+        raise InvRatError("--faithfulness_rows deletes words. For tables and images, use --judge.")
     answers = Answers.to(extract, *read_for(extract.model, names.file, options, reading), names.file)
     results: dict[str, Any] = score(answers)
+    if judge:
+        results |= eval_x(judge, answers.inputs, answers.rationales, answers.labels)
     if options.faithfulness_rows:
-        rows = np.random.default_rng(0).permutation(len(answers.texts))[: options.faithfulness_rows]
-        results |= faithfulness(extract, [answers.texts[row] for row in rows])
+        rows = np.random.default_rng(0).permutation(len(answers.inputs))[: options.faithfulness_rows]
+        results |= faithfulness(extract, [answers.inputs[row] for row in rows])
     results["verdict"] = verdict(answers)
     print(json.dumps(results, indent=2))
     log_verdict(results["verdict"], names.file)

@@ -7,17 +7,17 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from ..data.cells import texts
-from ..data.columns import text_column
+from ..data.columns import IMAGE, TEXT
+from ..data.inputs import read_inputs
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..errors import InvRatError, option, require_choice
 from ..evaluation.answers import explain
-from ..pipeline import RationaleExtractionPipeline
-from ..reporting.highlights import Highlight
+from ..modeling import InvRatModel
+from ..reporting.highlights import Highlight, spelled
 from .parsing import Parser
-from .saved_model import PipelineOptions, choose_column, likely_names, load_pipeline
-from .writing import open_output, write_csv, write_json_lines
+from .saved_model import PipelineOptions, columns_in, load_pipeline, open_source
+from .writing import open_output, replacing, write_csv, write_json_lines
 
 FORMATS = ("jsonl", "csv", "text")
 
@@ -25,6 +25,7 @@ FORMATS = ("jsonl", "csv", "text")
 @dataclass
 class ExplainOptions(PipelineOptions):
     output: str | None = option(None, "A file to write, in place of standard output.")
+    overlays: str | None = option(None, "For images: a new folder for a picture of each rationale, named by row.")
     format: str | None = option(
         None, "jsonl, csv or text. Defaults to text on a terminal, csv for a .csv file, else jsonl."
     )
@@ -43,34 +44,50 @@ def main(arguments: list[str]) -> None:
     parser = Parser("explain", ExplainOptions, ReadOptions, positionals=("model", "file"), description=__doc__)
     options, reading, names = parser.parse(arguments)
     extract = load_pipeline(names.model, options)
-    source = Source(names.file, likely_names(extract.model, "text", options.text_column), reading, streaming=True)
+    if options.overlays and extract.model.config.kind != IMAGE:
+        raise InvRatError("--overlays draws on images, and this model reads none. Leave it out.")
+    source = open_source(extract.model, names.file, options, reading, streaming=True)
     # `tee` holds only the rows that the pipeline has taken and not yet answered.
-    ahead, behind = tee(_read(source, extract, options.text_column))
-    pairs = zip(explain(extract, (text for text, _ in ahead)), behind, strict=True)
+    ahead, behind = tee(_read(source, extract.model, options))
+    results = explain(extract, (given for given, _ in ahead), **{"overlay": True} if options.overlays else {})
+    pairs = zip(_save_overlays(results, Path(options.overlays)) if options.overlays else results, behind, strict=True)
     with open_output(options.output, inputs=[source.location], for_spreadsheet=options.format == "csv") as file:
         if options.format == "csv":
-            write_csv((_join(_flatten(result), row) for result, (_, row) in pairs), file)
+            write_csv((_join(_flatten(result, extract.model.config.kind), row) for result, (_, row) in pairs), file)
         elif options.format == "text":
-            for result, (text, _) in pairs:
-                Highlight(text, result).show(file)
+            for result, (given, _) in pairs:
+                Highlight(given, result).show(file)
         else:
             write_json_lines((_join(result, row) for result, (_, row) in pairs), file)
 
 
-def _read(
-    source: Source, extract: RationaleExtractionPipeline, given: str | None
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each input, with the row's own columns. Those that hold an image's pixels are not written again."""
     for table in source.tables():
         if len(table):
-            names = table.column_names
-            column = text_column(names, choose_column(extract.model, "text", given, names, source.name), source.name)
-            yield from zip(texts(table, column, source.name).to_pylist(), table.drop(LINE).to_pylist(), strict=True)
+            columns = columns_in(model, table.column_names, options, source.name)
+            inputs = read_inputs(table, columns, source.name)[1].to_pylist()
+            rows = table.drop(LINE).to_pylist()
+            if columns.kind == IMAGE:
+                rows = [row | {columns.image: image["path"]} for row, image in zip(rows, inputs, strict=True)]
+            yield from zip(inputs, rows, strict=True)
 
 
-def _flatten(result: dict[str, Any]) -> dict[str, Any]:
-    spans = result["rationale"]
-    flat = {"label": result["label"], "score": result["score"], "rationale": " | ".join(span["text"] for span in spans)}
-    flat["rationale_spans"] = [[span["start"], span["end"]] for span in spans]
+def _save_overlays(results: Iterator[dict[str, Any]], folder: Path) -> Iterator[dict[str, Any]]:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InvRatError(f"{folder} is not empty. Choose another folder for --overlays.")
+    for number, result in enumerate(results, start=1):
+        with replacing(name := folder / f"{number}.png", make_parents=True) as path:
+            result["overlay"].save(path)
+        yield result | {"overlay": str(name)}
+
+
+def _flatten(result: dict[str, Any], kind: str) -> dict[str, Any]:
+    parts = result["rationale"]
+    flat = {name: result[name] for name in ("label", "score", "overlay") if name in result}
+    flat["rationale"] = " | ".join(map(spelled, parts))
+    if kind == TEXT:
+        flat["rationale_spans"] = [[span["start"], span["end"]] for span in parts]
     return flat | {f"probability_{label}": value for label, value in result["probabilities"].items()}
 
 

@@ -30,7 +30,9 @@ def main(arguments: list[str]) -> None:
         raise InvRatError(f"Exporting needs the onnx extra: pip install {' '.join(EXTRAS)}")
     from ..export import export_onnx
 
-    model, _ = load_model(names.model)
+    model = load_model(names.model)
+    if model.config.kind != "text" or model.imputer.fills_in or model.config.frozen_predictor:
+        raise InvRatError("Only a text model with its own predictor and no fills is exported. Serve this with PyTorch.")
     output = Path(options.output or Path(names.model if Path(names.model).is_dir() else ".", "model.onnx"))
     with replacing(output) as path:
         logger.info("Tracing the model; this takes about half a minute.")

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
         "inspect", InspectOptions, ReadOptions, EnvironmentOptions, positionals=("file",), description=__doc__
     )
     options, reading, building, names = parser.parse(arguments)
-    source = Source(names.file, astuple(options.columns), reading)
+    source = Source(names.file, options.columns.expected, reading)
     rows, standard = read_for_training(source, options, building, needs_labels=False)
     report = describe(standard, _keys_by_split(source, rows, options))
     report["columns"] = [name for name in rows.column_names if name != LINE]

@@ -45,7 +45,7 @@ def read_for_training(
 
 def command_line(words: list[str], options: FileOptions, *groups: ReadOptions | EnvironmentOptions) -> str:
     """`words`, and the flags by which another command reads the file in the same way."""
-    settings: dict[str, Any] = {f"{role}_column": name for role, name in vars(options.columns).items() if name != role}
+    settings: dict[str, Any] = {f"{role}_column": name for role, name in options.columns.names.items() if name != role}
     settings |= {
         own.name: value
         for group in groups

@@ -34,6 +34,8 @@ def main(arguments: list[str]) -> None:
     pipelines = [load_pipeline(model, options) for model in models]
     if len({frozenset(own.model.config.id2label.values()) for own in pipelines}) > 1:
         raise InvRatError("The two models have different classes. Give --against one trained on the same labels.")
+    if len({(own.model.config.kind, *getattr(own.model.processor, "names", ())) for own in pipelines}) > 1:
+        raise InvRatError("The two models read different inputs. Give --against one trained on the same columns.")
     rows, columns = read_for(pipelines[0].model, names.file, options, reading)
     if len(rows) > MAX_ROWS:
         raise InvRatError(f"{names.file} has {len(rows):,} rows, and a page holds {MAX_ROWS:,}. Give a sample of it.")
@@ -49,7 +51,7 @@ def main(arguments: list[str]) -> None:
     ]
     with open_output(options.output, inputs=[names.file.partition("::")[0]], for_spreadsheet=False) as file:
         file.write(page(f"Rationales for {Path(names.file).name}", subjects))
-    logger.info(f"Wrote {options.output}. It holds the file's texts, so share it as you would them.")
+    logger.info(f"Wrote {options.output}. It holds the file's rows, so share it as you would them.")
 
 
 def _history(model: str) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ CANDIDATES = "_candidates"
 @dataclass
 class SearchOptions:
     restarts: int = option(1, "Train with this many seeds, and keep the best by the checkpoint rule.")
-    search_gap_weight: list[float] | None = option(None, "Train with each of these fixed lambdas, and keep the best.")
+    search_gap_weight: list[float] | None = option(None, "Train with each of these lambdas, and keep the best.")
 
     def __post_init__(self) -> None:
         require_at_least("restarts", self.restarts, 1)
@@ -36,10 +36,9 @@ class SearchOptions:
         """The settings in which they differ."""
         if self.search_gap_weight and not OBJECTIVES[args.objective](args).invariant:
             raise InvRatError(f"{args.objective} has no lambda. Add --invariance, or leave out --search_gap_weight.")
-        weights: Sequence[float | None] = self.search_gap_weight or ()
         return [
             {"seed": args.seed + restart, "gap_weight": weight}
-            for weight in dict.fromkeys(weights or [args.gap_weight])
+            for weight in dict.fromkeys(self.search_gap_weight or [args.gap_weight])
             for restart in range(self.restarts)
         ]
 
@@ -52,9 +51,7 @@ def search(
     """Leave the best candidate in `output_dir`, and return its results. Finished candidates are not trained again."""
     folders, results = [], []
     for place, settings in enumerate(candidates, start=1):
-        folder = Path(
-            args.output_dir, CANDIDATES, "-".join(f"{name}-{own}" for name, own in settings.items() if own is not None)
-        )
+        folder = Path(args.output_dir, CANDIDATES, "-".join(f"{name}-{own:g}" for name, own in settings.items()))
         if not (folder / RESULTS).exists():
             logger.info(f"Training candidate {place} of {len(candidates)}: {settings}")
             own = copy.copy(args)

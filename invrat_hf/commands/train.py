@@ -1,37 +1,37 @@
 """Train a model on a labelled file, and save it."""
 
+import copy
 import json
 import logging
 import sys
-from contextlib import nullcontext, redirect_stdout
-from dataclasses import asdict, astuple
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from datasets import IterableDataset
-from transformers import set_seed
+from transformers.trainer_utils import HubStrategy
 
 from ..data.cells import has_labels, labelled
-from ..data.columns import LABEL, TEXT, Columns
+from ..data.columns import IMAGE, TEXT, Columns
 from ..data.inspection import split_column_warnings
-from ..data.labels import class_names, label_numbers
 from ..data.reading import ReadOptions, Source
-from ..data.spooling import values
-from ..data.standard import standardise
+from ..encoder_loading import KINDS
 from ..errors import InvRatError
-from ..evaluation.answers import Answers
+from ..evaluation.answers import Answers, columns_for
 from ..evaluation.scoring import score
-from ..hub import open_repository, push_model, require_access
-from ..modeling import InvRatModel
+from ..hub import open_repository, push_model, repository_name, require_access
+from ..objectives import OBJECTIVES
+from ..objectives.regimes import REGIMES
 from ..pipeline import RationaleExtractionPipeline
 from ..training.arguments import InvRatTrainingArguments
 from ..training.checkpoints import checkpoint_in, last_whole_checkpoint
 from ..training.choosing import has_environments
+from ..training.imitation import answered_by_classifier
 from ..training.sharing import write_results
-from ..training.streaming import first_pool
 from ..training.trainer import InvRatTrainer
 from .evaluate import log_verdict
+from .first_model import first_model
 from .saved_model import load_model
 from .search import CANDIDATES, search
 from .train_options import DataOptions, ModelOptions, parse
@@ -39,34 +39,55 @@ from .train_options import DataOptions, ModelOptions, parse
 logger = logging.getLogger(__name__)
 
 
+@dataclass
+class Task:
+    splits: dict[str, Any]
+    columns: Columns
+    options: ModelOptions
+    imitates: bool  # the labels come from the classifier, and not from the rows
+
+    def trainer(self, args: InvRatTrainingArguments) -> InvRatTrainer:
+        model = first_model(self.splits, self.columns, self.options, args, needs_labels=not self.imitates)
+        args = copy.copy(args)
+        args.push_to_hub &= args.hub_strategy != HubStrategy.END  # the command's own push has the test scores
+        return InvRatTrainer(
+            model, args, train_dataset=self.splits["train"], eval_dataset=self.splits.get("validation")
+        )
+
+
 def main(arguments: list[str]) -> None:
     options = parse(arguments)
     args = options.args
     candidates = options.search.candidates(args)
     checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
-    name = args.hub_model_id or Path(args.output_dir).absolute().name
+    name = repository_name(args)
     if args.push_to_hub:
         require_access(name, args.hub_token)
-    splits = _read_splits(options.data, options.reading, args.columns)
-    splits = options.building.apply(splits, args.columns, args.seed, args.validation_share, args.group_column)
+    columns = replace(args.columns, kind=KINDS.get(options.model.encoder, TEXT))
+    imitates = bool(options.model.classifier) and REGIMES[OBJECTIVES[args.objective](args).regime].imitates
+    splits = _read_splits(options.data, options.reading, columns, needs_labels=not imitates)
+    splits = options.building.apply(splits, columns, args.seed, args.validation_share, args.group_column)
+    task = Task(splits, columns, options.model, imitates)
     if args.push_to_hub and args.should_save:
         name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
         if len(candidates) > 1:
-            results = search(candidates, args, partial(_fit_candidate, splits, options.model))
+            results = search(candidates, args, partial(_fit_candidate, task))
         else:
             args.gap_weight = candidates[0]["gap_weight"]
-            results = _fit(_trainer(splits, options.model, args), checkpoint)
+            results = _fit(task.trainer(args), checkpoint)
     if args.should_save:
-        _finish(name, results, splits.get("test"), args)
+        _finish(name, results, task, args)
 
 
-def _finish(name: str, results: dict[str, Any], test: Any, args: InvRatTrainingArguments) -> None:
-    model, tokenizer = load_model(args.output_dir)
-    if test is not None:
-        extract = RationaleExtractionPipeline(model=model, tokenizer=tokenizer, device=args.device)
-        scores = score(Answers.to(extract, test, args.columns, "the test data"))
+def _finish(name: str, results: dict[str, Any], task: Task, args: InvRatTrainingArguments) -> None:
+    model = load_model(args.output_dir, task.options.classifier).to(args.device)
+    if (test := task.splits.get("test")) is not None:
+        if task.imitates:
+            test = answered_by_classifier(model, test, columns_for(model, task.columns), "the test data")
+        extract = RationaleExtractionPipeline(model=model, device=args.device)
+        scores = score(Answers.to(extract, test, task.columns, "the test data"))
         results |= {f"test_{metric}": value for metric, value in scores.items()}
     write_results(Path(args.output_dir), name, model.config, results)
     print(json.dumps(results, indent=2))
@@ -78,11 +99,6 @@ def _finish(name: str, results: dict[str, Any], test: Any, args: InvRatTrainingA
     logger.info(f"Saved the model. Next: invrat report {args.output_dir} FILE")
 
 
-def _trainer(splits: dict[str, Any], options: ModelOptions, args: InvRatTrainingArguments) -> InvRatTrainer:
-    model = _start_model(splits, args.columns, options, args.seed)
-    return InvRatTrainer(model, args, train_dataset=splits["train"], eval_dataset=splits.get("validation"))
-
-
 def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
     metrics = trainer.train(resume_from_checkpoint=checkpoint).metrics
     trainer.save_model(_internal_call=True)  # no push yet: the test scores belong on the card
@@ -90,9 +106,9 @@ def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
     return metrics | trainer.results()
 
 
-def _fit_candidate(splits: dict[str, Any], options: ModelOptions, args: InvRatTrainingArguments) -> dict[str, Any]:
+def _fit_candidate(task: Task, args: InvRatTrainingArguments) -> dict[str, Any]:
     args.push_to_hub = False
-    trainer = _trainer(splits, options, args)
+    trainer = task.trainer(args)
     if trainer.eval_dataset is None:
         raise InvRatError("Choosing among runs needs validation rows. Give --validation_file or a --validation_share.")
     if trainer.objective.needs_environments and not has_environments(trainer.eval_dataset):
@@ -100,11 +116,14 @@ def _fit_candidate(splits: dict[str, Any], options: ModelOptions, args: InvRatTr
     return _fit(trainer, last_whole_checkpoint(args.output_dir))
 
 
-def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> dict[str, Any]:
+def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns, needs_labels: bool) -> dict[str, Any]:
     """The training split is a stream under --streaming."""
 
     def source(name: str) -> Source:
-        return Source(name, astuple(columns), reading, config=data.dataset_config_name, streaming=data.streaming)
+        settings: dict[str, Any] = {"config": data.dataset_config_name, "streaming": data.streaming}
+        return Source(
+            name, columns.expected, reading, image_columns=[columns.image] * (columns.kind == IMAGE), **settings
+        )
 
     sources: dict[str, Source] = {}
     if data.dataset_name:
@@ -121,25 +140,13 @@ def _read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> d
         rows = own.dataset()
         for warning in split_column_warnings(rows) if name == "train" else ():
             logger.warning(warning)
-        if name != "test" or has_labels(rows, columns.label):
+        if not needs_labels:
+            splits[name] = rows
+        elif name != "test" or has_labels(rows, columns.label):
             splits[name] = labelled(rows, columns.label, own.name)
         else:
             logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
     return splits
-
-
-def _start_model(splits: dict[str, Any], columns: Columns, options: ModelOptions, seed: int) -> InvRatModel:
-    is_stream = isinstance(splits["train"], IterableDataset)
-    with first_pool(splits["train"]) if is_stream else nullcontext(splits["train"]) as train:
-        rows = standardise(train, columns, "the training data")
-        if TEXT not in rows.column_names or not any(text.strip() for text in values(rows, TEXT)):
-            raise InvRatError(f"Column {columns.text!r} of the training data holds no text. Check --text_column.")
-        id2label = dict(enumerate(class_names(list(values(rows, LABEL)))))
-    if "test" in splits:  # a mistake in it should show now, not after training
-        label_numbers(list(values(standardise(splits["test"], columns, "the test data"), LABEL)), id2label, False)
-    set_seed(seed)
-    settings = {name: value for name, value in asdict(options).items() if value is not None}
-    return InvRatModel.from_encoder(texts=values(rows, TEXT), id2label=id2label, **settings)
 
 
 def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str | None:

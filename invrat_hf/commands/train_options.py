@@ -8,8 +8,9 @@ from typing import NamedTuple
 import yaml
 
 from ..data.reading import ReadOptions
-from ..encoder_loading import GRU
+from ..encoder_loading import CNN, GRU, MLP
 from ..errors import InvRatError, option
+from ..parts import IMPUTERS
 from ..training.arguments import InvRatTrainingArguments
 from ..training.choosing import RULE
 from .environment_options import EnvironmentOptions
@@ -36,25 +37,43 @@ class DataOptions:
 class ModelOptions:
     """Keywords of `InvRatModel.from_encoder`. None leaves the default of `InvRatConfig`."""
 
-    encoder: str = option(GRU, "gru, or a BERT-family encoder's Hub id or folder.")
+    encoder: str = option(
+        GRU, "For text gru, or a BERT-family encoder's Hub id or folder; for tables mlp; for images cnn."
+    )
     embeddings: str | None = option(
         None, "The GRU's first word vectors: a GloVe-format file, owner/repository/file, or an encoder to borrow from."
     )
     freeze_embeddings: bool = option(False, "Leave the word vectors as they are.")
-    hidden_size: int | None = option(None, "The GRU's width, both directions together (96).")
-    unit: str | None = option(None, "What is kept or dropped whole: phrase (the default), sentence or word.")
-    sparsity: float | None = option(None, "The share of each text to keep (0.2).")
+    hidden_size: int | None = option(
+        None, "The GRU's width, both directions together (96), or the MLP's or CNN's (128)."
+    )
+    ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
+    image_size: int | None = option(
+        None, "The longer side to which images are scaled. Defaults to their own, up to 128."
+    )
+    classifier: str | None = option(None, "A trained sequence classifier to explain, by Hub id or folder.")
+    unit: str | None = option(None, "What is kept whole: phrase (the default), sentence or word; patch or pixel.")
+    patch_size: int | None = option(None, "A patch's side, in pixels (4).")
+    sparsity: float | None = option(None, "The share of each input to keep (0.2).")
+    keep: int | None = option(None, "Keep this many units instead, such as 5 columns.")
     chunk_length: int | None = option(None, "Keep one run of this many words instead.")
-    sampler: str | None = option(None, "budget, or for sentences threshold, by default; for words also penalty.")
+    sampler: str | None = option(None, "budget, threshold, subset, bernoulli or penalty. The default suits the rest.")
+    imputer: str | None = option(None, f"What stands in for dropped units: {', '.join(IMPUTERS)}.")
+    fill_value: float | None = option(None, "The constant imputers' value (0), in scaled units.")
+    masked_lm: str | None = option(None, "A masked language model that fills in dropped words, by Hub id or folder.")
     sample_masks: bool = option(True, "Draw masks at random in training.")
-    sparsity_weight: float | None = option(None, "The penalty sampler's weight on the share kept (1).")
+    sparsity_weight: float | None = option(None, "The penalty and bernoulli samplers' weight on the share kept.")
     continuity_weight: float | None = option(None, "The penalty sampler's weight on scattered words (0.1).")
     shared_trunk: bool = option(True, "The agnostic and the aware head share one encoder.")
-    dropout: float | None = option(None, "Dropout before the prediction head (0.2).")
+    dropout: float | None = option(None, "Dropout before the prediction head (0.2 for text, else 0).")
 
     def __post_init__(self) -> None:
-        if self.sparsity is not None and self.chunk_length is not None:
-            raise InvRatError("--sparsity and --chunk_length both set the rationale's size. Give one of them.")
+        sizes = [f"--{name}" for name in ("sparsity", "keep", "chunk_length") if getattr(self, name) is not None]
+        if len(sizes) > 1:
+            raise InvRatError(f"{sizes[0]} and {sizes[1]} both set the rationale's size. Give one of them.")
+        for setting, encoder in (("ignore_columns", MLP), ("image_size", CNN), ("patch_size", CNN)):
+            if getattr(self, setting) is not None and self.encoder != encoder:
+                raise InvRatError(f"--{setting} goes with --encoder {encoder}. Add that, or leave it out.")
 
 
 @dataclass

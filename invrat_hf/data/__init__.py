@@ -2,8 +2,11 @@
 
 from .corpora.aspects import Beer, Hotels
 from .corpora.cebab import Cebab
+from .corpora.celeba import CelebaSmile
+from .corpora.digits import PlantedDigits, SwitchingPanels
 from .corpora.planted import PlantedShortcut, PollutedImdb
 from .corpora.reviews import MovieRationales, MultiDomain
+from .corpora.synthetic import PlantedTable, Synthetic
 from .environments import (
     environments_from_column,
     environments_from_ratings,
@@ -16,11 +19,16 @@ from .reading import read_rows
 __all__ = [
     "Beer",
     "Cebab",
+    "CelebaSmile",
     "Hotels",
     "MovieRationales",
     "MultiDomain",
+    "PlantedDigits",
     "PlantedShortcut",
+    "PlantedTable",
     "PollutedImdb",
+    "SwitchingPanels",
+    "Synthetic",
     "environments_from_column",
     "environments_from_ratings",
     "environments_from_suspect",

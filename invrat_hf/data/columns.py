@@ -8,6 +8,8 @@ from .skipped import LINE
 from .spelling import column_key
 
 TEXT, LABEL, ENV = "text", "label", "env"
+TABLE, IMAGE = "table", "image"  # with TEXT, the kinds of input. Standard rows hold theirs under that name.
+INPUTS = (TEXT, TABLE, IMAGE, "input_ids")
 _PAIRS = [("sentence1", "sentence2"), ("premise", "hypothesis"), ("text1", "text2"), ("text_a", "text_b"),
           ("question1", "question2"), ("text", "text_pair")]  # fmt: skip
 NO_PAIRS = "A rationale is picked from one text per row: join the two into one column, or keep only one."
@@ -15,11 +17,28 @@ NO_PAIRS = "A rationale is picked from one text per row: join the two into one c
 
 @dataclass
 class Columns:
-    """The user's names for the three columns."""
+    """The user's names for the columns, and the kind of input that is read from them."""
 
     text: str = TEXT
     label: str = LABEL
     env: str = ENV
+    image: str = IMAGE
+    kind: str = TEXT
+    features: Sequence[str] = ()  # of a table
+
+    @property
+    def names(self) -> dict[str, str]:
+        """By role."""
+        inputs = {TEXT: {TEXT: self.text}, IMAGE: {IMAGE: self.image}}.get(self.kind, {})
+        return inputs | {LABEL: self.label, ENV: self.env}
+
+    @property
+    def expected(self) -> list[str]:
+        return [*self.names.values(), *self.features]
+
+
+def input_column(standard_names: Sequence[str]) -> str:
+    return next(name for name in INPUTS if name in standard_names)
 
 
 def find_column(names: Sequence[str], wanted: str) -> str | None:

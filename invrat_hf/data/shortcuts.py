@@ -1,4 +1,4 @@
-"""Plant a shortcut in texts, and record what the shortcut metrics need."""
+"""Plant a shortcut, and record what the shortcut metrics need."""
 
 import re
 from collections.abc import Sequence
@@ -16,8 +16,21 @@ def check_shortcut(markers: Sequence[str], classes: Sequence[str], position: str
     require_choice("position", position, POSITIONS)
     if not len(markers) == len(set(markers)) == len(classes) or not all(marker.strip() for marker in markers):
         raise InvRatError(f"Give --markers a different one for each of the classes {list(classes)}, not {markers!r}.")
-    if not all(0 <= rate <= 1 for rate in rates):
+    check_rates(rates)
+
+
+def check_rates(rates: Sequence[float]) -> Sequence[float]:
+    if not (rates and all(0 <= rate <= 1 for rate in rates)):
         raise InvRatError(f"A rate is how often the marker agrees with the label, from 0 to 1; got {list(rates)}.")
+    return rates
+
+
+def agreeing_marks(
+    labels: np.ndarray, rates: Sequence[float], random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For labels of 0 and 1: each row's environment, and a mark that equals its label at that environment's rate."""
+    environments = random.permutation(len(labels)) % len(rates)
+    return environments, np.where(random.random(len(labels)) < np.array(rates)[environments], labels, 1 - labels)
 
 
 def plant(

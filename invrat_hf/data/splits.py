@@ -9,7 +9,7 @@ import numpy as np
 from datasets import Dataset
 
 from .cells import categories
-from .columns import ENV, LABEL, TEXT
+from .columns import ENV, LABEL, input_column
 from .spooling import subset, values
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ def text_keys(texts: Iterable[object]) -> np.ndarray:
 
 
 def row_keys(rows: Dataset) -> np.ndarray:
-    return text_keys(values(rows, TEXT if TEXT in rows.column_names else "input_ids"))
+    return text_keys(values(rows, input_column(rows.column_names)))
 
 
 def hold_out(rows: Dataset, share: float, seed: int, group_column: str | None = None) -> tuple[Dataset, Dataset | None]:

@@ -5,11 +5,12 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, Features
 
 from ..errors import InvRatError
 
@@ -23,6 +24,11 @@ def spool(tables: Iterable[pa.Table]) -> Dataset:
     with tempfile.TemporaryFile(buffering=0) as file:
         write_tables(tables, file)
         return as_dataset(map_table(file))
+
+
+def spool_rows(rows: Iterator[dict[str, Any]], features: Features) -> Dataset:
+    batches = iter(lambda: list(islice(rows, BATCH_ROWS)), [])
+    return spool(pa.Table.from_pylist(batch, features.arrow_schema) for batch in batches)
 
 
 def write_tables(tables: Iterable[pa.Table], file: IO[bytes]) -> None:

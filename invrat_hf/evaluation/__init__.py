@@ -2,6 +2,8 @@
 
 from .faithfulness import aopc, comprehensiveness, sufficiency
 from .rationales import auprc, iou_f1, token_mask, token_scores
+from .second_opinions import eval_x
+from .selections import selection_rates
 from .shortcuts import bias_highlighted, flip_rate
 
 __all__ = [
@@ -9,8 +11,10 @@ __all__ = [
     "auprc",
     "bias_highlighted",
     "comprehensiveness",
+    "eval_x",
     "flip_rate",
     "iou_f1",
+    "selection_rates",
     "sufficiency",
     "token_mask",
     "token_scores",

@@ -1,18 +1,19 @@
 """Four checks of a model on held-out rows, each in plain words with the numbers behind it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binomtest, fisher_exact
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_predict
 
+from ..data.columns import IMAGE, TABLE, TEXT, input_column
 from .answers import Answers
 from .probe import environment_gap
-from .rationales import TOKEN, runs_of, token_mask
+from .rationales import runs_of
 
 MIN_ROWS, FEW_ROWS, MAX_ROWS = 100, 1500, 4000
 Z = 1.96  # for intervals of 95%
@@ -24,17 +25,45 @@ FIXED = 0.9  # the share of selected words that position alone must explain
 Check = dict[str, Any]  # `passed` (None if it could not be made), `summary`, and numbers
 
 
+def _text_outline(mask: np.ndarray) -> list[float]:
+    shares = (own.sum() / max(len(own), 1) for own in np.array_split(mask, BINS))
+    return [len(mask), mask.sum() / max(len(mask), 1), len(runs_of(mask.tolist())), *shares]
+
+
+def _image_outline(mask: np.ndarray) -> list[float]:
+    bands = np.array_split(mask, min(BINS // 2, len(mask)))
+    return [0, *(own.mean() for band in bands for own in np.array_split(band, min(BINS // 2, mask.shape[1]), axis=1))]
+
+
+class Words(NamedTuple):
+    """How the checks speak of a kind of input, and what they show of its mask."""
+
+    whole: str
+    part: str
+    baseline: str  # what the outline's first number gives, which is no part of the mask
+    outline: Callable[[np.ndarray], list[float]]
+
+
+WORDS = {
+    TEXT: Words("text", "word", "length", _text_outline),
+    TABLE: Words("row", "value", "chance", lambda mask: [0, *mask]),
+    IMAGE: Words("image", "pixel", "chance", _image_outline),
+}
+
+
 def verdict(answers: Answers) -> dict[str, Check]:
     """Beyond `MAX_ROWS` rows, all but the last check read a random sample."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(answers.texts))[:MAX_ROWS]).tolist()
+    rows = np.sort(np.random.default_rng(0).permutation(len(answers.inputs))[:MAX_ROWS]).tolist()
     results, labels = ([column[row] for row in rows] for column in (answers.results, answers.labels))
-    environments = answers.environments or [None] * len(answers.texts)
-    masks = [token_mask(answers.texts[row], answers.results[row]["rationale"]) for row in rows]
+    environments = answers.environments or [None] * len(answers.inputs)
+    masks, words = [answers.mask(row) for row in rows], WORDS[input_column(answers.rows.column_names)]
     right = [label == prediction for label, prediction in zip(answers.labels, answers.predictions, strict=True)]
     return {
-        "invariance": _invariance(results, labels, [environments[row] for row in rows]),
-        "mask": _mask_carries_label(masks, labels),
-        "selection": _selection_depends_on_input(masks),
+        "invariance": _invariance(
+            results, [answers.cues(row) for row in rows], labels, [environments[row] for row in rows]
+        ),
+        "mask": _mask_carries_label(masks, labels, words),
+        "selection": _selection_depends_on_input(masks, words),
         "worst_environment": _worst_environment(right, environments),
     }
 
@@ -48,16 +77,18 @@ def _unchecked(reason: str) -> Check:
     return {"passed": None, "summary": reason}
 
 
-def _invariance(results: Sequence[dict[str, Any]], labels: Sequence[str], environments: Sequence[str | None]) -> Check:
+def _invariance(
+    results: Sequence[dict[str, Any]],
+    cues: Sequence[list[str]],
+    labels: Sequence[str],
+    environments: Sequence[str | None],
+) -> Check:
     rows = [row for row, name in enumerate(environments) if name is not None]
     if len(rows) < MIN_ROWS or len({environments[row] for row in rows}) < 2:
         return _unchecked(f"To see whether the environment still helps takes {MIN_ROWS} rows from two or more.")
     classes = list(results[0]["probabilities"])
     gap = environment_gap(
-        [
-            [word.casefold() for span in results[row]["rationale"] for word in TOKEN.findall(span["text"])]
-            for row in rows
-        ],
+        [cues[row] for row in rows],
         np.array([list(results[row]["probabilities"].values()) for row in rows]),
         np.array([classes.index(labels[row]) for row in rows]),
         [environments[row] for row in rows],
@@ -70,19 +101,19 @@ def _invariance(results: Sequence[dict[str, Any]], labels: Sequence[str], enviro
     elif gap.error:
         summary = f"Knowing the environment does not clearly help ({figures})."
     else:
-        summary = f"In {len(rows):,} rationales, no word's link to the label clearly differs between environments."
+        summary = f"In {len(rows):,} rationales, nothing's link to the label clearly differs between environments."
     if low <= 0 and len(rows) < FEW_ROWS:
         summary += " So few rows can hide a shortcut."
     return {"passed": low <= 0, "summary": summary, "gap": gap.mean, "interval": [low, high], "rows": len(rows)}
 
 
-def _mask_carries_label(masks: Sequence[list[int]], labels: Sequence[str]) -> Check:
+def _mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], words: Words) -> Check:
     """A text's length may tell its label with no help from the model, so the mask must beat that."""
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     rows = np.flatnonzero(counts[classes] >= MIN_ROWS // 10).tolist()
     if len(rows) < MIN_ROWS or len(set(classes[rows])) < 2:
         return _unchecked(f"To see whether the mask alone carries the label takes {MIN_ROWS} rows of two classes.")
-    shapes, classes = np.array([_shape(masks[row]) for row in rows]), classes[rows]
+    shapes, classes = np.array([words.outline(masks[row]) for row in rows]), classes[rows]
     weights = len(rows) / counts[classes] / len(set(classes))
 
     def hits(features: np.ndarray) -> np.ndarray:
@@ -92,12 +123,10 @@ def _mask_carries_label(masks: Sequence[list[int]], labels: Sequence[str]) -> Ch
     by_mask, by_length = hits(shapes), hits(shapes[:, :1])
     gains = by_mask - by_length
     passed = bool(gains.mean() - Z * gains.std() / len(gains) ** 0.5 < TELLING)
-    figures = (
-        f"a probe that sees no word is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} by length"
-    )
+    figures = f"a probe that sees no {words.part} is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} by {words.baseline}"
     opening = "The size and place of the rationale alone"
     summary = f"{opening} {'say little of' if passed else 'give away'} the label: {figures}."
-    summary += "" if passed else " The highlighted words may not be the reason."
+    summary += "" if passed else f" The highlighted {words.part}s may not be the reason."
     return {
         "passed": passed,
         "summary": summary,
@@ -106,29 +135,19 @@ def _mask_carries_label(masks: Sequence[list[int]], labels: Sequence[str]) -> Ch
     }
 
 
-def _shape(mask: list[int]) -> list[float]:
-    parts = np.array_split(np.array(mask), BINS)
-    return [
-        len(mask),
-        sum(mask) / max(len(mask), 1),
-        len(runs_of(mask)),
-        *(own.sum() / max(len(own), 1) for own in parts),
-    ]
-
-
-def _selection_depends_on_input(masks: Sequence[list[int]]) -> Check:
-    """How much of each selection lies in the places that are selected most often in the other half of the texts."""
+def _selection_depends_on_input(masks: Sequence[np.ndarray], words: Words) -> Check:
+    """How much of each selection lies in the places that are selected most often in the other half of the rows."""
     if len(masks) < MIN_ROWS:
-        return _unchecked(f"To see whether the selection depends on the text takes {MIN_ROWS} rows.")
-    partial = [np.array(mask) for mask in masks if 0 < sum(mask) < len(mask)]
+        return _unchecked(f"To see whether the selection depends on the {words.whole} takes {MIN_ROWS} rows.")
+    partial = [mask.flatten().astype(int) for mask in masks if 0 < mask.sum() < mask.size]
     if len(partial) < (1 - FIXED) * len(masks):
-        return {"passed": False, "summary": "Nearly every text is kept whole, so the rationales say nothing."}
+        return {"passed": False, "summary": f"Nearly every {words.whole} is kept whole, so the rationales say nothing."}
     ways = (np.arange, lambda size: np.arange(size)[::-1], lambda size: np.arange(size) * 2 * BINS // size)
     share = max(_explained(partial, [way(len(mask)) for mask in partial]) for way in ways)
     chance = sum(mask.sum() ** 2 / len(mask) for mask in partial) / sum(mask.sum() for mask in partial)
     passed = bool(share - chance < FIXED * (1 - chance))
-    opening = "The selection depends on the text" if passed else "The selection hardly depends on the text"
-    summary = f"{opening}: position alone finds {share:.0%} of the selected words, and chance {chance:.0%}."
+    opening = f"The selection {'' if passed else 'hardly '}depends on the {words.whole}"
+    summary = f"{opening}: position alone finds {share:.0%} of the selected {words.part}s, and chance {chance:.0%}."
     return {"passed": passed, "summary": summary, "by_position": share, "by_chance": float(chance)}
 
 

@@ -1,4 +1,4 @@
-"""Classifiers that read the whole text and give no rationale: what the rationalizers are measured against."""
+"""Classifiers that read the whole input and give no rationale: what the rationalizers are measured against."""
 
 from typing import ClassVar
 
@@ -8,6 +8,7 @@ from torch.nn.functional import one_hot
 
 from ..modeling import InvRatModel
 from .base import Objective
+from .lex import RealX
 from .rounds import Losses, Round
 
 
@@ -15,17 +16,31 @@ class ERM(Objective):
     """The mean loss."""
 
     name = "erm"
-    selects = takes_invariance = False
+    sampler = "all"
+    selects = composable = False
 
     def equip(self, model: InvRatModel) -> None:
-        model.equip(sampler="all", unit="word", sparsity=1.0, chunk_length=None)
+        processor = model.processor
+        model.equip(sampler=self.sampler, sparsity=1.0, keep=None, chunk_length=None)
+        if processor.kind == "text":
+            model.equip(unit=processor.finest_unit)  # in context
+        else:
+            model.suggest(imputer="constant", fill_value=processor.absent_value)
 
     def losses(self, play: Round) -> Losses:
         loss = play.loss(play.reading)
-        return Losses(loss.new_zeros(()), self.risk(play, loss), {"predictor_loss": loss})
+        return Losses(0 * play.weights, self.risk(play, loss), {"predictor_loss": loss})
 
     def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
         return mean_loss
+
+
+class EvalX(ERM):
+    """A judge of other models' rationales. It learns from random masks, and so can read nothing into one."""
+
+    name = "evalx"
+    citation = RealX.citation
+    sampler = "random"
 
 
 class _Robust(ERM):

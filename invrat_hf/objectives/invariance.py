@@ -4,29 +4,36 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from ..readings import Reading
 from .rounds import Losses, Round, over_processes
 
 CITATION = "Chang, Zhang, Yu and Jaakkola 2020. Invariant Rationalization. ICML."
-GAP_FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {"identity": torch.clone, "relu": torch.relu}
+# Each h is a line on either side of zero. This is its slope at a gap, which shares h out among the batch's rows.
+GAP_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {"identity": torch.ones_like, "relu": lambda gap: gap > 0}
 
 
 def invariance_losses(play: Round, args: Any) -> Losses:
     """The generator pays lambda * h(L_i - L_e): what being told the environment is worth to the aware head."""
-    model = play.model
-    assert model.aware_head is not None
-    own = play.reading if model.aware_predictor is None else model.aware_predictor(play.units, play.mask, play.rehearse)
-    aware = model.aware_head(own, play.environments)
+    model, head = play.model, play.model.aware_head
+    assert head is not None
 
-    agnostic_loss, aware_loss = play.loss(play.reading), play.loss(aware)
-    # h of a part of the batch would be another objective.
-    counted = over_processes(agnostic_loss - play.loss(aware.above_noise(args.gap_floor)))
-    weight = model.aware_head.price(counted) if args.gap_weight is None else counted.new_tensor(args.gap_weight)
+    def aware_of(mask: Tensor, shared: Reading) -> Reading:
+        own = shared if model.aware_predictor is None else play.read(mask, model.aware_predictor, play.rehearse)
+        return head(own, play.environments, remember=not play.is_replay)
+
+    aware = aware_of(play.mask, play.reading)
+    gaps = play.costs(play.reading) - play.costs(aware.above_noise(args.gap_floor))
+    counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
+
+    taught = aware if play.lesson is play.reading else aware_of(play.lesson_mask, play.lesson)
     # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
-    rehearsal = play.mean(aware.rehearsal_loss(play.labels))
+    rehearsal = play.weighted(taught.rehearsal_loss(play.labels)).mean()
+    aware_loss = play.loss(taught)
     return Losses(
-        generator=weight * GAP_FUNCTIONS[args.gap_function](counted),
+        generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](counted) * gaps,
         # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
         predictors=aware_loss + (rehearsal - rehearsal.detach()),
-        logged={"aware_loss": aware_loss, "gap": agnostic_loss - aware_loss, "gap_weight": weight},
+        logged={"aware_loss": aware_loss, "gap": play.loss(play.lesson) - aware_loss},
     )

@@ -16,6 +16,6 @@ class MCD(Objective):
     def losses(self, play: Round) -> Losses:
         full = play.model.predictor(play.units, play.units.present.float())
         belief = full.logits.detach().softmax(1)
-        divergence = play.mean(play.reading.loss(belief) - torch.special.entr(belief).sum(1))
-        terms = {"predictor_loss": play.loss(play.reading), "full_text_loss": play.loss(full)}
+        divergence = play.weighted(play.reading.loss(belief) - torch.special.entr(belief).sum(1))
+        terms = {"predictor_loss": play.loss(play.lesson), "full_text_loss": play.loss(full)}
         return Losses(divergence, terms["predictor_loss"] + terms["full_text_loss"], terms | {"divergence": divergence})

@@ -1,19 +1,18 @@
 """RNP, and the methods that differ from it in one thing each."""
 
+from typing import Any, ClassVar
+
 from ..modeling import InvRatModel
-from .base import Objective
-from .rounds import Losses, Round
+from .lex import LEX
 
 
-class RNP(Objective):
-    """Generator and predictor both minimise the predictor's loss."""
+class RNP(LEX):
+    """LEX with the model's own sampler and imputer. For text that is one draw, and dropped words are removed."""
 
     name = "rnp"
     citation = "Lei, Barzilay and Jaakkola 2016. Rationalizing Neural Predictions. EMNLP."
-
-    def losses(self, play: Round) -> Losses:
-        loss = play.loss(play.reading)
-        return Losses(generator=loss, predictors=loss, logged={"predictor_loss": loss})
+    settings: ClassVar[dict[str, Any]] = {}
+    by_kind: ClassVar[dict[str, dict[str, Any]]] = LEX.by_kind | {"text": {}}
 
 
 class InvRat(RNP):

@@ -1,8 +1,10 @@
 """One round of the game, and the losses that an objective makes of it."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,29 +26,65 @@ def over_processes(value: Tensor) -> Tensor:
 
 @dataclass
 class Round:
-    """One batch after the generator's move."""
+    """One batch after the generator's move. It may hold several draws of each input's mask, one after another."""
 
     model: InvRatModel
     units: Units
     selection: Selection
-    mask: Tensor  # (batch, units); a leaf, so that no predictor's loss reaches the generator
+    mask: Tensor  # (draws, units); a leaf, so that no predictor's loss reaches the generator
     opinion: Reading | None  # of the introspective generator's classifier
-    labels: Tensor
-    environments: Tensor | None
+    labels: Tensor  # (draws,)
+    environments: Tensor | None  # (draws,)
     weights: Tensor  # (batch,); 1 on average over the training set
     movers: Collection[str]  # the players whose turn it is
     rehearse: bool  # the aware head will learn from the dropped units too
+    imputations: int  # for each draw
+    is_replay: bool = False  # only the generator's loss is wanted, and nothing may be remembered of it
+    left_out: int | None = None  # of each input's draws, one that does not count
+
+    def read(self, mask: Tensor, by: Any = None, rehearse: bool = False) -> Reading:
+        return self.model.read(self.units, mask, by, self.imputations, rehearse)
 
     @cached_property
     def reading(self) -> Reading:
         """The predictor's, of the rationale."""
-        return self.model.predictor(self.units, self.mask, self.rehearse and self.model.aware_predictor is None)
+        return self.read(self.mask, rehearse=self.rehearse and self.model.aware_predictor is None)
 
-    def mean(self, per_row: Tensor) -> Tensor:
-        return (per_row * self.weights).mean()
+    @cached_property
+    def lesson_mask(self) -> Tensor:
+        """What the predictors learn from: the rationale, unless the imputer keeps it from them."""
+        if self.is_replay or not self.model.imputer.hides_generator:
+            return self.mask
+        return (torch.rand_like(self.mask) < 0.5).float() * self.units.present
+
+    @cached_property
+    def lesson(self) -> Reading:
+        return self.reading if self.lesson_mask is self.mask else self.read(self.lesson_mask)
+
+    def with_mask(self, mask: Tensor) -> "Round":
+        return replace(self, mask=mask, is_replay=True, rehearse=False)
+
+    def without_draw(self, draw: int) -> "Round":
+        other = replace(self, is_replay=True, left_out=draw)
+        other.reading = self.reading
+        return other
+
+    def by_input(self, per_draw: Tensor) -> Tensor:
+        """(draws,) -> (batch, draws of each that count)."""
+        grid = per_draw.view(len(self.weights), -1)
+        return grid if self.left_out is None else grid.roll(-self.left_out, 1)[:, 1:]
+
+    def weighted(self, per_draw: Tensor) -> Tensor:
+        """(batch,)."""
+        return self.by_input(per_draw).mean(1) * self.weights
+
+    def costs(self, reading: Reading) -> Tensor:
+        """(batch,), weighted: LEX's bound, -log of the label's mean probability. For one draw it is cross-entropy."""
+        losses = self.by_input(reading.loss(self.labels))
+        return (math.log(losses.shape[1]) - (-losses).logsumexp(1)) * self.weights
 
     def loss(self, reading: Reading) -> Tensor:
-        return self.mean(reading.loss(self.labels))
+        return self.costs(reading).mean()
 
     def per_environment(self, per_row: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted mean within each environment, over all processes, and whether the batch holds it."""
@@ -60,7 +98,7 @@ class Round:
 
 @dataclass
 class Losses:
-    generator: Tensor  # a scalar or (batch,); without the sampler's penalties
+    generator: Tensor  # (batch,), weighted; without the sampler's penalties
     predictors: Tensor
     logged: dict[str, Tensor] = field(default_factory=dict)
 

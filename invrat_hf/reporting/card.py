@@ -1,14 +1,15 @@
 """A model card, from what training knows. It holds no row's text and no path."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from huggingface_hub import EvalResult, ModelCardData
 
 from ..configuration import InvRatConfig
 from ..evaluation.verdict import in_words
+from ..imputers import stored_rows_notice
 from ..pipeline import TASK
 from .highlights import printable
 from .markdown import markdown
@@ -21,26 +22,43 @@ METRICS = {
     "worst_env_accuracy": "Worst environment's accuracy",
     "bias_highlighted": "Shortcut highlighted",
     "flip_rate": "Flip rate",
+    "tpr": "True positive rate",
+    "fdr": "False discovery rate",
+    "agreement": "Agreement with the explained classifier",
+    "random_agreement": "Agreement of a random selection",
     "token_f1": "Token F1",
     "random_token_f1": "Token F1 of a random selection",
 }
 RULES = {
     "last": "The last checkpoint was kept.",
     "invariant_score": "The checkpoint with the best macro-F1 on the validation rows was kept, after a cost for "
-    "whatever knowing the environment was still worth there.",
+    "whatever knowing the environment was still worth there, and for an environment that lagged.",
+}
+
+
+class Kind(NamedTuple):
+    task: str
+    one: str
+    example: str  # an input, as Python; a card holds no real one
+    shown: str  # the key of a rationale's items that the snippet prints
+
+
+KINDS = {
+    "text": Kind("text-classification", "a text", '"Your text goes here, and it may be of any length."', "text"),
+    "table": Kind("tabular-classification", "a table's row", "dict.fromkeys(extract.model.processor.names)", "feature"),
+    "image": Kind("image-classification", "an image", '"picture.png"', "box"),
 }
 _MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
 
 
 def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **metadata: Any) -> str:
     """`results` are as in `all_results.json`. `metadata` adds fields of the header, such as `license`."""
+    kind = KINDS[config.kind]
     splits = {prefix: split for prefix, split in SPLITS.items() if f"{prefix}_accuracy" in results}
     dataset = metadata.get("datasets") or "unnamed"
     dataset = dataset if isinstance(dataset, str) else dataset[0]
     scores = [
-        EvalResult(
-            "text-classification", dataset, dataset, key, round(value, 4), dataset_split=split, metric_name=title
-        )
+        EvalResult(kind.task, dataset, dataset, key, round(value, 4), dataset_split=split, metric_name=title)
         for prefix, split in splits.items()
         for key, title in METRICS.items()
         if (value := results.get(f"{prefix}_{key}")) is not None
@@ -48,7 +66,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
     own_tags = metadata.pop("tags", None) or []
     header = ModelCardData(
         library_name="transformers",
-        pipeline_tag="text-classification",
+        pipeline_tag=kind.task,
         tags=["invrat", TASK, *([own_tags] if isinstance(own_tags, str) else own_tags)],
         model_name=name.rpartition("/")[2] if scores else None,
         eval_results=scores or None,
@@ -61,6 +79,10 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         name=_literal(name),
         classes=", ".join(map(_literal, config.id2label.values())),
         kept=_what_is_kept(config),
+        one=kind.one,
+        example=kind.example,
+        shown=kind.shown,
+        limits="".join(f"- {limit}\n" for limit in _limits(config)),
         scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or "It has not been scored.",
         environments=_environments(results, splits),
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
@@ -81,11 +103,25 @@ def with_model_id(card: str, model_id: str) -> str:
 
 
 def _what_is_kept(config: InvRatConfig) -> str:
-    if config.sparsity == 1:
-        return "the whole text"
+    units = f"{config.unit}{'e' * config.unit.endswith('ch')}s"
     if config.chunk_length:
         return f"one run of {config.chunk_length} words"
-    return f"{config.unit}s that make up about {config.sparsity:.0%} of it"
+    if config.keep:
+        return f"{config.keep} of its {units}"
+    if config.sparsity in (0, 1):
+        return "the whole of it" if config.sparsity else f"those {units} that are worth keeping"
+    return f"{units} that make up about {config.sparsity:.0%} of it"
+
+
+def _limits(config: InvRatConfig) -> Iterator[str]:
+    if config.kind == "text":
+        yield "A tokenizer that was built from the training texts lists their words."
+    if config.kind == "table":
+        yield "The config lists the training table's categories, and the range of each of its numbers."
+    if notice := stored_rows_notice(config):
+        yield notice
+    if config.frozen_predictor and config.classifier_config is None:
+        yield "The classifier that it explains is not saved. Pass it as `from_pretrained(model_id, classifier=...)`."
 
 
 def _environments(results: Mapping[str, Any], splits: Mapping[str, str]) -> str:

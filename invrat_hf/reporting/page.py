@@ -12,11 +12,11 @@ from string import Template
 from typing import Any
 
 from ..evaluation.answers import Answers
-from ..evaluation.rationales import TOKEN
 from ..evaluation.scoring import score
 from ..evaluation.verdict import verdict
+from .page_inputs import VIEWS, rounded
 
-CURVES = ("predictor_loss", "gap", "gap_weight", "eval_accuracy")
+CURVES = ("predictor_loss", "gap", "eval_accuracy")
 WORDS = 15
 MIN_LEAD = 2.5  # in standard deviations, for a word to be listed
 
@@ -33,12 +33,11 @@ def page(title: str, subjects: Sequence[Subject]) -> str:
     rows = subjects[0].answers
     data = {
         "title": title,
-        "texts": rows.texts,
+        "kind": rows.extract.model.config.kind,
         "labels": rows.labels or None,
         "environments": rows.environments,
-        "gold": rows.gold,
         "models": [_describe(subject, subjects) for subject in subjects],
-    }
+    } | _view(rows).rows()
     style, script = (template(f"page.{suffix}") for suffix in ("css", "js"))
     return Template(template("page.html")).substitute(
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
@@ -53,9 +52,13 @@ def template(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
+def _view(answers: Answers) -> Any:
+    return VIEWS[answers.extract.model.config.kind](answers)
+
+
 def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
-    answers = subject.answers
-    others = [other.answers for other in subjects if other is not subject]
+    answers, view = subject.answers, _view(subject.answers)
+    rival = next((_view(other.answers).kept() for other in subjects if other is not subject), None)
     curves = {
         name: [[entry["step"], entry[name]] for entry in subject.history if math.isfinite(entry.get(name, math.nan))]
         for name in CURVES
@@ -64,43 +67,25 @@ def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
         "name": subject.name,
         "classes": list(answers.extract.model.config.id2label.values()),
         "answers": [
-            [
-                result["label"],
-                _rounded(result["score"]),
-                [[span["start"], span["end"], _rounded(span.get("contribution"))] for span in result["rationale"]],
-            ]
-            for result in answers.results
+            [result["label"], rounded(result["score"]), view.parts(row, result["rationale"])]
+            for row, result in enumerate(answers.results)
         ],
         "scores": score(answers) if answers.labels else {},
         "verdict": list(verdict(answers).values()) if answers.labels else [],
         "curves": {name: points for name, points in curves.items() if points},
-        "words": favoured_words(answers, others[0] if others else None),
+        "words": favoured_words(view.kept(), view.present(), at_its_share=True)
+        if rival is None
+        else favoured_words(view.kept(), rival),
     }
 
 
-def favoured_words(answers: Answers, rival: Answers | None) -> list[tuple[str, int, int]]:
-    """Words with the number of texts in which each model highlights them, where the first does so far more often.
-
-    Without a rival, the second number is of the texts that hold the word.
-    """
-    own = _tally([[span["text"] for span in rationale] for rationale in answers.rationales])
-    if rival is None:
-        other = _tally([[text] for text in answers.texts])
-        usual = own.total() / max(other.total(), 1)
-    else:
-        other, usual = _tally([[span["text"] for span in rationale] for rationale in rival.rationales]), 1
+def favoured_words(own: Counter[str], other: Counter[str], at_its_share: bool = False) -> list[tuple[str, int, int]]:
+    """Words or features with both their counts, where the first is far above the second, or above its usual share."""
+    usual = own.total() / max(other.total(), 1) if at_its_share else 1
     # In standard deviations, so that the commonest words do not fill the list.
     lead = {word: (own[word] - usual * other[word]) / math.sqrt(own[word] + other[word]) for word in own}
     words = sorted(own, key=lambda word: (-lead[word], word))
     return [(word, own[word], other[word]) for word in words[:WORDS] if lead[word] > MIN_LEAD]
-
-
-def _tally(texts: Sequence[Sequence[str]]) -> Counter[str]:
-    return Counter(word for pieces in texts for word in set(TOKEN.findall(" ".join(pieces).casefold())))
-
-
-def _rounded(value: float | None) -> float | None:
-    return round(value, 3) if value is not None and math.isfinite(value) else None
 
 
 def _hash(source: str) -> str:

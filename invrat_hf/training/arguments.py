@@ -9,7 +9,9 @@ from transformers import TrainingArguments, is_torch_xla_available
 from ..data.columns import Columns
 from ..errors import InvRatError, option, require_at_least, require_choice
 from ..objectives import OBJECTIVES
+from ..objectives.estimators import ESTIMATORS
 from ..objectives.invariance import GAP_FUNCTIONS
+from ..objectives.regimes import REGIMES
 from .choosing import RULE
 from .schedule import JOINT, Schedule
 
@@ -21,6 +23,8 @@ _LOWEST = {
     "learning_rate": 0,
     "generator_learning_rate": 0,
     "adversary_learning_rate": 0,
+    "mask_samples": 1,
+    "imputations": 1,
     "freeze_layers": 0,
     "seed": 0,
     "data_seed": 0,
@@ -36,16 +40,20 @@ class InvRatTrainingArguments(TrainingArguments):
 
     objective: str = option("invrat", f"The method: {', '.join(sorted(OBJECTIVES))}.")
     invariance: bool = option(False, "Add invrat's invariance term to another objective that selects.")
-    gap_weight: float | None = option(None, "Fix invrat's lambda. By default it rises for as long as there is a gap.")
+    gap_weight: float = option(20.0, "invrat's lambda: what the generator pays for the gap.")
     gap_function: str = option("identity", "invrat's h: identity or relu.")
     gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
     drop_cues: bool = option(True, "Under invariance, never read a word or phrase that is plainly a shortcut.")
     penalty_weight: float | None = option(None, "The weight of irm's and vrex's penalty, or groupdro's step size.")
+    estimator: str | None = option(None, f"Of the generator's gradient: {', '.join(ESTIMATORS)}.")
+    mask_samples: int | None = option(None, "Masks drawn for each input in training. Defaults to the objective's.")
+    imputations: int | None = option(None, "Fills drawn for each of those. Defaults to the objective's.")
+    regime: str | None = option(None, f"What is done with a classifier to explain: {', '.join(REGIMES)}.")
     schedule: str = option(
         JOINT,
         "joint: all players step on every batch. G:P:A, such as 1:3:3: generator, predictor and adversary take turns.",
     )
-    generator_learning_rate: float | None = option(None, "Defaults to learning_rate.")
+    generator_learning_rate: float | None = option(None, "Defaults to learning_rate, or for a table to a third of it.")
     adversary_learning_rate: float | None = option(
         None, "Defaults to 1e-3 for the aware head alone, and to learning_rate for a whole predictor."
     )
@@ -55,6 +63,7 @@ class InvRatTrainingArguments(TrainingArguments):
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
 
     text_column: str = option("text", "The column that holds the texts.")
+    image_column: str = option("image", "The column that holds the images, or their paths.")
     label_column: str = option("label", "The column that holds the classes.")
     env_column: str = option("env", "The column that holds the environments.")
     validation_share: float = option(0.1, "The share of rows held out when there is no validation set.")
@@ -63,10 +72,10 @@ class InvRatTrainingArguments(TrainingArguments):
     balance_labels: bool = option(False, "Weight the rows so that every environment has the same mix of labels.")
 
     # Upstream's fields, with other defaults.
-    learning_rate: float | None = option(None, "Defaults to 2e-3 for the GRU and 0.04 / width for a transformer.")
-    num_train_epochs: float | None = option(None, "Defaults to 3, or as many (up to 20) as make 500 steps.")
-    per_device_train_batch_size: int = option(64, "Texts per device in each training batch.")
-    per_device_eval_batch_size: int = option(64, "Texts per device in each evaluation batch.")
+    learning_rate: float | None = option(None, "Defaults to 2e-3 or so, and to 0.04 / width for a transformer.")
+    num_train_epochs: float | None = option(None, "Defaults to 3, or to more where the rows are few.")
+    per_device_train_batch_size: int | None = option(None, "Defaults to 64, or to up to 256 rows of a large table.")
+    per_device_eval_batch_size: int = option(64, "Rows per device in each evaluation batch.")
     eval_strategy: str = option("epoch", "When to evaluate: no, steps or epoch.")
     save_strategy: str = option("epoch", "When to save a checkpoint: no, steps, epoch or best.")
     save_total_limit: int | None = option(2, "How many checkpoints to keep.")
@@ -85,12 +94,14 @@ class InvRatTrainingArguments(TrainingArguments):
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.text_column, self.label_column, self.env_column)
+        return Columns(self.text_column, self.label_column, self.env_column, self.image_column)
 
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
         require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
         require_choice("train_sampling_strategy", self.train_sampling_strategy or "random", _SAMPLING_STRATEGIES)
+        require_choice("estimator", self.estimator or "pathwise", ESTIMATORS)
+        require_choice("regime", self.regime or "free", REGIMES)
         Schedule(self.schedule, OBJECTIVES[self.objective](self).has_adversary)
         for setting, lowest in _LOWEST.items():
             require_at_least(setting, getattr(self, setting), lowest)

@@ -93,17 +93,22 @@ def row_weights(
 
 
 class Collator:
-    """Pad token ids on the right, and stack the per-row numbers that training uses."""
+    """Pad token ids on the right or unpack values, and stack the per-row numbers that training uses."""
 
-    def __init__(self, pad_token_id: int) -> None:
-        self.pad_token_id = pad_token_id
+    def __init__(self, processor: Any) -> None:
+        self.processor = processor
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+        names = [name for name in ("labels", "environments", "weights") if name in rows[0]]
+        return self._inputs(rows) | {name: torch.tensor([row[name] for row in rows]) for name in names}
+
+    def _inputs(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+        if "input_values" in rows[0]:
+            values = np.frombuffer(bytearray().join(row["input_values"] for row in rows), self.processor.dtype)
+            return {"input_values": torch.from_numpy(values).view(len(rows), *self.processor.shape)}
         texts = [np.asarray(row["input_ids"], dtype=np.int64) for row in rows]
         lengths = np.array([len(text) for text in texts])
         real = np.arange(lengths.max()) < lengths[:, None]
-        input_ids = np.full(real.shape, self.pad_token_id, dtype=np.int64)
+        input_ids = np.full(real.shape, self.processor.config.pad_token_id or 0, dtype=np.int64)
         input_ids[real] = np.concatenate(texts)
-        batch = {"input_ids": torch.from_numpy(input_ids), "attention_mask": torch.from_numpy(real).long()}
-        names = [name for name in ("labels", "environments", "weights") if name in rows[0]]
-        return batch | {name: torch.tensor([row[name] for row in rows]) for name in names}
+        return {"input_ids": torch.from_numpy(input_ids), "attention_mask": torch.from_numpy(real).long()}

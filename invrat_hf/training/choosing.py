@@ -1,6 +1,6 @@
 """The rule that chooses among checkpoints and runs, from rows as polluted as the training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ RULE = "invariant_score"
 GAP_COST = 10.0  # per nat; a shortcut's gap then costs more than the shortcut adds to the F1
 LOSS_COST = 0.01  # only to break ties
 PROBED_ROWS = 4000
+LAG_COST = 3.0  # rates of 0.9 and 0.7 are a third of the way from their mean to chance
+LAG_ERRORS = 2.0
+MOST_AT_STAKE = 1 / 3  # of the lead over chance; or where one environment is just harder, knowing nothing would win
 
 
 def has_environments(rows: Any) -> bool:
@@ -22,13 +25,23 @@ def has_environments(rows: Any) -> bool:
 
 
 def invariant_score(metrics: Mapping[str, float]) -> float:
-    """Macro-F1, less a cost for the part of the gap that exceeds its standard error."""
+    """Macro-F1, less costs for the part of the gap that exceeds its standard error, and for a lagging environment."""
     gap = max(metrics.get("gap", 0.0) - metrics.get("gap_error", 0.0), 0.0)
-    return metrics["macro_f1"] - GAP_COST * gap - LOSS_COST * metrics["loss"]
+    return metrics["macro_f1"] - GAP_COST * gap - metrics.get("lag_cost", 0.0) - LOSS_COST * metrics["loss"]
+
+
+def lag_cost(right: np.ndarray, environments: Sequence[str | None], classes: int) -> float:
+    """What accuracy would lose if the worst environment's lag, beyond its noise, came from a shortcut that faded."""
+    names = np.array(environments, dtype=object)
+    accuracy, lags = right.mean(), [0.0]
+    for own in (right[names == name] for name in set(environments) - {None}):
+        error = (accuracy * (1 - accuracy) * (1 / len(own) - 1 / len(right))) ** 0.5
+        lags.append(accuracy - own.mean() - LAG_ERRORS * error)
+    return float(min(LAG_COST * max(lags), MOST_AT_STAKE * max(accuracy - 1 / classes, 0)))
 
 
 class RationaleSample:
-    """The tokens that were kept in some of an evaluation's rows, taken down as its batches go by."""
+    """What was kept in some of an evaluation's rows, taken down as its batches go by."""
 
     def __init__(self, rows: Dataset) -> None:
         environments = list(values(rows, ENV))
@@ -39,11 +52,11 @@ class RationaleSample:
         self._rationales: list[list[str]] = []
         self._rows_seen = 0
 
-    def add(self, kept_ids: list[list[int]]) -> None:
-        for row, ids in enumerate(kept_ids, start=self._rows_seen):
+    def add(self, cues: list[list[str]]) -> None:
+        for row, own in enumerate(cues, start=self._rows_seen):
             if row in self._environments:
-                self._rationales.append([str(own) for own in ids])
-        self._rows_seen += len(kept_ids)
+                self._rationales.append(own)
+        self._rows_seen += len(cues)
 
     def gap(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         rows = list(self._environments)

@@ -27,6 +27,8 @@ def resting(model: InvRatModel, movers: Collection[str]) -> Iterator[None]:
 
 def freeze_lower_layers(model: InvRatModel, count: int) -> None:
     """Freeze the embeddings and the first `count` layers of each player's transformer."""
+    if model.config.kind != "text":
+        raise InvRatError("--freeze_layers is for a pretrained text encoder. Leave it out.")
     for encoder in _encoders(model):
         depth = getattr(encoder.config, "num_hidden_layers", 0)
         stacks = [part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == depth]

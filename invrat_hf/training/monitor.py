@@ -41,10 +41,10 @@ class Monitor:
         )
         if kept > COLLAPSED > model.config.sparsity:
             self._warn_once(
-                "all", f"The mask has collapsed: it keeps {kept:.0%} of the text. {model.sampler.size_advice}"
+                "all", f"The mask has collapsed: it keeps {kept:.0%} of the input. {model.sampler.size_advice}"
             )
         if starved > COLLAPSED:
-            self._warn_once("none", f"The mask has collapsed: the generator wants no word. {model.sampler.size_advice}")
+            self._warn_once("none", f"The mask has collapsed: the generator wants nothing. {model.sampler.size_advice}")
 
     def averages(self) -> dict[str, float]:
         """The mean of each term since the last call."""

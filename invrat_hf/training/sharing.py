@@ -10,7 +10,7 @@ from huggingface_hub import HfApi
 from transformers import Trainer
 from transformers.trainer_utils import HubStrategy
 
-from ..hub import CARD, RESULTS, open_repository, push_model
+from ..hub import CARD, RESULTS, open_repository, push_model, repository_name
 from ..reporting.card import model_card
 from ..saving import staged
 from .checkpoints import checkpoint_in
@@ -49,9 +49,8 @@ class SharingTrainer(Trainer, ABC):
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
         if self.is_world_process_zero():
             args = self.args
-            name = args.hub_model_id or Path(args.output_dir).absolute().name
             self.hub_model_id = open_repository(
-                name, token or args.hub_token, args.hub_private_repo if private is None else private
+                repository_name(args), token or args.hub_token, args.hub_private_repo if private is None else private
             )
 
     def push_to_hub(

@@ -11,22 +11,24 @@ from datasets import Dataset
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import TrainerCallback
-from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy
+from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy, number_of_arguments
 
-from ..data.columns import ENV, Columns
+from ..data.columns import ENV, TEXT
 from ..data.spooling import release_pages
 from ..errors import InvRatError
+from ..evaluation.answers import columns_for
 from ..evaluation.classification import classification_metrics
 from ..modeling import InvRatModel
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
-from .choosing import RULE, RationaleSample, has_environments, invariant_score
-from .encoding import encode_dataset, encode_rows
+from .choosing import RULE, RationaleSample, has_environments, invariant_score, lag_cost
+from .encoding import ENCODED, encode_dataset, encode_rows
 from .gradients import TableGradients, resting
+from .imitation import answered_by_classifier
 from .monitor import Monitor
 from .preparation import training_set
-from .rates import clip_each_player, default_epochs, default_learning_rate, parameter_groups
+from .rates import clip_each_player, default_batch_size, default_epochs, default_learning_rate, parameter_groups
 from .schedule import Schedule
 from .sharing import SharingTrainer
 from .summary import described, judged
@@ -39,8 +41,8 @@ PER_TOKEN_OUTPUTS = ["rationale_mask", "rationale_scores", "unit_ids", "contribu
 class InvRatTrainer(SharingTrainer):
     """Trains an `InvRatModel`. It takes the arguments of `Trainer`.
 
-    Datasets are `datasets.Dataset`s, `IterableDataset`s or lists of dicts, with a text, a label and (for an
-    invariant objective) an environment column; the trainer tokenizes them. `input_ids` may stand in for the text.
+    Datasets are `datasets.Dataset`s, `IterableDataset`s, DataFrames or lists of dicts, with the inputs, a label and
+    (for an invariant objective) an environment column; the trainer encodes them. `input_ids` may stand in for a text.
     Without an `eval_dataset`, a stratified share of the training rows is held out.
     """
 
@@ -63,41 +65,56 @@ class InvRatTrainer(SharingTrainer):
         self.objective = OBJECTIVES[args.objective](args)
         self._schedule = Schedule(args.schedule, self.objective.has_adversary)
         self._monitor, self._table_gradients = Monitor(), TableGradients()
-        self._data = data = (
-            None if train_dataset is None else training_set(train_dataset, args, self.objective, eval_dataset is None)
-        )
+        start = model or _first_model(kwargs.get("model_init"))
+        start.tokenizer = processing_class or start.tokenizer
+        if start.config.kind == TEXT and start.tokenizer is None:
+            raise InvRatError("Pass the model's tokenizer: processing_class=AutoTokenizer.from_pretrained(path).")
+        self._columns = columns_for(start, args.columns)
+        self._imitates = train_dataset is not None and self.objective.settle_regime(start).imitates
+        self._data = data = None
+        if train_dataset is not None:
+            rows = self._with_targets(start, train_dataset, "the training data")
+            self._data = data = training_set(rows, args, self.objective, self._columns, eval_dataset is None)
+        if isinstance(eval_dataset, dict):
+            eval_dataset = {name: self._with_targets(start, rows, name) for name, rows in eval_dataset.items()}
+        elif eval_dataset is not None:
+            eval_dataset = self._with_targets(start, eval_dataset, "the validation data")
         held_out = data.held_out if data else None
         eval_dataset = eval_dataset if held_out is None else held_out
-        self._validation = eval_dataset, Columns() if held_out is not None else args.columns
+        self._validation = eval_dataset, None if held_out is not None else self._columns
         if eval_dataset is None:
             if args.metric_for_best_model:
                 raise InvRatError("Choosing the best checkpoint needs validation rows. Give --validation_file.")
             args.eval_strategy = IntervalStrategy.NO
+        if args.per_device_train_batch_size is None:
+            args.per_device_train_batch_size = default_batch_size(len(data.rows) if data else 0, start)
         if args.num_train_epochs is None:
-            args.num_train_epochs = default_epochs(len(data.rows) if data else 0, args)
+            args.num_train_epochs = default_epochs(len(data.rows) if data else 0, args, start)
         if args.accelerator_config.dispatch_batches is None:
             # By default one process would read a stream for all and join their batches, which differ in width.
             args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
 
-        super().__init__(model, args, data_collator, data and data.rows, eval_dataset, processing_class, **kwargs)
+        collator = data_collator or Collator(start.processor)
+        super().__init__(model, args, collator, data and data.rows, eval_dataset, **kwargs)
 
-        tokenizer = processing_class or self.model.tokenizer
-        if tokenizer is None:
-            raise InvRatError("Pass the model's tokenizer: processing_class=AutoTokenizer.from_pretrained(path).")
-        self.processing_class = self.callback_handler.processing_class = tokenizer
-        self.data_collator = data_collator or Collator(tokenizer.pad_token_id or 0)
+        self.processing_class = self.callback_handler.processing_class = self.model.tokenizer = start.tokenizer
+        processor = self.model.processor
         if args.learning_rate is None:
             args.learning_rate = default_learning_rate(self.model)
         if data:
             data.equip(self.model)
-            data.screen(self.model, tokenizer)
-            self.train_dataset = data.encode(tokenizer, self.model.config)
+            data.screen(self.model)
+            data.fit_imputer(self.model)
+            self.train_dataset = data.encode(processor)
         if held_out is not None:
-            self.eval_dataset = encode_rows(held_out, tokenizer, self.model.config)
+            self.eval_dataset = encode_rows(held_out, processor)
         elif isinstance(eval_dataset, dict):
-            self.eval_dataset = {name: self._encode(rows, f"the set {name!r}") for name, rows in eval_dataset.items()}
+            self.eval_dataset = {
+                name: encode_dataset(rows, self._columns, f"the set {name!r}", processor, True)
+                for name, rows in eval_dataset.items()
+            }
         elif eval_dataset is not None:
-            self.eval_dataset = self._encode(eval_dataset, "the validation data")
+            self.eval_dataset = encode_dataset(eval_dataset, self._columns, "the validation data", processor, True)
         if args.load_best_model_at_end is None:
             self._choose_by_default()
         self.add_callback(_StepHooks(self))
@@ -120,16 +137,21 @@ class InvRatTrainer(SharingTrainer):
 
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
+        model.tokenizer = getattr(self, "processing_class", None) or model.tokenizer
         if self._data:
             self._data.equip(model)
+            self._data.fit_imputer(model)
         return model
 
     # Data
 
+    def _with_targets(self, model: InvRatModel, dataset: Any, source: str) -> Any:
+        is_done = not self._imitates or ENCODED in (getattr(dataset, "column_names", None) or ())
+        return dataset if is_done else answered_by_classifier(model, dataset, self._columns, source)
+
     def _encode(self, dataset: Any, source: str, needs_labels: bool = True) -> Dataset:
-        return encode_dataset(
-            dataset, self.args.columns, source, self.processing_class, self.model.config, needs_labels
-        )
+        rows = self._with_targets(self.model, dataset, source)
+        return encode_dataset(rows, self._columns, source, self.model.processor, needs_labels)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         mixed = (
@@ -162,8 +184,8 @@ class InvRatTrainer(SharingTrainer):
         else:
             outputs = model(**inputs)
             if self._sample is not None:
-                rows = zip(inputs["input_ids"], outputs["rationale_mask"], strict=True)
-                kept = [ids[mask > 0].tolist() for ids, mask in rows]
+                given = inputs.get("input_ids", inputs.get("input_values"))
+                kept = list(map(self.model.processor.cues, given.cpu(), outputs["rationale_mask"].cpu()))
                 self._sample.add(self.accelerator.gather_for_metrics(kept, use_gather_object=True))
         return (outputs["loss"], outputs) if return_outputs else outputs["loss"]
 
@@ -197,7 +219,7 @@ class InvRatTrainer(SharingTrainer):
         results = described(self.model.config, self.args, self.objective) | {"environment_rows": rows}
         results["chosen_by"] = self.chosen_by
         if self.eval_dataset is not None:
-            results |= self.evaluate() | judged(self.model, self.processing_class, *self._validation)
+            results |= self.evaluate() | judged(self.model, *self._validation)
         return results
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
@@ -232,10 +254,18 @@ class InvRatTrainer(SharingTrainer):
             metrics = classification_metrics(output.label_ids.tolist(), guesses.tolist(), environments)
             if sample is not None and logits.ndim > 1:
                 metrics |= sample.gap(logits, output.label_ids)
+                metrics["lag_cost"] = lag_cost(guesses == output.label_ids, rows[ENV][:], logits.shape[1])
             metrics[RULE] = invariant_score(metrics | {"loss": output.metrics.get(f"{metric_key_prefix}_loss", 0.0)})
             for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
+
+
+def _first_model(model_init: Any) -> InvRatModel:
+    """It says which kind of input the rows hold."""
+    if model_init is None:
+        raise InvRatError("InvRatTrainer needs a model or a model_init. Start one with InvRatModel.from_encoder.")
+    return model_init(*[None][: number_of_arguments(model_init)])
 
 
 class _StepHooks(TrainerCallback):
@@ -243,9 +273,9 @@ class _StepHooks(TrainerCallback):
         self.trainer = trainer
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
-        encoder = self.trainer.model.predictor.trunk.encoder
-        if hasattr(encoder, "describe_path"):
-            logger.info(encoder.describe_path())
+        for trunk in self.trainer.model.trunks()[:1]:
+            if hasattr(trunk.encoder, "describe_path"):
+                logger.info(trunk.encoder.describe_path())
 
     def on_optimizer_step(self, *_: Any, **__: Any) -> None:
         trainer = self.trainer

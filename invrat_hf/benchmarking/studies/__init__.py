@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ..bench import Bench
 from ..exhibits import Exhibit
-from . import aspects, natural, planted, recipe, rivals
+from . import aspects, lex, natural, planted, recipe, rivals
 
 STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
     "imdb": planted.imdb,
@@ -20,4 +20,8 @@ STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
     "aspects": aspects.hotel_chunks,
     "beer": aspects.beer_chunks,
     "natural": natural.natural,
+    "synthetic": lex.synthetic,
+    "panels": lex.panels,
+    "plants": lex.plants,
+    "post_hoc": lex.post_hoc,
 }

@@ -3,8 +3,11 @@
 from .aspects import Beer, Hotels
 from .base import Corpus
 from .cebab import Cebab
+from .celeba import CelebaSmile
+from .digits import PlantedDigits, SwitchingPanels
 from .planted import PlantedShortcut, PollutedImdb
 from .reviews import MovieRationales, MultiDomain
+from .synthetic import PlantedTable, Synthetic
 
 CORPORA: dict[str, type[Corpus]] = {
     "polluted_imdb": PollutedImdb,
@@ -14,4 +17,9 @@ CORPORA: dict[str, type[Corpus]] = {
     "multi_domain": MultiDomain,
     "cebab": Cebab,
     "movie_rationales": MovieRationales,
+    "synthetic": Synthetic,
+    "planted_table": PlantedTable,
+    "panels": SwitchingPanels,
+    "planted_digits": PlantedDigits,
+    "celeba": CelebaSmile,
 }

@@ -16,9 +16,10 @@ from ..reading import read_rows
 from ..spelling import name_key, number
 from ..splits import row_keys
 from ..spooling import subset
+from ..truths import RATIONALE
 from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes
 from .beer_files import RATINGS, annotated_reviews, rated_reviews
-from .spans import RATIONALE, SPANS, read_spans
+from .spans import SPANS, read_spans
 
 logger = logging.getLogger(__name__)
 

@@ -23,10 +23,14 @@ SENTIMENTS = ("neg", "pos")
 
 
 @dataclass
-class CorpusConfig(datasets.BuilderConfig):
-    source: str = option("", "The file, folder or Hub id to build from.")
+class SeededConfig(datasets.BuilderConfig):
     seed: int = option(0, "Of every random choice.")
     content_hash: str = ""  # set by the builder
+
+
+@dataclass
+class CorpusConfig(SeededConfig):
+    source: str = option("", "The file, folder or Hub id to build from.")
 
 
 class Corpus(datasets.GeneratorBasedBuilder):
@@ -35,6 +39,7 @@ class Corpus(datasets.GeneratorBasedBuilder):
     BUILDER_CONFIG_CLASS: ClassVar[Any] = CorpusConfig
     VERSION = datasets.Version("1.0.0")
     credit: ClassVar[str]
+    task: ClassVar[str] = "text-classification"  # as the Hub names it
     may_be_shared: ClassVar[bool] = True
     config: Any
 
@@ -70,7 +75,8 @@ class Corpus(datasets.GeneratorBasedBuilder):
             for name, kind in rows.features.items()
             if name != LINE
         }
-        self.info.features = datasets.Features(features)
+        viewable = {name: datasets.Image() for name, kind in features.items() if isinstance(kind, datasets.Image)}
+        self.info.features = datasets.Features(features | viewable)
         return [datasets.SplitGenerator(name, {"split": name}) for name in self._splits]
 
     def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:  # type: ignore[override]

@@ -10,7 +10,7 @@ from ..columns import TEXT
 from ..reading import ReadOptions, Source
 from ..reading.decoding import lines
 from ..reading.request import Request
-from .spans import RATIONALE
+from ..truths import RATIONALE
 
 RATINGS = ("appearance", "aroma", "palate", "taste")  # a fifth, overall, is not used
 

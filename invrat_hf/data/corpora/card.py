@@ -10,9 +10,12 @@ from .base import Corpus
 
 COLUMNS = {
     "text": "the text",
+    "image": "the image",
     "label": "its class",
     "env": "its environment",
-    "rationale": "the spans that people marked, as `[start, end)` character offsets",
+    "rationale": "the true parts: `[start, end)` character offsets, names of features, or `[left, top, right, bottom]`",
+    "shortcut": "the planted feature or box",
+    "control": "the feature that decides which others matter",
     "shortcut_start": "where the planted marker starts",
     "shortcut_end": "where it ends",
     "flipped_text": "the text with the shortcut turned to another class",
@@ -25,7 +28,7 @@ def save_corpus(name: str, builder: Corpus, splits: DatasetDict, folder: Path) -
         splits[file["split"]].to_parquet(folder / file["path"])
     header = DatasetCardData(
         pretty_name=name,
-        task_categories=["text-classification"],
+        task_categories=[builder.task],
         tags=["invrat"],
         configs=[{"config_name": "default", "data_files": files}],
     )

@@ -12,8 +12,9 @@ from ..cells import categories, with_column
 from ..columns import ENV, LABEL, TEXT, require_column
 from ..splits import choose_held_out, numbered, row_keys
 from ..spooling import subset
+from ..truths import RATIONALE
 from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes
-from .spans import RATIONALE, SPANS, read_spans
+from .spans import SPANS, read_spans
 
 logger = logging.getLogger(__name__)
 

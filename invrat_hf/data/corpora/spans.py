@@ -7,8 +7,8 @@ from typing import Any
 from datasets import Dataset, List, Value
 
 from ...errors import InvRatError
+from ..truths import RATIONALE
 
-RATIONALE = "rationale"
 SPANS = List(List(Value("int32")))
 Spans = list[list[int]]
 

@@ -92,7 +92,8 @@ def hold_out_neutral(
             rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
         )
     shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
-    return choose_held_out(strata, text_keys(texts_of(rows, columns.text)), groups, shares, seed)
+    keys = text_keys(texts_of(rows, columns.text)) if columns.kind == TEXT else np.arange(len(rows))
+    return choose_held_out(strata, keys, groups, shares, seed)
 
 
 def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) -> np.ndarray:

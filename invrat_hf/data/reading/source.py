@@ -17,6 +17,7 @@ from datasets import Dataset, IterableDataset
 
 from ...errors import InvRatError
 from ..columns import ENV, LABEL, TEXT
+from ..inputs import with_paths_from
 from ..skipped import LINE
 from ..spooling import spool
 from .arrow_sources import is_saved_dataset, load_splits, read_parquet, read_split
@@ -57,8 +58,9 @@ class Source:
         *,
         config: str | None = None,
         streaming: bool = False,
+        image_columns: Sequence[str] = (),
     ) -> None:
-        self.name = os.fspath(name)
+        self.name, self.image_columns = os.fspath(name), image_columns
         self.location, part = self.name, None
         if "::" in self.name and not Path(self.name).exists():
             self.location, part = self.name.rsplit("::", 1)
@@ -94,7 +96,8 @@ class Source:
             for table in self._read():
                 self._check_lengths(table)
                 count += len(table)
-                yield table
+                path = self.request.path
+                yield with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
         except UnicodeError as error:
             encoding = self.request.found.get("encoding")
             raise InvRatError(f"{self.name} is not {encoding} text ({error}). Set --encoding.") from error

@@ -8,19 +8,23 @@ const SCORES = {
   share_highlighted: "Share highlighted",
   bias_highlighted: "Shortcut highlighted",
   flip_rate: "Answers that flip with the shortcut",
+  tpr: "True positive rate",
+  fdr: "False discovery rate",
+  random_fdr: "False discovery rate of a random selection",
+  agreement: "Agreement with the explained classifier",
+  random_agreement: "Agreement of a random selection",
   token_f1: "Token F1 against people",
   random_token_f1: "Token F1 of a random selection",
 };
 const CURVES = {
   predictor_loss: "Training loss",
   gap: "Gap",
-  gap_weight: "Lambda",
   eval_accuracy: "Validation accuracy",
 };
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const { texts, labels, environments, gold, models } = data;
+const { kind, inputs, columns: features, labels, environments, gold, models } = data;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const distinct = (values) => [...new Set(values)].filter((value) => value !== null).sort();
 const printable = (text) => text.replace(CONTROLS, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -111,18 +115,18 @@ function words(model) {
     return button;
   });
   if (!buttons.length) return [];
-  const key = `Texts in which it highlights the word / ${rival ? `in which ${rival.name} does` : "that hold the word"}`;
+  const key = `Rows in which it keeps each / ${rival ? `in which ${rival.name} does` : "that have it"}`;
   return [
-    html("h3", {}, rival ? `Words that it relies on and ${rival.name} dropped` : "Words that it relies on"),
+    html("h3", {}, `${view.parts} that it relies on${rival ? ` and ${rival.name} dropped` : ""}`),
     html("p", { class: "muted" }, key),
     html("div", { class: "words" }, buttons),
   ];
 }
 
-// The texts. Offsets count code points, as Python's do.
+// The rows. Offsets in a text count code points, as Python's do.
 
 function highlighted(row, spans) {
-  const letters = Array.from(texts[row]);
+  const letters = Array.from(inputs[row]);
   const marked = gold ? gold[row] : [];
   const edges = [...new Set([0, letters.length, ...[...spans, ...marked].flatMap(([start, end]) => [start, end])])];
   edges.sort((first, second) => first - second);
@@ -137,6 +141,49 @@ function highlighted(row, spans) {
   });
 }
 
+function keptText(row, spans) {
+  const letters = /[\ud800-\udfff]/.test(inputs[row]) ? Array.from(inputs[row]) : null;
+  return spans.map(([start, end]) => (letters ? letters.slice(start, end).join("") : inputs[row].slice(start, end)));
+}
+
+const cell = (row, column) => `${features[column]} = ${inputs[row][column]}`;
+
+function cells(row, kept) {
+  const items = features.map((_, column) => {
+    const text = html("span", { class: gold?.[row].includes(column) ? "gold" : "" }, cell(row, column));
+    return html("li", {}, kept.includes(column) ? html("mark", {}, text) : text);
+  });
+  return html("ul", { class: "cells" }, items);
+}
+
+function picture(row, mask, style, description) {
+  const over = mask && html("span", { class: style });
+  if (over) over.style.maskImage = `url(${mask})`;
+  return html("span", { class: "picture" }, html("img", { src: inputs[row], alt: description }), over);
+}
+
+function pictures(row, mask) {
+  const truth = gold && picture(row, gold[row], "true", "The part marked in the file");
+  return html("p", {}, picture(row, null, "", "The image"), picture(row, mask, "kept", "The rationale"), truth);
+}
+
+// For each kind of input: how a row is drawn, and what of it can be searched.
+const view = {
+  text: {
+    parts: "Words",
+    show: (row, spans) => html("p", { class: "text", dir: "auto" }, highlighted(row, spans)),
+    whole: (row) => [inputs[row]],
+    kept: keptText,
+  },
+  table: {
+    parts: "Features",
+    show: cells,
+    whole: (row) => features.map((_, column) => cell(row, column)),
+    kept: (row, kept) => kept.map((column) => cell(row, column)),
+  },
+  image: { show: pictures },
+}[kind];
+
 const isWrong = (model, row) => model.answers[row][0] !== labels[row];
 
 function article(row) {
@@ -148,7 +195,7 @@ function article(row) {
       "div",
       {},
       html("p", {}, `${model.name} says `, html("b", {}, answer), ` (${percent(score)})`, outcome),
-      html("p", { class: "text", dir: "auto" }, highlighted(row, spans)),
+      view.show(row, spans),
     );
   });
   return html("article", {}, html("p", { class: "muted" }, facts.filter(Boolean).join(" · ")), html("div", { class: "columns" }, columns));
@@ -167,13 +214,8 @@ if (models.length > 1) menus.show.push(["Disagreements", (row) => models[0].answ
 
 const searchable = { whole: [], inside: [] }; // filled as rows are first searched
 function haystack(row, inside) {
-  if (!inside) return (searchable.whole[row] ??= texts[row].toLowerCase());
-  if (searchable.inside[row] === undefined) {
-    const letters = /[\ud800-\udfff]/.test(texts[row]) ? Array.from(texts[row]) : null;
-    const cut = ([start, end]) => (letters ? letters.slice(start, end).join("") : texts[row].slice(start, end));
-    searchable.inside[row] = models.flatMap((model) => model.answers[row][2].map(cut)).join("\n").toLowerCase();
-  }
-  return searchable.inside[row];
+  const pieces = () => (inside ? models.flatMap((model) => view.kept(row, model.answers[row][2])) : view.whole(row));
+  return (searchable[inside ? "inside" : "whole"][row] ??= pieces().join("\n").toLowerCase());
 }
 
 let shown = [];
@@ -183,7 +225,7 @@ function filter() {
   const [query, inside] = [byId("search").value.toLowerCase(), byId("inside").checked];
   const tests = Object.entries(menus).map(([id, menu]) => menu[byId(id).selectedIndex][1]);
   if (query) tests.push((row) => haystack(row, inside).includes(query));
-  shown = [...texts.keys()].filter((row) => tests.every((test) => test(row)));
+  shown = [...inputs.keys()].filter((row) => tests.every((test) => test(row)));
   first = 0;
   draw();
 }
@@ -191,7 +233,7 @@ function filter() {
 function draw() {
   const end = Math.min(first + PAGE_ROWS, shown.length);
   byId("rows").replaceChildren(...shown.slice(first, end).map(article));
-  byId("status").textContent = shown.length ? `${first + 1} to ${end} of ${shown.length}` : "No text matches";
+  byId("status").textContent = shown.length ? `${first + 1} to ${end} of ${shown.length}` : "No row matches";
   byId("previous").setAttribute("aria-disabled", first === 0); // `disabled` would take the keyboard's focus away
   byId("next").setAttribute("aria-disabled", end === shown.length);
 }
@@ -206,6 +248,9 @@ function turn(pages) {
 
 document.title = byId("title").textContent = printable(data.title);
 byId("gold-key").hidden = !gold;
+byId("against-key").hidden = kind !== "text";
+if (kind !== "text") byId("kept-key").textContent = "kept";
+for (const id of ["search", "inside"]) byId(id).parentElement.hidden = !view.whole;
 for (const model of models) {
   const parts = [scores, verdict, confusion, words, curves].flatMap((part) => part(model));
   byId("summary").append(html("div", {}, html("h2", {}, model.name), parts));
