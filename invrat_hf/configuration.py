@@ -70,6 +70,7 @@ class InvRatConfig(PreTrainedConfig):
     frozen_predictor: bool = False  # the user's classifier is the predictor
     baseline_predictor: bool = False
     dropped_cues: dict[str, list[list[int]]] | None = None  # token ids of the words and phrases that are never read
+    blinkered: bool = False  # the generator does not see the columns or patches that it never keeps
     aware: bool = True
     folded: bool = False  # the generator uses the predictor's encoder
     weighs_environments: bool = False

@@ -106,6 +106,7 @@ def start_text(
     settings |= {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos", "mask")}
     if masked_lm is not None:
         settings["imputer"] = "masked_lm"
+        settings["masked_lm_config"].tie_word_embeddings = False  # loading does not tie the weights of a part
     return Start(settings, classifier, start, tokenizer, masked_lm, closed=["imputer"] * (masked_lm is not None))
 
 

@@ -130,4 +130,6 @@ def normal(uniform: Tensor) -> Tensor:
 def choose(weights: Tensor, uniform: Tensor) -> Tensor:
     """(rows, draws) indices in proportion to (rows, choices) weights."""
     totals = weights.float().cumsum(-1)
-    return torch.searchsorted(totals, uniform * totals[..., -1:], right=True).clamp(max=weights.shape[-1] - 1)
+    return torch.searchsorted(totals, (uniform * totals[..., -1:]).contiguous(), right=True).clamp(
+        max=weights.shape[-1] - 1
+    )

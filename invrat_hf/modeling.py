@@ -16,6 +16,7 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from .aware_head import AwareHead
+from .blinkers import Blinkers
 from .classifiers import Classifier, TokenModuleClassifier, wrap_classifier
 from .configuration import InvRatConfig
 from .encoder_loading import CNN, GRU, MLP, load_classifier, load_tokenizer, start_images, start_table, start_text
@@ -33,7 +34,7 @@ from .units import Units
 logger = logging.getLogger(__name__)
 
 PLAYERS = ("generator", "predictor", "adversary")
-NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "token_flags")
+NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "blinkers.", "token_flags")
 SUGGESTIBLE = {"sampler", "imputer", "sparsity", "sparsity_weight", "fill_value"}
 SIZE_SETTINGS = {"chunk_length": "sampler", "keep": "sparsity"}  # giving the first settles the second
 
@@ -88,6 +89,7 @@ class InvRatModel(PreTrainedModel):
         self.generator: Any = (Generator if is_text else ArrayGenerator)(config)
         self.predictor: Any = self._saved_classifier() if config.frozen_predictor else Predictor(config)
         self.aware_head: AwareHead | None = None
+        self.blinkers: Blinkers | None = None
         self.aware_predictor: Predictor | None = None
         self.complement_predictor: Predictor | None = None
         self.baseline_predictor: Predictor | None = None
@@ -277,11 +279,14 @@ class InvRatModel(PreTrainedModel):
     def select(self, units: Units, opinion: Reading | None, draws: int = 1) -> Selection:
         """With `draws` rows for each input."""
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
-        sizes = units.sizes
-        scores = sizes if self.generator is None else self.generator(units, self.predictor.trunk, gate)
+        sizes, seen = units.sizes, units if self.blinkers is None else self.blinkers(units)
+        scores = sizes if self.generator is None else self.generator(seen, self.predictor.trunk, gate)
         if draws > 1:
             scores, sizes = scores.repeat_interleave(draws, 0), sizes.repeat_interleave(draws, 0)
-        return self.sampler(scores, sizes, self.training and self.config.sample_masks)
+        selection = self.sampler(scores, sizes, self.training and self.config.sample_masks)
+        if self.blinkers is not None:
+            self.blinkers.observe(selection.best)
+        return selection
 
     def read(
         self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None, rehearse: bool = False
@@ -356,6 +361,8 @@ class InvRatModel(PreTrainedModel):
                 self.aware_head.reset_parameters()
             if not config.shared_trunk and self.aware_predictor is None:
                 self.aware_predictor = Predictor(config)
+        if config.blinkered and self.blinkers is None:
+            self.blinkers = Blinkers(self.processor.unit_count)
         if config.complement_predictor and self.complement_predictor is None:
             self.complement_predictor = Predictor(config)
         if config.baseline_predictor and self.baseline_predictor is None:
@@ -364,7 +371,7 @@ class InvRatModel(PreTrainedModel):
             self.introspector, self.introspection_gate = Predictor(config), IntrospectionGate(config)
 
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, AwareHead):
+        if isinstance(module, AwareHead | Blinkers):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=0.02)

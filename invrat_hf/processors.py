@@ -109,6 +109,11 @@ class ArrayProcessor(Processor):
     def natural(self, values: Tensor) -> Tensor:
         """(batch, positions) values as a user's torch module takes them."""
 
+    @property
+    def unit_count(self) -> int:
+        with torch.device("cpu"):  # also while a model is laid out for loading, with no values
+            return int(self.unit_of_cell.max()) + 1
+
     def flatten(self, input_values: Tensor) -> Tensor:
         if tuple(input_values.shape[1:]) != self.shape:
             raise InvRatError(

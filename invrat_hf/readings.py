@@ -65,7 +65,7 @@ class FilledReading(Reading):
     @property
     def logits(self) -> Tensor:
         each = (self.votes + self.correction).log_softmax(1).unflatten(0, (len(self.mask), -1))
-        return each.logsumexp(1) - math.log(each.shape[1])
+        return each[:, 0] if each.shape[1] == 1 else each.logsumexp(1) - math.log(each.shape[1])
 
 
 @dataclass(kw_only=True)

@@ -111,7 +111,8 @@ class TableProcessor(ArrayProcessor):
         parts = []
         for column, part in self._split(values):
             if "categories" in column:
-                parts.append(one_hot(part.argmax(-1), part.shape[-1]))
+                known = part[..., : max(len(column["categories"]), 1)]
+                parts.append(one_hot(known.argmax(-1), part.shape[-1]))
                 continue
             low, high = ((bound - column["mean"]) / column["scale"] for bound in column["range"])
             scaled = part[..., :1].clamp(low, high)

@@ -10,7 +10,7 @@ from datasets import Dataset, Image
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
-from invrat_hf.data.toy_reviews import toy_reviews
+from invrat_hf.data.toys import toy_reviews
 
 TEXTS = [
     "The soup was dreadful, but we adored the terrace. It is next to the old market; the bus stops near the park!",
@@ -74,10 +74,9 @@ def tiny_transformer(family, auto_class=transformers.AutoModel, **settings):
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=len(subword_tokenizer(family)),
-        max_position_embeddings=POSITIONS,
         pad_token_id=1,
         initializer_range=0.5,
-        **shape | settings,
+        **shape | {"max_position_embeddings": POSITIONS} | settings,
     )
     return auto_class.from_config(config)
 

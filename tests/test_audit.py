@@ -12,7 +12,7 @@ from scipy.stats import chi2, chi2_contingency
 from invrat_hf.cli import main
 from invrat_hf.data.cues import find_cues
 from invrat_hf.data.shortcuts import plant
-from invrat_hf.data.toy_reviews import toy_reviews
+from invrat_hf.data.toys import toy_reviews
 from invrat_hf.evaluation.association import surprise
 from invrat_hf.evaluation.audit import audit
 

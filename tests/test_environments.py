@@ -18,7 +18,7 @@ from invrat_hf.data import (
 )
 from invrat_hf.data.columns import Columns
 from invrat_hf.data.environments.suspects import LINKED, NEUTRAL
-from invrat_hf.data.toy_reviews import toy_reviews
+from invrat_hf.data.toys import toy_reviews
 
 
 def column(values):

@@ -29,9 +29,9 @@ def make(**settings):
     model = InvRatModel.from_encoder("mlp", rows=ROWS, hidden_size=8, sparsity_weight=0.0, **settings)
     nn.init.normal_(model.predictor.head.weight, std=2)
     model.generator = FixedScores()
-    if model.config.imputer == "kmeans_dataset":  # each row its own cluster, so that the fill depends on the mask
-        rows = model.processor(ROWS)["input_values"]
-        model.imputer._store(rows=rows, centres=rows + torch.tensor([[0.0], [0.0], [-0.9]]), members=torch.eye(3))
+    if model.config.imputer == "kmeans_dataset":  # each other row its own cluster, so that the fill depends on the mask
+        rows = model.processor(ROWS)["input_values"][1:]
+        model.imputer._store(rows=rows, centres=rows, members=torch.eye(2))
         return model.train()
     return fit_imputer(model, ROWS).train()
 

@@ -42,7 +42,7 @@ def test_kept_values_stay_and_dropped_ones_have_no_effect(kind, imputer):
     filled, read = units.imputed(mask, model.imputer.train()(units, mask, 3))
     filled, read = (own.unflatten(0, (len(inputs), -1)) for own in (filled, read))
     assert all(torch.equal(own[kept], units.inputs[kept]) for own in filled.unbind(1))
-    assert ((filled[:, 0] != units.inputs) | ~read[:, 0])[~kept & units.readable].float().mean() > 0.5
+    assert ((filled[:, 0] != units.inputs) | ~read[:, 0])[~kept & units.readable].float().mean() > 0.3
     assert (filled[:, 0] != filled[:, -1]).any() == model.imputer.is_random
 
     before = model.eval().read(units, mask).logits

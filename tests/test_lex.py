@@ -92,7 +92,7 @@ def test_every_objective_trains_on_tables_and_images(kind, objective, tmp_path):
         ("image", {"sampler": "bernoulli", "imputer": "mixture_dataset"}, "rebar"),
         ("image", {"sampler": "threshold", "imputer": "noise", "unit": "pixel"}, "pathwise"),
         ("text", {"sampler": "bernoulli", "imputer": "unigram"}, "rebar"),
-        ("text", {"sampler": "penalty", "imputer": "unigram"}, "reinforce"),
+        ("text", {"chunk_length": 3, "imputer": "unigram"}, "reinforce"),
         ("text", {"sampler": "subset", "imputer": "removal"}, "reinforce"),
     ],
     ids=str,

@@ -37,7 +37,7 @@ def test_the_synthetic_tables_have_the_known_best_score_and_truths(name, best_au
 
 
 def test_the_planted_column_agrees_at_each_environments_rate(build):
-    splits = build("planted_table", "--rows", 3000)
+    splits = build("planted_table", "--rows", 6000)
     for split, rates in (("train", [0.9, 0.7]), ("test", [0.1, 0.3])):
         rows = splits[split].to_pandas()
         assert ((rows["plant"] == "south") == rows["label"]).groupby(rows["env"]).mean().tolist() == pytest.approx(

@@ -12,7 +12,7 @@ from rich.table import Table
 from transformers import ProgressCallback, set_seed
 
 from ..data.columns import LABEL, TEXT, Columns
-from ..data.toy_reviews import CLASSES, MARKERS, TRUE_SPANS, toy_reviews
+from ..data.toys import CLASSES, MARKERS, TRUE_SPANS, toy_reviews
 from ..errors import require_at_least
 from ..evaluation.answers import Answers
 from ..evaluation.scoring import score

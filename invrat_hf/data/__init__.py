@@ -15,6 +15,7 @@ from .environments import (
     neutral_subset,
 )
 from .reading import read_rows
+from .toys import toy_reviews
 
 __all__ = [
     "Beer",
@@ -35,4 +36,5 @@ __all__ = [
     "infer_environments",
     "neutral_subset",
     "read_rows",
+    "toy_reviews",
 ]

@@ -111,7 +111,7 @@ class Objective(ABC):
         if self.invariant:
             losses += invariance_losses(play, self.args)
         penalties = play.model.sampler.penalties(play.mask, play.units.sizes)
-        penalties = {name: play.by_input(own).mean(1) for name, own in penalties.items()}
+        penalties = {name: play.by_input(own).mean(-1) for name, own in penalties.items()}
         return Losses(losses.generator + sum(penalties.values()), losses.predictors, losses.logged | penalties)
 
     def __call__(

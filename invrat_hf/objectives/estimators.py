@@ -64,8 +64,8 @@ class Reinforce(Estimator):
     def __call__(self, play: Round, costs: Tensor, replay: Replay) -> Tensor:
         log_chances = play.by_input(play.selection.log_probability)
         with torch.no_grad():
-            if (draws := log_chances.shape[1]) > 1:
-                baselines = torch.stack([replay(play.without_draw(draw)) for draw in range(draws)], 1)
+            if log_chances.shape[1] > 1:
+                baselines = replay(play.without_each_draw()).T
             else:
                 baselines = (costs.sum() - costs)[:, None] / max(len(costs) - 1, 1)
         return ((costs.detach()[:, None] - baselines) * log_chances).sum(1).mean()

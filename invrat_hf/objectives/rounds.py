@@ -40,7 +40,7 @@ class Round:
     rehearse: bool  # the aware head will learn from the dropped units too
     imputations: int  # for each draw
     is_replay: bool = False  # only the generator's loss is wanted, and nothing may be remembered of it
-    left_out: int | None = None  # of each input's draws, one that does not count
+    leaves_one_out: bool = False  # each cost comes once for every draw of an input, as it would be without that draw
 
     def read(self, mask: Tensor, by: Any = None, rehearse: bool = False) -> Reading:
         return self.model.read(self.units, mask, by, self.imputations, rehearse)
@@ -64,24 +64,26 @@ class Round:
     def with_mask(self, mask: Tensor) -> "Round":
         return replace(self, mask=mask, is_replay=True, rehearse=False)
 
-    def without_draw(self, draw: int) -> "Round":
-        other = replace(self, is_replay=True, left_out=draw)
+    def without_each_draw(self) -> "Round":
+        other = replace(self, is_replay=True, leaves_one_out=True)
         other.reading = self.reading
         return other
 
     def by_input(self, per_draw: Tensor) -> Tensor:
-        """(draws,) -> (batch, draws of each that count)."""
+        """(draws,) -> (batch, draws of each), or leaving one out (draws of each, batch, the others)."""
         grid = per_draw.view(len(self.weights), -1)
-        return grid if self.left_out is None else grid.roll(-self.left_out, 1)[:, 1:]
+        if not self.leaves_one_out:
+            return grid
+        return torch.stack([grid.roll(-draw, 1)[:, 1:] for draw in range(grid.shape[1])])
 
     def weighted(self, per_draw: Tensor) -> Tensor:
         """(batch,)."""
-        return self.by_input(per_draw).mean(1) * self.weights
+        return self.by_input(per_draw).mean(-1) * self.weights
 
     def costs(self, reading: Reading) -> Tensor:
         """(batch,), weighted: LEX's bound, -log of the label's mean probability. For one draw it is cross-entropy."""
         losses = self.by_input(reading.loss(self.labels))
-        return (math.log(losses.shape[1]) - (-losses).logsumexp(1)) * self.weights
+        return (math.log(losses.shape[-1]) - (-losses).logsumexp(-1)) * self.weights
 
     def loss(self, reading: Reading) -> Tensor:
         return self.costs(reading).mean()

@@ -43,7 +43,7 @@ class InvRatTrainingArguments(TrainingArguments):
     gap_weight: float = option(20.0, "invrat's lambda: what the generator pays for the gap.")
     gap_function: str = option("identity", "invrat's h: identity or relu.")
     gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
-    drop_cues: bool = option(True, "Under invariance, never read a word or phrase that is plainly a shortcut.")
+    drop_cues: bool = option(True, "Under invariance, also keep the generator from reading plain shortcuts.")
     penalty_weight: float | None = option(None, "The weight of irm's and vrex's penalty, or groupdro's step size.")
     estimator: str | None = option(None, f"Of the generator's gradient: {', '.join(ESTIMATORS)}.")
     mask_samples: int | None = option(None, "Masks drawn for each input in training. Defaults to the objective's.")

@@ -92,6 +92,8 @@ class TrainingSet:
         config.columns = self.columns.names
         if self.objective.needs_environments:
             model.equip(num_environments=len(self.environment_names), aware=self.objective.invariant)
+        if self.objective.invariant and self.args.drop_cues and config.kind != TEXT:
+            model.equip(blinkered=True)
         self.objective.prepare(model)
         if self.dropped_cues is not None:
             config.dropped_cues = self.dropped_cues

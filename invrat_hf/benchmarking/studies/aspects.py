@@ -6,6 +6,7 @@ from statistics import fmean
 
 from ...data import Beer, Hotels
 from ..bench import Bench
+from ..cards import Card
 from ..exhibits import VALIDATION, Exhibit, Metric, Plot, Table, by_name
 from ..judge import Judge
 from ..runs import Data, Result, Run
@@ -44,6 +45,7 @@ def hotels(bench: Bench) -> list[Exhibit]:
         Table("Hotels, the mean of three aspects", means, TOKEN_METRICS),
         Table("Hotels", results, (VALIDATION, *TOKEN_METRICS)),
         Plot("Hotels", "", series, [F1], joined=False),
+        Card("invrat-hotel-service", "hotels", results, "InvRat: service"),
     ]
 
 

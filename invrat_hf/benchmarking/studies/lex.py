@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...data import Cebab, PlantedDigits, PlantedTable, SwitchingPanels, Synthetic
 from ...data.corpora.synthetic import SETS
 from ..bench import Bench
+from ..cards import Card
 from ..exhibits import ACCURACY, MINUTES, Exhibit, Metric, Plot, Table
 from ..mask_sheet import MaskSheet
 from ..runs import Data, Run
@@ -35,7 +36,10 @@ def synthetic(bench: Bench) -> list[Exhibit]:
         for method, flags in TABLE_METHODS.items()
         for seed in range(3)
     )
-    return [Table("S1, S2 and S3", results, (TPR, FDR, Metric("Control", "test_control_highlighted"), ACCURACY))]
+    return [
+        Table("S1, S2 and S3", results, (TPR, FDR, Metric("Control", "test_control_highlighted"), ACCURACY)),
+        Card("lex-s3", "synthetic", results, "S3: LEX"),
+    ]
 
 
 def panels(bench: Bench) -> list[Exhibit]:
@@ -53,6 +57,7 @@ def panels(bench: Bench) -> list[Exhibit]:
         Table("Switching Panels", digits + garments, (TPR, FDR, ACCURACY, MINUTES)),
         Plot("Panels by rate", "Pixels kept, %", series, (FDR, ACCURACY)),
         MaskSheet("Panel masks", digits + [result for own in series.values() for result in own[10]]),
+        Card("lex-panels", "panels", digits, run("digit", multiple, 0.1).name),
     ]
 
 
@@ -83,4 +88,7 @@ def post_hoc(bench: Bench) -> list[Exhibit]:
     }
     results = bench.measure(Run(name, reviews, f"{common} {flags}") for name, flags in methods.items())
     agreements = (Metric("Agreement", "test_agreement"), Metric("Of a random selection", "test_random_agreement"))
-    return [Table("Post-hoc", results, (Metric("Share kept", "test_share_highlighted"), *agreements, MINUTES))]
+    return [
+        Table("Post-hoc", results, (Metric("Share kept", "test_share_highlighted"), *agreements, MINUTES)),
+        Card("lex-sst2-explainer", "post_hoc", results, "Self post-hoc"),
+    ]

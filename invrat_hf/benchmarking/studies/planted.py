@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..bench import Bench
+from ..cards import Card
 from ..exhibits import ACCURACY, MINUTES, VALIDATION, Exhibit, Metric, Plot, Table, by_name
 from ..linear import tfidf
 from ..runs import Run
@@ -47,6 +48,7 @@ def imdb(bench: Bench) -> list[Exhibit]:
     return [
         Table("Polluted IMDB", results, (VALIDATION, *SHORTCUT_METRICS, words, MINUTES)),
         Plot("Every seed", "Seed", seeds, (ACCURACY, FLIP), joined=False),
+        Card("invrat-polluted-imdb", "imdb", results, "InvRat"),
     ]
 
 
