@@ -34,8 +34,8 @@ class Classifier(nn.Module):
             votes = self.logits(*units.imputed(mask, fills)).float().to(mask.device)
         if votes.shape[1:] != (self.processor.config.num_labels,):
             raise InvRatError(
-                f"The classifier's output has the shape {tuple(votes.shape)}. It must have a row per input and a column "
-                f"for each of num_labels={self.processor.config.num_labels} classes."
+                f"The classifier's output has the shape {tuple(votes.shape)}. It must have a row per input and a "
+                f"column for each of num_labels={self.processor.config.num_labels} classes."
             )
         return FilledReading.of(votes, votes, mask)
 

@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="invrat",
         usage="invrat COMMAND [options]",
-        description="Train classifiers that show the words they decided on and ignore shortcuts.",
+        description="Train classifiers that show the words, columns or pixels they decided on and ignore shortcuts.",
         epilog="\n".join(f"  {name:11}{module.__doc__}" for name, module in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

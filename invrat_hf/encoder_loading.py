@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -39,7 +39,6 @@ class Start:
     encoder: PreTrainedModel | None = None
     tokenizer: PreTrainedTokenizerBase | None = None
     masked_lm: PreTrainedModel | None = None
-    closed: list[str] = field(default_factory=list)  # settings that an objective must now leave alone
 
     def __post_init__(self) -> None:
         if names := class_names_of(self.classifier):
@@ -81,7 +80,7 @@ def start_text(
     classifier, masked_lm = load_classifier(classifier), _load_if_named(AutoModelForMaskedLM, masked_lm)
     readers = {"classifier_config": classifier, "masked_lm_config": masked_lm}
     readers = {name: model for name, model in readers.items() if isinstance(model, PreTrainedModel)}
-    settings |= {name: copy.deepcopy(model.config) for name, model in readers.items()}
+    settings |= {name: _config_of(model) for name, model in readers.items()}
     theirs = [load_tokenizer(model.name_or_path) for model in readers.values() if model.name_or_path]
     lender = next(iter(readers.values()), None)
     if lender is not None and encoder == GRU:
@@ -97,7 +96,7 @@ def start_text(
     frame = special_token_frame(tokenizer)
     prefix, suffix = frame if getattr(start.config, "uses_special_tokens", True) else ([], [])
     settings |= {
-        "encoder_config": copy.deepcopy(start.config),
+        "encoder_config": _config_of(start),
         "window": window_size(start.config, len(prefix) + len(suffix)),
         "prefix_token_ids": prefix,
         "suffix_token_ids": suffix,
@@ -107,7 +106,13 @@ def start_text(
     if masked_lm is not None:
         settings["imputer"] = "masked_lm"
         settings["masked_lm_config"].tie_word_embeddings = False  # loading does not tie the weights of a part
-    return Start(settings, classifier, start, tokenizer, masked_lm, closed=["imputer"] * (masked_lm is not None))
+    return Start(settings, classifier, start, tokenizer, masked_lm)
+
+
+def _config_of(model: PreTrainedModel) -> Any:
+    config = copy.deepcopy(model.config)
+    config.name_or_path = ""  # it may be a folder of the user's, and the config gets shared
+    return config
 
 
 def load_classifier(classifier: Any) -> Any:
@@ -161,6 +166,7 @@ def _build_gru(
         if vectors:
             table = vectors.table(tokenizer.get_vocab())
 
+    assert tokenizer is not None
     vocabulary, size = (len(tokenizer), GRUEncoderConfig.embedding_size) if table is None else table.shape
     encoder = GRUEncoder(GRUEncoderConfig(vocab_size=vocabulary, embedding_size=size, hidden_size=width))
     if table is not None:

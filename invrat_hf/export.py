@@ -82,7 +82,13 @@ class _OneGridTrunk(Trunk):
     """A graph cannot choose how many calls to make, so all windows are padded to the longest."""
 
     def forward(
-        self, tokens: Tensor, sequences: Tensor, pools: Tensor, pool_count: int, keep: Tensor | None = None
+        self,
+        tokens: Tensor,
+        sequences: Tensor,
+        pools: Tensor,
+        pool_count: int,
+        keep: Tensor | None = None,
+        fills: Tensor | None = None,
     ) -> Tensor:
         torch._check(tokens.shape[0] < 2**40)  # the bound assumed otherwise overflows when anything is added
         # Two idle sequences go last, so that no tensor is ever empty.

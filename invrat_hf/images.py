@@ -49,7 +49,7 @@ def overlay(image: Any, rationale: Rationale) -> Image.Image:
     """The image with its rationale tinted, and the rest faded."""
     picture = open_image(image).convert("RGB")
     pixels = np.asarray(picture, dtype=np.float32)
-    tinted = pixels + TINT_SHARE * (np.float32(TINT) - pixels)
+    tinted = pixels + TINT_SHARE * (np.array(TINT) - pixels)
     return Image.fromarray(np.where(covered(rationale, picture.size)[..., None], tinted, FADE * pixels).astype("uint8"))
 
 
@@ -94,7 +94,8 @@ class ImageProcessor(ArrayProcessor):
 
     def batch(self, loaded: Sequence[Image.Image]) -> dict[str, Tensor]:
         channels, height, width = self.shape
-        pixels = np.stack([image.convert("L" if channels == 1 else "RGB").resize((width, height)) for image in loaded])
+        scaled = (image.convert("L" if channels == 1 else "RGB").resize((width, height)) for image in loaded)
+        pixels = np.stack([np.asarray(image) for image in scaled])
         return {"input_values": torch.from_numpy(pixels).reshape(-1, height, width, channels).permute(0, 3, 1, 2)}
 
     def flatten(self, input_values: Tensor) -> Tensor:
@@ -122,7 +123,8 @@ class ImageProcessor(ArrayProcessor):
         return [round(edge * own_length / length) for edge in (*range(0, length, self.side), length)]
 
     def mask(self, loaded: Image.Image, rationale: Rationale) -> Tensor:
-        mask = Image.fromarray(covered(rationale, loaded.size)).resize(self.shape[:0:-1], Image.Resampling.NEAREST)
+        _, height, width = self.shape
+        mask = Image.fromarray(covered(rationale, loaded.size)).resize((width, height), Image.Resampling.NEAREST)
         return torch.from_numpy(np.array(mask, dtype=np.int64))
 
     def snap(self, values: Tensor) -> Tensor:

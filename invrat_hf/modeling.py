@@ -1,15 +1,11 @@
 """The model: a generator picks units, and a predictor classifies from those alone."""
 
-import logging
 import os
-import shutil
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 from transformers import initialization as init
@@ -21,20 +17,16 @@ from .classifiers import Classifier, TokenModuleClassifier, wrap_classifier
 from .configuration import InvRatConfig
 from .encoder_loading import CNN, GRU, MLP, load_classifier, load_tokenizer, start_images, start_table, start_text
 from .errors import InvRatError
-from .imputers import stored_rows_notice
 from .parts import IMPUTERS, PROCESSORS, SAMPLERS
 from .players import ArrayGenerator, Generator, IntrospectionGate, Predictor
 from .readings import Reading
 from .samplers import Selection
-from .saving import AUTO_MAP, code_files, staged
+from .saving import SavedModel
 from .tokenization import token_flags
 from .trunk import Trunk
 from .units import Units
 
-logger = logging.getLogger(__name__)
-
 PLAYERS = ("generator", "predictor", "adversary")
-NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "blinkers.", "token_flags")
 SUGGESTIBLE = {"sampler", "imputer", "sparsity", "sparsity_weight", "fill_value"}
 SIZE_SETTINGS = {"chunk_length": "sampler", "keep": "sparsity"}  # giving the first settles the second
 
@@ -61,7 +53,7 @@ class InvRatOutput(ModelOutput):
     contributions: Tensor | None = None
 
 
-class InvRatModel(PreTrainedModel):
+class InvRatModel(SavedModel):
     """A classifier that decides from a few units of its input, and says which.
 
     Start one with `from_encoder`, train it with `InvRatTrainer`, and reload it with `from_pretrained`.
@@ -162,8 +154,8 @@ class InvRatModel(PreTrainedModel):
 
         model = cls(InvRatConfig(**start.settings | settings))
         settled = [other for name, other in SIZE_SETTINGS.items() if settings.get(name) is not None]
-        model.open_settings = SUGGESTIBLE - {*settings, *settled, *start.closed}
-        if start.tokenizer is not None:
+        model.open_settings = SUGGESTIBLE - {*settings, *settled, *["imputer"] * bool(masked_lm)}
+        if start.encoder is not None:
             for trunk in model.trunks():
                 trunk.load_encoder_weights(start.encoder)
             model.token_flags.copy_(token_flags(start.tokenizer, len(model.token_flags)))
@@ -179,39 +171,11 @@ class InvRatModel(PreTrainedModel):
         cls, name: Any, *args: Any, classifier: Any = None, output_loading_info: bool = False, **kwargs: Any
     ) -> Any:
         """`classifier` is the model that was explained, as given to `from_encoder`, where the checkpoint lacks it."""
-        repair = "Copy or download it again, or use one of its checkpoint folders."
-        try:
-            model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        except SafetensorError as error:
-            raise InvRatError(f"The weights of {name} are damaged ({error}). {repair}") from error
-        # Upstream would only warn, and answer from random weights.
-        if missing := sorted(key for key in info["missing_keys"] if key.startswith(NEEDED_TO_ANSWER)):
-            raise InvRatError(f"The weights of {name} are damaged: {missing[0]} is missing. {repair}")
+        model, info = cls._load_whole(name, *args, **kwargs)
         if classifier is not None:
             model.tokenizer = load_tokenizer(os.fspath(name)) if model.config.kind == "text" else None
             model._attach(load_classifier(classifier))
         return (model, info) if output_loading_info else model
-
-    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Also saves the tokenizer, and the code that `trust_remote_code=True` runs where the package is absent."""
-        self.config.auto_map = dict(AUTO_MAP)
-        self.config.__dict__.pop("custom_pipelines", None)  # a pushed model's; see hub.py
-        push, repository = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)
-        if not (args[0] if args else kwargs.get("is_main_process", True)):
-            return
-        with staged(save_directory) as folder:
-            if self.tokenizer is not None:
-                self.tokenizer.save_pretrained(folder)
-            for file in code_files("modeling"):
-                shutil.copyfile(file, folder / file.name)
-            super().save_pretrained(folder, *args, **kwargs)
-        if push:
-            self.push_to_hub(repository, **{name: kwargs[name] for name in ("token", "private") if name in kwargs})
-
-    def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
-        if notice := stored_rows_notice(self.config):
-            logger.warning(notice)
-        return super().push_to_hub(*args, **kwargs)
 
     def activation_checkpointing_enable(self, activation_checkpointing_kwargs: Any = None, **options: Any) -> None:
         # The re-entrant kind cannot give the gradient in the mask alone, which the generator needs.

@@ -31,6 +31,7 @@ class RationaleExtractionPipeline(Pipeline):
     `overlay`, a picture of the rationale.
     """
 
+    tokenizer: Any
     _load_tokenizer = None  # if there is one
     _load_processor = _load_image_processor = _load_feature_extractor = False
 

@@ -131,7 +131,7 @@ class TableProcessor(ArrayProcessor):
         return pandas.DataFrame(loaded).astype(numeric)
 
     def plain_again(self, inputs: Tensor, read: Tensor) -> Any:
-        cells = {}
+        cells: dict[str, Any] = {}
         for column, part in self._split(inputs.cpu()):
             if "categories" in column:
                 names = [*column["categories"], None]

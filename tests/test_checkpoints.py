@@ -61,17 +61,21 @@ def test_a_saved_model_gives_the_same_answers_in_a_new_process(tmp_path):
     assert json.loads(run.stdout, parse_float=lambda number: pytest.approx(float(number), abs=2e-6)) == expected
 
 
+@pytest.mark.parametrize("kind", ["", "-table", "-image"])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_format_opens_whole_and_answers_as_it_did(version):
-    folder = FIXTURES / f"format-{version}"
+def test_every_format_opens_whole_and_answers_as_it_did(version, kind):
+    folder = FIXTURES / f"format-{version}{kind}"
     _, loading = AutoModel.from_pretrained(folder, output_loading_info=True)
     assert not any(loading.values())
 
     extract = pipeline("rationale-extraction", model=str(folder))
-    for text, expected in json.loads((folder / "answers.json").read_text()).items():
-        result = extract(text)
+    for given, expected in json.loads((folder / "answers.json").read_text()):
+        (result,) = extract([given])
         assert (result["label"], result["score"]) == (expected["label"], pytest.approx(expected["score"], abs=1e-4))
-        assert result["rationale"] == [pytest.approx(span, abs=1e-4) for span in expected["rationale"]]
+        assert result["rationale"] == [
+            part | {name: pytest.approx(part[name], abs=1e-4) for name in {"score", "contribution"} & set(part)}
+            for part in expected["rationale"]
+        ]
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from helpers import TEXTS, reviews
+from helpers import TEXTS, reviews, table
 from huggingface_hub import ModelCard
 from loopback_hub import TOKEN, Hub
 from transformers import pipeline
@@ -22,6 +22,7 @@ from helpers import make_trainer
 from invrat_hf.cli import main
 
 train = "train --train_file reviews.csv --test_file reviews.csv --max_steps 3 --hidden_size 8 --push_to_hub".split()
+table = "train --train_file table.csv --encoder mlp --imputer marginal --max_steps 3 --push_to_hub".split()
 for folder in ("model", "python"):
     pathlib.Path(folder).mkdir()
     for name in ("predictions.jsonl", "notes.txt"):
@@ -31,6 +32,7 @@ statuses = [
     main([*train, "--output_dir", "model", "--hub_model_id", "team/reviews", "--hub_private_repo"]),
     main(["push", "model", "team/reviews"]),
     main("build planted --source reviews.csv --output_dir corpus --push_to_hub team/corpus".split()),
+    main([*table, "--output_dir", "table", "--hub_model_id", "team/table"]),
     main(["explain", "team/reviews", "reviews.csv", "--output", "explained.jsonl"]),
 ]
 pushing = {"push_to_hub": True, "hub_strategy": "every_save", "save_strategy": "steps", "save_steps": 1}
@@ -47,6 +49,8 @@ pathlib.Path("report.json").write_text(json.dumps([statuses, own_class, results]
 WITHOUT_THE_PACKAGE = """
 import json, pathlib, sys
 sys.modules["invrat_hf"] = None
+exec(sys.argv[2])
+pathlib.Path("table.json").write_text(json.dumps(result))
 exec(sys.argv[1])
 from transformers import AutoModel, AutoTokenizer
 texts, scores = json.load(sys.stdin), {}
@@ -83,6 +87,7 @@ def pushed(tmp_path_factory):
         return done.stderr
 
     reviews().to_csv(folder / "reviews.csv")
+    table().to_csv(folder / "table.csv")
     hub.refuse_once |= {"team/reviews", "me/python"}
     hub.log, hub.folder, hub.run = run(PUSH), folder, run
     hub.expected = pipeline("rationale-extraction", model=str(folder / "model"), device="cpu")(TEXTS)
@@ -92,7 +97,7 @@ def pushed(tmp_path_factory):
 
 
 def test_a_bad_token_stops_before_training_and_a_failed_upload_can_be_repeated(pushed):
-    assert json.loads((pushed.folder / "report.json").read_text())[0] == [2, 2, 0, 0, 0]
+    assert json.loads((pushed.folder / "report.json").read_text())[0] == [2, 2, 0, 0, 0, 0]
     assert not any((pushed.folder / "unused").iterdir())
     assert "invrat push model team/reviews" in pushed.log
     assert "training goes on" in pushed.log
@@ -106,6 +111,12 @@ def test_no_text_prediction_pickle_or_path_is_uploaded_unasked(name, asked_for, 
     assert {own for own in files if not own.endswith(".py")} == expected | {"tokenizer.json", "tokenizer_config.json"}
     for secret in (*reviews()["text"][:], str(pushed.folder), TOKEN):
         assert not any(secret.encode() in content for content in files.values())
+
+
+def test_stored_rows_are_announced_before_the_push_and_on_the_card(pushed):
+    notice = "weights hold 108 of its training inputs"
+    assert pushed.log[: pushed.log.index("Pushed team/table")].count(notice) == 2  # when fitted, and when pushed
+    assert notice in pushed.repositories["team/table"]["README.md"].decode()
 
 
 def test_the_cards_metadata_holds_the_results(pushed):
@@ -123,8 +134,10 @@ def test_it_loads_by_id_with_the_package(pushed):
 
 
 def test_the_cards_snippet_and_a_saved_folder_work_without_the_package(pushed):
-    snippet = re.search(r"```python\n(.*?)```", pushed.repositories["team/reviews"]["README.md"].decode(), re.DOTALL)
-    pushed.run(WITHOUT_THE_PACKAGE, snippet[1])
+    cards = (pushed.repositories[name]["README.md"].decode() for name in ("team/reviews", "team/table"))
+    pushed.run(WITHOUT_THE_PACKAGE, *(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1] for card in cards))
+    extract = pipeline("rationale-extraction", model=str(pushed.folder / "table"), device="cpu")
+    assert close((pushed.folder / "table.json").read_text()) == extract(dict.fromkeys(table().column_names))
     scores = [result["score"] for result in pushed.expected]
     assert close((pushed.folder / "bare.json").read_text()) == [
         pushed.expected,

@@ -74,7 +74,8 @@ def test_a_csv_of_paths_becomes_a_model_and_overlays_of_the_patch_that_matters(t
         row["image"].save(tmp_path / f"{number}.png")
         lines.append(f'{number}.png,{row["label"]},"[[8, 4, 12, 8]]"')
     (file := tmp_path / "photos.csv").write_text("\n".join(lines))
-    flags = "--encoder cnn --image_column photo --objective lex --keep 1 --max_steps 60 --eval_strategy no --save_strategy no"
+    flags = "--encoder cnn --image_column photo --objective lex --keep 1 --max_steps 60"
+    flags += " --eval_strategy no --save_strategy no"
     assert (
         main(["train", f"--train_file={file}", f"--test_file={file}", f"--output_dir={tmp_path}/m", *flags.split()])
         == 0
@@ -88,6 +89,16 @@ def test_a_csv_of_paths_becomes_a_model_and_overlays_of_the_patch_that_matters(t
     assert [own["box"] for own in first["rationale"]] == [[8, 4, 12, 8]]
     assert Image.open(first["overlay"]).size == (12, 8)
     assert main(command) == 2  # it would overwrite them
+
+
+def test_a_folder_with_a_subfolder_per_class_is_a_dataset(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    for number, row in enumerate(images(8)):
+        (folder := tmp_path / "photos" / row["label"]).mkdir(parents=True, exist_ok=True)
+        row["image"].save(folder / f"{number}.png")
+    flags = [f"--dataset_name={tmp_path}/photos", f"--output_dir={tmp_path}/m", "--encoder=cnn", "--objective=l2x"]
+    assert main(["train", *flags, "--max_steps=1"]) == 0
+    assert InvRatModel.from_pretrained(tmp_path / "m").config.id2label == {0: "dark", 1: "lit"}
 
 
 def test_an_image_is_highlighted_in_a_notebook_and_a_terminal(monkeypatch):

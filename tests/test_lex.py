@@ -231,6 +231,7 @@ def test_a_transformers_classifier_is_explained_from_unlabelled_texts(regime, cl
     whole, kept = theirs(texts), theirs([" ".join(span["text"] for span in own["rationale"]) for own in results])
     agrees = [first["label"] == second["label"] for first, second in zip(whole, kept, strict=True)]
     assert scores["test_agreement"] == pytest.approx(sum(agrees) / len(agrees))
+    assert classifier not in (tmp_path / "model" / "config.json").read_text()
     if regime == "self":  # the saved copy is the user's model still
         assert [own["score"] for own in results] == pytest.approx([own["score"] for own in kept], abs=1e-4)
 

@@ -31,7 +31,8 @@ class Card:
         sections = [
             model_card(self.name, config, result.scores),
             f"## Data\n\n{result.run.data.builder.credit}\n",
-            f"## Rebuilding it\n\nThe weights are not published. This trains them into `runs/runs/{result.run.key}/model`:\n",
+            "## Rebuilding it\n",
+            f"The weights are not published. This trains them into `runs/runs/{result.run.key}/model`:\n",
             f"```bash\n{shlex.join(words)}\n```\n",
         ]
         (folder / f"{self.name}.md").write_text("\n".join(sections), encoding="utf-8")

@@ -84,7 +84,7 @@ def _save_overlays(results: Iterator[dict[str, Any]], folder: Path) -> Iterator[
 
 def _flatten(result: dict[str, Any], kind: str) -> dict[str, Any]:
     parts = result["rationale"]
-    flat = {name: result[name] for name in ("label", "score", "overlay") if name in result}
+    flat: dict[str, Any] = {name: result[name] for name in ("label", "score", "overlay") if name in result}
     flat["rationale"] = " | ".join(map(spelled, parts))
     if kind == TEXT:
         flat["rationale_spans"] = [[span["start"], span["end"]] for span in parts]

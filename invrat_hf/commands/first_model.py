@@ -1,6 +1,5 @@
 """The untrained model that `invrat train` starts from, shaped to the training rows."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
@@ -27,7 +26,7 @@ KEYWORDS = {TEXT: "texts", TABLE: "rows", IMAGE: "images"}  # of `from_encoder`
 def first_model(
     splits: dict[str, Any], columns: Columns, options: ModelOptions, args: InvRatTrainingArguments, needs_labels: bool
 ) -> InvRatModel:
-    settings = {name: value for name, value in asdict(options).items() if value is not None}
+    settings: dict[str, Any] = {name: value for name, value in asdict(options).items() if value is not None}
     is_stream = isinstance(splits["train"], IterableDataset)
     with first_pool(splits["train"]) if is_stream else nullcontext(splits["train"]) as train:
         if columns.kind == TABLE:
@@ -38,8 +37,8 @@ def first_model(
         if options.classifier is None:
             settings["id2label"] = dict(enumerate(class_names(list(values(rows, LABEL)))))
     set_seed(args.seed)
-    inputs: dict[str, Iterator[Any]] = {KEYWORDS[columns.kind]: values(rows, columns.kind)}
-    model = InvRatModel.from_encoder(**inputs | settings)
+    settings[KEYWORDS[columns.kind]] = values(rows, columns.kind)
+    model = InvRatModel.from_encoder(**settings)
     if "test" in splits:  # a mistake in it should show now, not after training
         test = standardise(splits["test"], columns, "the test data", needs_labels)
         if needs_labels and options.classifier is None:

@@ -1,6 +1,7 @@
 """What another predictor makes of a model's rationales: the classifier that it explains, or an EVAL-X judge."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -54,7 +55,7 @@ def _read_with_and_without_skill(
     model: InvRatModel, reader: Any, inputs: Sequence[Any], rationales: Sequence[Rationale]
 ) -> Iterator[tuple[str, Tensor]]:
     processor, random = model.processor, np.random.default_rng(0)
-    for prefix, mask_of in (("", processor.mask), ("random_", lambda *own: _moved(model, *own, random=random))):
+    for prefix, mask_of in (("", processor.mask), ("random_", partial(_moved, model, random))):
         logits = []
         for start in range(0, len(inputs), BATCH_ROWS):
             loaded = processor.load(inputs[start : start + BATCH_ROWS])
@@ -66,7 +67,7 @@ def _read_with_and_without_skill(
         yield prefix, torch.cat(logits)
 
 
-def _moved(model: InvRatModel, loaded: Any, rationale: Rationale, random: np.random.Generator) -> Tensor:
+def _moved(model: InvRatModel, random: np.random.Generator, loaded: Any, rationale: Rationale) -> Tensor:
     """The mask of a selection of the same size and shape at a random place. Words and patches stay whole."""
     processor = model.processor
     if processor.kind != "text":

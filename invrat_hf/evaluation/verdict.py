@@ -123,7 +123,10 @@ def _mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], word
     by_mask, by_length = hits(shapes), hits(shapes[:, :1])
     gains = by_mask - by_length
     passed = bool(gains.mean() - Z * gains.std() / len(gains) ** 0.5 < TELLING)
-    figures = f"a probe that sees no {words.part} is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} by {words.baseline}"
+    figures = (
+        f"a probe that sees no {words.part} is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} "
+        f"by {words.baseline}"
+    )
     opening = "The size and place of the rationale alone"
     summary = f"{opening} {'say little of' if passed else 'give away'} the label: {figures}."
     summary += "" if passed else f" The highlighted {words.part}s may not be the reason."

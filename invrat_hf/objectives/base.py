@@ -64,6 +64,8 @@ class Objective(ABC):
                 "The regimes fixed, self and surrogate need a --classifier to explain, and free has no use for one. "
                 f"Change --regime, which is {self.regime}."
             )
+        if model.config.frozen_predictor and not regime.freezes:
+            raise InvRatError("This model's predictor is a frozen classifier. Set --regime to self or fixed.")
         if regime.freezes and (self.invariant or not self.composable or self.args.schedule != "joint"):
             raise InvRatError(
                 "A frozen classifier cannot learn invariance or take turns. Use --objective lex with no --schedule, "

@@ -184,7 +184,7 @@ class InvRatTrainer(SharingTrainer):
         else:
             outputs = model(**inputs)
             if self._sample is not None:
-                given = inputs.get("input_ids", inputs.get("input_values"))
+                given = inputs["input_ids" if "input_ids" in inputs else "input_values"]
                 kept = list(map(self.model.processor.cues, given.cpu(), outputs["rationale_mask"].cpu()))
                 self._sample.add(self.accelerator.gather_for_metrics(kept, use_gather_object=True))
         return (outputs["loss"], outputs) if return_outputs else outputs["loss"]

@@ -40,7 +40,7 @@ def _read(source: str, seed: int) -> dict[str, Pictures]:
         if {(image.size, image.mode) for image in images} != {((SIDE, SIDE), "L")}:
             raise InvRatError(f"The images of {source} are not all grey and {SIDE} by {SIDE}. Give MNIST's own.")
         order = np.random.default_rng([seed, len(rows)]).permutation(len(rows))
-        read[split] = Pictures(np.stack(images)[order], np.array(label_numbers(labels_of(rows, LABEL), classes))[order])
+        read[split] = Pictures(np.array(images)[order], np.array(label_numbers(labels_of(rows, LABEL), classes))[order])
     held = int(VALIDATION_SHARE * len(read["train"].labels))
     parts = {"train": slice(held, None), "validation": slice(held)}
     return read | {name: Pictures(*(own[part] for own in read["train"])) for name, part in parts.items()}

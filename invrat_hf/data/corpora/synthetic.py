@@ -21,7 +21,7 @@ class Formula(NamedTuple):
 
 
 A = Formula((1, 2), lambda a, b: a * b)
-B = Formula((3, 4, 5, 6), lambda *each: sum(own**2 for own in each) - 4)
+B = Formula((3, 4, 5, 6), lambda *each: np.square(each).sum(0) - 4)
 C = Formula((7, 8, 9, 10), lambda a, b, c, d: -10 * np.sin(0.2 * a) + np.abs(b) + c + np.exp(-d) - 2.4)
 SETS = {"S1": (A, B), "S2": (A, C), "S3": (B, C)}  # where the last feature is negative, and where it is not
 FEATURES = 11
