@@ -1,10 +1,12 @@
 """LEX's distributions over masks, which count units and not their sizes. Tensors are (batch, units)."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
-from .samplers import Sampler, Selection, ranking
+from .samplers import KeepAll, Sampler, Selection, ranking
 
 SCORE_DECAY = 0.002  # keeps the draws varied, so that a unit whose worth shows late is still tried
 FAR_BELOW = -1e4  # a score that is never drawn, and whose sums stay finite
@@ -65,17 +67,15 @@ class BernoulliSampler(Sampler):
         )
 
 
-class RandomSampler(Sampler):
+class RandomSampler(KeepAll):
     """For EVAL-X: training masks of every size that know nothing of the input. Inference keeps all."""
 
     name = "random"
-    words_only = needs_generator = False
-    size_advice = "Choose another --sampler."
 
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
-        present = sizes > 0
-        mask = present & (torch.rand_like(sizes) < torch.rand_like(sizes[:, :1])) if draw else present
-        return Selection(present, mask, present.float(), scores, scores.new_zeros(scores.shape[0]))
+        whole = super().forward(scores, sizes, draw)
+        coins = torch.rand_like(sizes) < torch.rand_like(sizes[:, :1]) if draw else True
+        return replace(whole, mask=whole.mask & coins)
 
 
 def _first(order: Tensor, wanted: Tensor) -> Tensor:

@@ -12,11 +12,10 @@ SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT = "shortcut_start", "shortcut_end", "
 POSITIONS = ("start", "end", "anywhere")
 
 
-def check_shortcut(markers: Sequence[str], classes: Sequence[str], position: str, rates: Sequence[float]) -> None:
+def check_shortcut(markers: Sequence[str], classes: Sequence[str], position: str) -> None:
     require_choice("position", position, POSITIONS)
     if not len(markers) == len(set(markers)) == len(classes) or not all(marker.strip() for marker in markers):
         raise InvRatError(f"Give --markers a different one for each of the classes {list(classes)}, not {markers!r}.")
-    check_rates(rates)
 
 
 def check_rates(rates: Sequence[float]) -> Sequence[float]:

@@ -1,49 +1,16 @@
-"""How fast each player learns, how far one step may take it, and how long training lasts."""
+"""How fast each player learns, and how far one step may take it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from ..data.columns import IMAGE, TABLE, TEXT
 from ..modeling import InvRatModel
 from .arguments import InvRatTrainingArguments
+from .defaults import HABITS
 
 AWARE_HEAD_LEARNING_RATE = 1e-3  # its inputs are whitened, so one rate suits every encoder
-RATE_TIMES_WIDTH = 0.04  # 5e-5 for a base-size transformer, 3e-4 for a tiny one
-EPOCHS, BATCH_SIZE, STEPS_PER_EPOCH = 3, 64, 35
-
-
-class Habits(NamedTuple):
-    steps: int = 500  # that few rows are trained for,
-    most_epochs: int = 20  # within this
-    largest_batch: int = BATCH_SIZE
-    generator_pace: float = 1.0
-
-
-HABITS = {
-    TEXT: Habits(),
-    # A quick generator settles on single columns before the predictor has found what two are worth together.
-    TABLE: Habits(steps=1200, most_epochs=40, largest_batch=256, generator_pace=1 / 3),
-    IMAGE: Habits(steps=700),
-}
-
-
-def default_learning_rate(model: InvRatModel) -> float:
-    encoder = model.config.encoder_config
-    return getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size)
-
-
-def default_batch_size(rows: int, model: InvRatModel) -> int:
-    return min(max(rows // STEPS_PER_EPOCH, BATCH_SIZE), HABITS[model.config.kind].largest_batch)
-
-
-def default_epochs(rows: int, args: InvRatTrainingArguments, model: InvRatModel) -> int:
-    habits = HABITS[model.config.kind]
-    rows_per_step = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-    return max(EPOCHS, min(math.ceil(habits.steps * rows_per_step / max(rows, 1)), habits.most_epochs))
 
 
 def parameter_groups(

@@ -2,7 +2,8 @@
 
 import copy
 import logging
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,13 @@ from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
 from .choosing import RULE, RationaleSample, has_environments, invariant_score, lag_cost
+from .defaults import fill_in_defaults
 from .encoding import ENCODED, encode_dataset, encode_rows
 from .gradients import TableGradients, resting
 from .imitation import answered_by_classifier
 from .monitor import Monitor
 from .preparation import training_set
-from .rates import clip_each_player, default_batch_size, default_epochs, default_learning_rate, parameter_groups
+from .rates import clip_each_player, parameter_groups
 from .schedule import Schedule
 from .sharing import SharingTrainer
 from .summary import described, judged
@@ -75,46 +77,23 @@ class InvRatTrainer(SharingTrainer):
         if train_dataset is not None:
             rows = self._with_targets(start, train_dataset, "the training data")
             self._data = data = training_set(rows, args, self.objective, self._columns, eval_dataset is None)
-        if isinstance(eval_dataset, dict):
-            eval_dataset = {name: self._with_targets(start, rows, name) for name, rows in eval_dataset.items()}
-        elif eval_dataset is not None:
-            eval_dataset = self._with_targets(start, eval_dataset, "the validation data")
         held_out = data.held_out if data else None
-        eval_dataset = eval_dataset if held_out is None else held_out
-        self._validation = eval_dataset, None if held_out is not None else self._columns
-        if eval_dataset is None:
-            if args.metric_for_best_model:
-                raise InvRatError("Choosing the best checkpoint needs validation rows. Give --validation_file.")
-            args.eval_strategy = IntervalStrategy.NO
-        if args.per_device_train_batch_size is None:
-            args.per_device_train_batch_size = default_batch_size(len(data.rows) if data else 0, start)
-        if args.num_train_epochs is None:
-            args.num_train_epochs = default_epochs(len(data.rows) if data else 0, args, start)
-        if args.accelerator_config.dispatch_batches is None:
-            # By default one process would read a stream for all and join their batches, which differ in width.
-            args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
+        eval_dataset = _each_set(partial(self._with_targets, start), eval_dataset) if held_out is None else held_out
+        self._validation = eval_dataset, self._columns if held_out is None else None
+        fill_in_defaults(args, start, len(data.rows) if data else 0, has_validation=eval_dataset is not None)
 
         collator = data_collator or Collator(start.processor)
         super().__init__(model, args, collator, data and data.rows, eval_dataset, **kwargs)
 
         self.processing_class = self.callback_handler.processing_class = self.model.tokenizer = start.tokenizer
         processor = self.model.processor
-        if args.learning_rate is None:
-            args.learning_rate = default_learning_rate(self.model)
         if data:
             data.equip(self.model)
             data.screen(self.model)
             data.fit_imputer(self.model)
             self.train_dataset = data.encode(processor)
-        if held_out is not None:
-            self.eval_dataset = encode_rows(held_out, processor)
-        elif isinstance(eval_dataset, dict):
-            self.eval_dataset = {
-                name: encode_dataset(rows, self._columns, f"the set {name!r}", processor, True)
-                for name, rows in eval_dataset.items()
-            }
-        elif eval_dataset is not None:
-            self.eval_dataset = encode_dataset(eval_dataset, self._columns, "the validation data", processor, True)
+        encode = partial(encode_dataset, columns=self._columns, processor=processor, needs_labels=True)
+        self.eval_dataset = _each_set(encode, eval_dataset) if held_out is None else encode_rows(held_out, processor)
         if args.load_best_model_at_end is None:
             self._choose_by_default()
         self.add_callback(_StepHooks(self))
@@ -259,6 +238,13 @@ class InvRatTrainer(SharingTrainer):
             for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
+
+
+def _each_set(change: Callable[..., Any], sets: Any) -> Any:
+    """Validation data is None, one set, or several by name."""
+    if isinstance(sets, dict):
+        return {name: change(rows, source=f"the set {name!r}") for name, rows in sets.items()}
+    return None if sets is None else change(sets, source="the validation data")
 
 
 def _first_model(model_init: Any) -> InvRatModel:

@@ -64,7 +64,7 @@ def panels(bench: Bench) -> list[Exhibit]:
 def plants(bench: Bench) -> list[Exhibit]:
     """A planted column in a table and a planted patch in digits, with and without invariance."""
     digits = Data(PlantedDigits, {"source": "mnist.parquet"}, train_rows=20_000, held_out_rows=(500, 4000))
-    cases = {"Table": (Data(PlantedTable, {}), f"{TABLE} --keep 4", 3), "Digits": (digits, PICTURES, 2)}
+    cases = {"Table": (Data(PlantedTable, {}), f"{TABLE} --keep 4", 2), "Digits": (digits, PICTURES, 2)}
     results = bench.measure(
         run
         for name, (data, flags, seeds) in cases.items()

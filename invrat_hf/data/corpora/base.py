@@ -33,6 +33,13 @@ class CorpusConfig(SeededConfig):
     source: str = option("", "The file, folder or Hub id to build from.")
 
 
+@dataclass
+class RatesConfig(SeededConfig):
+    train_rates: Sequence[float] = option((0.9, 0.7), "How often the plant agrees with the label, per environment.")
+    validation_rates: Sequence[float] = option((0.9, 0.7), "The same for validation.")
+    test_rates: Sequence[float] = option((0.1, 0.3), "The same for test.")
+
+
 class Corpus(datasets.GeneratorBasedBuilder):
     """Takes the fields of its config as keywords; then `download_and_prepare()` and `as_dataset()`."""
 

@@ -1,6 +1,5 @@
 """Pictures made from the user's copies of MNIST and Fashion-MNIST."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from ..labels import class_names, label_numbers
 from ..shortcuts import agreeing_marks, check_rates
 from ..spooling import values
 from ..truths import RATIONALE, SHORTCUT
-from .base import SPLITS, Corpus, CorpusConfig, read_splits
+from .base import SPLITS, Corpus, CorpusConfig, RatesConfig, read_splits
 
 SIDE = 28
 VALIDATION_SHARE = 0.2
@@ -88,11 +87,8 @@ class SwitchingPanels(Corpus):
 
 
 @dataclass
-class PlantedDigitsConfig(CorpusConfig):
+class PlantedDigitsConfig(CorpusConfig, RatesConfig):
     label_noise: float = option(0.15, "The share of labels that are flipped, so that the patch has something to add.")
-    train_rates: Sequence[float] = option((0.9, 0.7), "How often the patch agrees with the label, per environment.")
-    validation_rates: Sequence[float] = option((0.9, 0.7), "The same for validation.")
-    test_rates: Sequence[float] = option((0.1, 0.3), "The same for test.")
 
 
 class PlantedDigits(Corpus):

@@ -7,26 +7,24 @@ from typing import Any
 import numpy as np
 from datasets import Dataset, Features, Value
 
-from ...errors import InvRatError, option
+from ...errors import option
 from ..cells import labelled, labels_of
 from ..columns import ENV, LABEL, TEXT
 from ..labels import class_names
-from ..shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START, check_shortcut, plant
+from ..shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START, check_rates, check_shortcut, plant
 from ..splits import choose_held_out, row_keys
 from ..spooling import subset
-from .base import SENTIMENTS, SPLITS, Corpus, CorpusConfig, read_splits, with_classes
+from .base import SENTIMENTS, SPLITS, Corpus, CorpusConfig, RatesConfig, read_splits, with_classes
 from .spans import SPANS, after_edit, read_spans, span_columns
 
 HELD_OUT_SHARE = 0.1
 
 
 @dataclass
-class PlantedConfig(CorpusConfig):
+class PlantedConfig(CorpusConfig, RatesConfig):
     markers: Sequence[str] = option((".", ","), "A word, phrase or signature per class, in the classes' sorted order.")
     position: str = option("start", "start, end or anywhere.")
-    train_rates: Sequence[float] = option((0.9, 0.7), "How often the marker agrees with the label, per environment.")
     validation_rates: Sequence[float] = option((0.5,), "The same for validation.")
-    test_rates: Sequence[float] = option((0.1, 0.3), "The same for test.")
     text_column: str = option(TEXT, "The source's column of texts.")
     label_column: str = option(LABEL, "The source's column of classes.")
 
@@ -40,13 +38,11 @@ class PlantedShortcut(Corpus):
 
     def make_splits(self) -> dict[str, Dataset]:
         config = self.config
-        rates = {split: getattr(config, f"{split}_rates") for split in SPLITS}
-        if not all(rates.values()):
-            raise InvRatError("Give at least one rate for each split.")
+        rates = {split: check_rates(getattr(config, f"{split}_rates")) for split in SPLITS}
         splits = read_splits(config.source, (config.text_column, config.label_column))
         splits["train"] = labelled(splits["train"], config.label_column, config.source)
         classes = self.classes(splits["train"])
-        check_shortcut(config.markers, classes, config.position, [rate for own in rates.values() for rate in own])
+        check_shortcut(config.markers, classes, config.position)
         splits = {
             name: with_classes(rows, classes, config.text_column, config.label_column) for name, rows in splits.items()
         }

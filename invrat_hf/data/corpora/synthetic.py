@@ -1,6 +1,6 @@
 """Tables made from formulas, so that the features that matter are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ...errors import option, require_at_least, require_choice
 from ..columns import ENV, LABEL
 from ..shortcuts import agreeing_marks, check_rates
 from ..truths import CONTROL, RATIONALE, SHORTCUT
-from .base import SPLITS, Corpus, SeededConfig
+from .base import SPLITS, Corpus, RatesConfig, SeededConfig
 
 
 class Formula(NamedTuple):
@@ -72,10 +72,8 @@ class Synthetic(_Generated):
 
 
 @dataclass
-class PlantedTableConfig(TableConfig):
-    train_rates: Sequence[float] = option((0.9, 0.7), "How often the plant agrees with the label, per environment.")
-    validation_rates: Sequence[float] = option((0.9, 0.7), "The same for validation.")
-    test_rates: Sequence[float] = option((0.1, 0.3), "The same for test.")
+class PlantedTableConfig(TableConfig, RatesConfig):
+    pass
 
 
 class PlantedTable(_Generated):
