@@ -173,7 +173,7 @@ def test_a_push_is_private_and_a_failed_one_loses_nothing(tmp_path, monkeypatch,
     [
         ("beer", "--source"),
         ("beer --source .", "reviews.aspect1.train.txt.gz"),
-        ("beer --source . --push_to_hub a/b", "withdrawn"),
+        ("beer --source . --push_to_hub a/b", "does not let it be shared"),
         ("planted --source rows.jsonl --push_to_hub a/b", "token"),
         ("planted --source rows.jsonl --markers one", "each of the classes"),
         ("movie_rationales --source rows.jsonl", "within the text"),

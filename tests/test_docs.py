@@ -9,6 +9,7 @@ from helpers import images, reviews, table
 
 from invrat_hf.cli import COMMANDS, main
 from invrat_hf.data.toys import toy_reviews
+from invrat_hf.training.defaults import HABITS, Habits
 
 ROOT = Path(__file__).parents[1]
 QUICK = ["--max_steps", "2"]
@@ -28,6 +29,7 @@ def commands(page):
 @pytest.fixture(autouse=True)
 def _in_a_users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(HABITS, "text", Habits(most_epochs=4))
     reviews(100).rename_column("env", "site").to_csv("reviews.csv")
     Path("new.csv").write_text("id,text\n7,We came on a Friday. The soup was superb. Posted from my laptop.\n")
 

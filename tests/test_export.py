@@ -11,7 +11,7 @@ from invrat_hf.cli import main
 @pytest.mark.parametrize(
     ("encoder", "settings"),
     [
-        ("gru", {"window": 5}),
+        ("gru", {"window": 5, "keep": 2}),
         ("gru", {"sampler": "penalty", "introspective": True}),
         ("bert", {"unit": "sentence", "dropped_cues": {"word": [[9], [40, 41]], "phrase": [[5]]}}),
         ("xlm-roberta", {"chunk_length": 3}),

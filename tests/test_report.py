@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import image_model, images, make_model, reviews, table, table_model, write_json_lines
+from helpers import image_model, make_model, reviews, table, table_model, write_json_lines
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from transformers import pipeline
@@ -139,7 +139,7 @@ def test_a_tables_kept_cells_are_marked_and_can_be_searched(page, tmp_path):
 
 
 def test_an_images_kept_pixels_are_tinted(page, tmp_path):
-    rows = images(3).map(lambda _: {"image": [[0] * 12] * 8}, features=None, remove_columns="image")
+    rows = [{"image": [[0] * 12] * 8}]
     image_model(keep=2).save_pretrained(tmp_path)
     assert (
         main(

@@ -246,7 +246,7 @@ def test_a_batch_of_only_empty_texts_does_no_harm(unit, objective, tmp_path):
     assert all(weights.isfinite().all() for weights in snapshot(trainer.model).values())
 
 
-@pytest.mark.parametrize(("bias", "warning"), [(50, "it keeps 100%"), (-50, "wants no word")])
+@pytest.mark.parametrize(("bias", "warning"), [(50, "it keeps 100%"), (-50, "wants nothing")])
 def test_a_collapsed_mask_is_reported(bias, warning, tmp_path, caplog):
     model = make_model(sampler="penalty")
     model.generator.head.bias.data.fill_(bias)

@@ -51,7 +51,7 @@ def search(
     """Leave the best candidate in `output_dir`, and return its results. Finished candidates are not trained again."""
     folders, results = [], []
     for place, settings in enumerate(candidates, start=1):
-        folder = Path(args.output_dir, CANDIDATES, "-".join(f"{name}-{own:g}" for name, own in settings.items()))
+        folder = Path(args.output_dir, CANDIDATES, "-".join(f"{name}-{own}" for name, own in settings.items()))
         if not (folder / RESULTS).exists():
             logger.info(f"Training candidate {place} of {len(candidates)}: {settings}")
             own = copy.copy(args)
