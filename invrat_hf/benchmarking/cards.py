@@ -7,6 +7,7 @@ from glob import escape
 from pathlib import Path
 
 from ..configuration import InvRatConfig
+from ..data.corpora import CORPORA
 from ..reporting.card import model_card
 from .runs import Result
 
@@ -25,11 +26,12 @@ class Card:
         if result is None:
             return ""
         config = InvRatConfig.from_pretrained(result.model)
+        dataset = next(name for name, builder in CORPORA.items() if issubclass(builder, result.run.data.builder))
         words = ["invrat", "benchmark", self.study, "--only", escape(self.run), "--data_dir", "DATA"]
         if config.kind == "text" and config.classifier_config is None:
             words += ["--embeddings", "glove.6B.100d.txt"]
         sections = [
-            model_card(self.name, config, result.scores),
+            model_card(self.name, config, result.scores, datasets=dataset),
             f"## Data\n\n{result.run.data.builder.credit}\n",
             "## Rebuilding it\n",
             f"The weights are not published. This trains them into `runs/runs/{result.run.key}/model`:\n",

@@ -101,7 +101,7 @@ def _invariance(
     elif gap.error:
         summary = f"Knowing the environment does not clearly help ({figures})."
     else:
-        summary = f"In {len(rows):,} rationales, nothing's link to the label clearly differs between environments."
+        summary = f"In {len(rows):,} rationales, no cue's link to the label clearly differs between environments."
     if low <= 0 and len(rows) < FEW_ROWS:
         summary += " So few rows can hide a shortcut."
     return {"passed": low <= 0, "summary": summary, "gap": gap.mean, "interval": [low, high], "rows": len(rows)}

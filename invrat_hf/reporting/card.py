@@ -10,6 +10,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..configuration import InvRatConfig
 from ..evaluation.verdict import in_words
 from ..imputers import stored_rows_notice
+from ..objectives.regimes import REGIMES
 from ..pipeline import TASK
 from .highlights import printable
 from .markdown import markdown
@@ -48,6 +49,7 @@ KINDS = {
     "table": Kind("tabular-classification", "a table's row", "dict.fromkeys(extract.model.processor.names)", "feature"),
     "image": Kind("image-classification", "an image", '"picture.png"', "box"),
 }
+IMITATION = "\nIt explains another classifier, so its accuracies are agreements with that one's answers."
 _MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
 
 
@@ -80,6 +82,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         classes=", ".join(map(_literal, config.id2label.values())),
         kept=_what_is_kept(config),
         one=kind.one,
+        imitation=IMITATION * REGIMES[results["settings"].get("regime", "free")].imitates,
         example=kind.example,
         shown=kind.shown,
         limits="".join(f"- {limit}\n" for limit in _limits(config)),
@@ -88,7 +91,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
         rule=RULES.get(results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept.")
         + f" It was the best of {len(results.get('candidates', ()))} runs." * ("candidates" in results),
-        cues=f"{cues} words or phrases were found to be shortcuts, and are never read." if cues else "",
+        cues=f" {cues} words or phrases were found to be shortcuts, and are never read." if cues else "",
         settings=_table(
             ["Setting", "Value"], [[f"`{key}`", _literal(own)] for key, own in results["settings"].items()]
         ),
