@@ -48,7 +48,8 @@ class Start:
 def start_table(rows: Any, ignored: Collection[str], hidden_size: int | None, classifier: Any) -> Start:
     if rows is None:
         raise InvRatError("The MLP is shaped to a table's columns: pass the training `rows=`.")
-    config = MLPEncoderConfig(features=describe_columns(records(rows), {*NOT_FEATURES, *ignored}))
+    is_function = callable(classifier) and not isinstance(classifier, torch.nn.Module)
+    config = MLPEncoderConfig(features=describe_columns(records(rows), {*NOT_FEATURES, *ignored}, is_function))
     return _start_arrays(config, hidden_size, classifier)
 
 

@@ -39,7 +39,8 @@ def _read(source: str | os.PathLike[str] | bytes) -> Image.Image:
         if is_unknown and isinstance(source, bytes) and (side := math.isqrt(len(source))) ** 2 == len(source) > 0:
             return Image.frombytes("L", (side, side), source)  # a bare grey square, as MNIST is stored
         reason = "its format is unknown" if is_unknown else getattr(error, "strerror", None) or error
-        raise InvRatError(f"Could not read {name}: {reason}. Give a whole {', '.join(FORMATS)} file.") from error
+        repair = "Mend the path" if isinstance(error, FileNotFoundError) else f"Give a whole {', '.join(FORMATS)} file"
+        raise InvRatError(f"Could not read {name}: {reason}. {repair}.") from error
 
 
 def _from_array(source: Any) -> Image.Image:

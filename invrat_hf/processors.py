@@ -29,6 +29,11 @@ class Processor(ABC):
     def __call__(self, inputs: Sequence[Any]) -> dict[str, Tensor]:
         return self.batch(self.load(inputs))
 
+    @property
+    def names(self) -> list[str]:
+        """Of a table's features."""
+        return []
+
     def reset(self) -> None:
         """Forget what was worked out from the config, which has changed."""
         self.__dict__ = {"config": self.config, "tokenizer": self.tokenizer}

@@ -1,9 +1,10 @@
 """A table's rows as inputs: named cells in, columns out."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ try:  # only to call a user's own function; Transformers demands any import outs
     import pandas
 except ImportError:
     pandas = None
+
+logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 
@@ -74,7 +77,7 @@ class TableProcessor(ArrayProcessor):
         for column in self.columns:
             if (name := column["name"]) not in row:
                 raise InvRatError(f"A row lacks the column {name!r}. Add it, with None where the value is missing.")
-            cell = plain_cell(row[name])
+            cell = plain_cell(row[name], "verbatim" in column)
             if "categories" in column:
                 cells[name] = cell if isinstance(cell, str | int | float | None) else str(cell)
             else:
@@ -86,14 +89,28 @@ class TableProcessor(ArrayProcessor):
         for column in self.columns:
             cells = [row[column["name"]] for row in loaded]
             if "categories" in column:
-                places = {category_key(name): place for place, name in enumerate(column["categories"])}
-                codes = torch.tensor([places.get(category_key(cell), len(places)) for cell in cells])
-                parts.append(one_hot(codes, len(places) + 1))
+                parts.append(one_hot(self._codes(cells, column), len(column["categories"]) + 1))
             else:
                 values = torch.tensor([math.nan if cell is None else cell for cell in cells], dtype=torch.float64)
                 scaled = ((values - column["mean"]) / column["scale"]).nan_to_num().clamp(-1e6, 1e6)
                 parts.append(torch.stack([scaled, values.isnan()], 1)[:, : 1 + column["has_gaps"]])
         return {"input_values": torch.cat([part.float() for part in parts], 1)}
+
+    def _codes(self, cells: Sequence[Any], column: Column) -> Tensor:
+        key, other = partial(category_key, verbatim="verbatim" in column), len(column["categories"])
+        places = {key(name): place for place, name in enumerate(column["categories"])}
+        codes = [places.get(key(cell), other) for cell in cells]
+        if other and other in codes and column["name"] not in self._told:
+            self._told.add(column["name"])
+            new = cells[codes.index(other)]
+            logger.warning(
+                f"In column {column['name']!r}, {str(new)[:60]!r} and any other new or rare value is 'other'."
+            )
+        return torch.tensor(codes)
+
+    @cached_property
+    def _told(self) -> set[str]:
+        return set()
 
     def rationale(self, loaded: Row, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
         cells = zip(loaded.items(), output["rationale_mask"].tolist(), output["rationale_scores"].tolist(), strict=True)
@@ -134,8 +151,13 @@ class TableProcessor(ArrayProcessor):
         cells: dict[str, Any] = {}
         for column, part in self._split(inputs.cpu()):
             if "categories" in column:
-                names = [*column["categories"], None]
-                cells[column["name"]] = [names[code] for code in part.argmax(1).tolist()]
+                codes = part.argmax(1).tolist()
+                if len(column["categories"]) in codes:
+                    raise InvRatError(
+                        f"A value of {column['name']!r} is new, or one of too many, so it cannot be handed to the "
+                        "classifier. Make that column numbers, or explain with --regime surrogate."
+                    )
+                cells[column["name"]] = [column["categories"][code] for code in codes]
             else:
                 values = _unscale(part[:, 0], column)
                 values = values.round() if column["whole"] else values
@@ -169,4 +191,4 @@ def _number(cell: Any, column: Column) -> float | None:
         with suppress(OverflowError):
             if (value := read_number(cell, mark)) is not None:
                 return None if math.isnan(value) else int(value) if column["whole"] and value.is_integer() else value
-    raise InvRatError(f"Column {column['name']!r} holds numbers, and {str(cell)[:60]!r} is none. Mend or empty it.")
+    raise InvRatError(f"Column {column['name']!r} has {str(cell)[:60]!r}, which is not a number. Mend or empty it.")

@@ -3,6 +3,7 @@
 import copy
 import json
 
+import pandas
 import pytest
 import torch
 import transformers
@@ -180,6 +181,23 @@ def test_a_scikit_learn_model_is_explained_by_the_column_that_it_uses(tmp_path):
     assert scores["random_agreement"] < 0.7
     with pytest.raises(InvRatError, match="classifier="):
         extractor(str(tmp_path))(rows)
+
+
+def test_a_function_gets_its_own_spelling_of_every_string_or_an_error(tmp_path):
+    rows = pandas.DataFrame({"price": [f"${own}.50" for own in range(40)], "shade": ["Red", "red "] * 20})
+    seen = []
+
+    def function(given):
+        seen.append(given)
+        return [[1, 0] if own == "Red" else [0, 1] for own in given["shade"]]
+
+    model = InvRatModel.from_encoder("mlp", rows=rows, classifier=function, keep=1)
+    make_trainer(tmp_path, model, rows, objective="lex").train()
+
+    assert all(set(given[name]) <= set(rows[name]) for given in seen for name in rows)
+    assert set(seen[-1]["shade"]) == {"Red", "red "}
+    with pytest.raises(InvRatError, match="is new"):
+        extractor(model)({"price": "$99", "shade": "RED"})
 
 
 def test_a_function_of_texts_gets_the_kept_words(tmp_path):

@@ -53,7 +53,7 @@ def test_doubtful_columns_are_named(caplog):
     assert "40 different values" in caplog.text
     with pytest.raises(InvRatError, match="holds numbers, and also '1O'"):
         described([*range(30), "1O"])
-    with pytest.raises(InvRatError, match="'many' is none"):
+    with pytest.raises(InvRatError, match="'many', which is not a number"):
         described([1, 2]).load([{"x": "many"}])
 
 

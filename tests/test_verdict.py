@@ -63,7 +63,7 @@ def test_exactly_the_checks_that_a_model_is_built_to_fail_do(model, failing):
 
 def test_the_words_name_the_shortcut_and_the_worst_environment():
     checks = verdict(Answers(Model("marker"), rows()))
-    gap, _, _, worst = in_words(checks)
+    _, gap, _, _, worst = in_words(checks)
 
     assert re.match("WARNING.*marker0", gap)
     low, high = checks["invariance"]["interval"]
@@ -76,6 +76,11 @@ def test_keeping_everything_is_no_selection():
     assert verdict(Answers(Model(shows=lambda *_: range(12)), rows(200)))["selection"]["passed"] is False
 
 
-def test_too_few_rows_and_no_environments_pass_nothing():
+def test_too_few_rows_and_no_environments_leave_the_rationales_unchecked():
     checks = verdict(Answers(Model(), rows(50).remove_columns("env")))
-    assert [check["passed"] for check in checks.values()] == [None] * 4
+    assert [check["passed"] for check in checks.values()] == [True, *[None] * 4]
+
+
+@pytest.mark.parametrize(("rate", "passed"), [(0.5, False), (0.6, True)])
+def test_a_model_that_guesses_is_told_so(rate, passed):
+    assert verdict(Answers(Model(), rows(300, (rate, rate))))["accuracy"]["passed"] is passed

@@ -16,7 +16,7 @@ from ..evaluation.scoring import score
 from ..evaluation.second_opinions import eval_x
 from ..evaluation.verdict import in_words, verdict
 from .parsing import Parser
-from .saved_model import ScoringOptions, load_pipeline, read_for
+from .saved_model import ScoringOptions, inputs_of, load_pipeline, read_for
 
 logger = logging.getLogger(__name__)
 
@@ -37,10 +37,8 @@ def main(arguments: list[str]) -> None:
     options, reading, names = parser.parse(arguments)
     extract = load_pipeline(names.model, options, options.classifier)
     judge = options.judge and load_pipeline(options.judge, options).model
-    if judge and judge.config.kind != extract.model.config.kind:
-        raise InvRatError(
-            f"The judge reads another kind of input. Train one on this model's {extract.model.config.kind}s."
-        )
+    if judge and inputs_of(judge) != inputs_of(extract.model):
+        raise InvRatError("The judge reads other inputs. Train one with this model's --encoder and --ignore_columns.")
     if options.faithfulness_rows and extract.model.config.kind != TEXT:
         raise InvRatError("--faithfulness_rows deletes words. For tables and images, use --judge.")
     answers = Answers.to(extract, *read_for(extract.model, names.file, options, reading), names.file)

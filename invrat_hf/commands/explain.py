@@ -1,5 +1,6 @@
 """Write each row's label and rationale beside its own columns, as JSON Lines or CSV; or highlight them."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from ..reporting.highlights import Highlight, spelled
 from .parsing import Parser
 from .saved_model import PipelineOptions, columns_in, load_pipeline, open_source
 from .writing import open_output, replacing, write_csv, write_json_lines
+
+logger = logging.getLogger(__name__)
 
 FORMATS = ("jsonl", "csv", "text")
 
@@ -59,6 +62,8 @@ def main(arguments: list[str]) -> None:
                 Highlight(given, result).show(file)
         else:
             write_json_lines((_join(result, row) for result, (_, row) in pairs), file)
+    for name in filter(None, (options.output, options.overlays)):
+        logger.info(f"Wrote {name}.")
 
 
 def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterator[tuple[Any, dict[str, Any]]]:

@@ -49,7 +49,8 @@ def first_model(
 def _features(rows: Dataset, columns: Columns, ignored: list[str], args: InvRatTrainingArguments) -> list[str]:
     names = rows.column_names
     others = {LINE, label_column(names, columns.label), find_column(names, columns.env)}
-    others |= {require_column(names, name, "ignore_columns", SOURCE) for name in ignored}
+    listed = (own for name in ignored for own in ([name] if find_column(names, name) else name.split(",")))
+    others |= {require_column(names, name, "ignore_columns", SOURCE) for name in listed}
     others |= {find_column(names, args.group_column)} if args.group_column else set()
     others |= {name for name in TRUTHS if name in names and any(map(is_listing, values(rows, name)))}
     if not (features := [name for name in names if name not in others]):

@@ -1,5 +1,6 @@
 """Flags from dataclasses, for every command alike."""
 
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from transformers import HfArgumentParser
@@ -21,6 +22,12 @@ class Parser(HfArgumentParser):
                 action.nargs, action.const = "?", True
         for name in positionals:
             self.add_argument(name, help=POSITIONALS[name])
+
+    def list_last(self, title: str, names: Collection[str]) -> None:
+        """Move these flags to a section of their own, at the end of the help."""
+        own = self._optionals._group_actions
+        self.add_argument_group(title)._group_actions = [action for action in own if action.dest in names]
+        own[:] = [action for action in own if action.dest not in names]
 
     def parse(self, arguments: list[str]) -> tuple[Any, ...]:
         """One object per group of flags, and then the positional arguments in a namespace, if there are any."""

@@ -13,7 +13,7 @@ from ..evaluation.answers import Answers
 from ..reporting.page import Subject, page
 from ..training.checkpoints import STATE
 from .parsing import Parser
-from .saved_model import ScoringOptions, load_pipeline, read_for
+from .saved_model import ScoringOptions, inputs_of, load_pipeline, read_for
 from .writing import open_output
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> None:
     pipelines = [load_pipeline(model, options) for model in models]
     if len({frozenset(own.model.config.id2label.values()) for own in pipelines}) > 1:
         raise InvRatError("The two models have different classes. Give --against one trained on the same labels.")
-    if len({(own.model.config.kind, *getattr(own.model.processor, "names", ())) for own in pipelines}) > 1:
+    if len({inputs_of(own.model) for own in pipelines}) > 1:
         raise InvRatError("The two models read different inputs. Give --against one trained on the same columns.")
     rows, columns = read_for(pipelines[0].model, names.file, options, reading)
     if len(rows) > MAX_ROWS:

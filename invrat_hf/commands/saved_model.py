@@ -38,7 +38,7 @@ def open_source(
     model: InvRatModel, file: str, options: PipelineOptions, reading: ReadOptions, **settings: Any
 ) -> Source:
     names = {role: likely_names(model, role, given) for role, given in _given_columns(model, options).items()}
-    expected = [*chain(*names.values()), *getattr(model.processor, "names", ())]
+    expected = [*chain(*names.values()), *model.processor.names]
     return Source(file, expected, reading, image_columns=names.get(IMAGE, ()), **settings)
 
 
@@ -65,6 +65,11 @@ def read_for(model: InvRatModel, file: str, options: ScoringOptions, reading: Re
 def load_pipeline(name: str, options: PipelineOptions, classifier: str | None = None) -> RationaleExtractionPipeline:
     model = load_model(name, classifier)
     return RationaleExtractionPipeline(model=model, batch_size=options.batch_size, device=options.device)
+
+
+def inputs_of(model: InvRatModel) -> tuple[str, ...]:
+    """Equal for models that read the same."""
+    return model.config.kind, *model.processor.names
 
 
 def likely_names(model: InvRatModel, role: str, given: str | None) -> list[str]:

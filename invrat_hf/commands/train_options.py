@@ -1,11 +1,12 @@
 """The flags of `invrat train`, from the command line or from a JSON or YAML file."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
+from transformers import TrainingArguments
 
 from ..data.reading import ReadOptions
 from ..encoder_loading import CNN, GRU, MLP
@@ -100,6 +101,11 @@ def parse(arguments: list[str]) -> TrainOptions:
         *TrainOptions.__annotations__.values(),
         usage="invrat train [SETTINGS.json | SETTINGS.yaml] --train_file FILE --output_dir FOLDER [options]",
     )
+    upstream = {own.name for own in fields(TrainingArguments)} - {
+        "output_dir",
+        *InvRatTrainingArguments.__annotations__,
+    }
+    parser.list_last("the other options of Transformers' TrainingArguments", upstream)
     if (given := parser.parse_args(arguments)).preset:
         arguments = preset_flags(given.preset, given.chunk_length is not None) + arguments
     options = TrainOptions(*parser.parse(arguments)[1:])

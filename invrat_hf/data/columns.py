@@ -55,7 +55,7 @@ def require_column(names: Sequence[str], wanted: str, flag: str, source: str) ->
         raise InvRatError(
             f"There is no column {wanted!r} in {source}, only {shown}. Name the column with --{flag}, "
             "or if those are not names, add a header line or set --header_line."
-            + " A table or images are trained on with --encoder mlp or cnn."
+            + " Tables and images have no `inspect` or `audit`; `train` takes them with --encoder mlp or cnn."
             * (flag == "text_column")
         )
     return found

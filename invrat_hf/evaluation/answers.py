@@ -23,7 +23,7 @@ from .rationales import TOKEN, token_mask
 
 def columns_for(model: InvRatModel, named: Columns) -> Columns:
     """With the kind of input that this model reads."""
-    return replace(named, kind=model.config.kind, features=getattr(model.processor, "names", ()))
+    return replace(named, kind=model.config.kind, features=model.processor.names)
 
 
 def explain(

@@ -1,6 +1,6 @@
-"""Four checks of a model on held-out rows, each in plain words with the numbers behind it."""
+"""Checks of a model on held-out rows, each in plain words with the numbers behind it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -52,13 +52,14 @@ WORDS = {
 
 
 def verdict(answers: Answers) -> dict[str, Check]:
-    """Beyond `MAX_ROWS` rows, all but the last check read a random sample."""
+    """Beyond `MAX_ROWS` rows, the three checks of the rationales read a random sample."""
     rows = np.sort(np.random.default_rng(0).permutation(len(answers.inputs))[:MAX_ROWS]).tolist()
     results, labels = ([column[row] for row in rows] for column in (answers.results, answers.labels))
     environments = answers.environments or [None] * len(answers.inputs)
     masks, words = [answers.mask(row) for row in rows], WORDS[input_column(answers.rows.column_names)]
     right = [label == prediction for label, prediction in zip(answers.labels, answers.predictions, strict=True)]
     return {
+        "accuracy": _better_than_guessing(right, answers.labels, answers.predictions),
         "invariance": _invariance(
             results, [answers.cues(row) for row in rows], labels, [environments[row] for row in rows]
         ),
@@ -75,6 +76,18 @@ def in_words(checks: dict[str, Check]) -> list[str]:
 
 def _unchecked(reason: str) -> Check:
     return {"passed": None, "summary": reason}
+
+
+def _better_than_guessing(right: Sequence[bool], labels: Sequence[str], predictions: Sequence[str]) -> Check:
+    said = Counter(predictions)
+    chance = fmean(said[label] for label in labels) / len(labels)  # of the same answers in another order
+    passed = bool(binomtest(sum(right), len(right), chance, alternative="greater").pvalue < 0.05)
+    summary = (
+        f"The accuracy of {fmean(right):.1%} on {len(right):,} rows is {'not ' * (not passed)}clearly better than "
+        f"guessing ({chance:.0%})."
+    )
+    summary += "" if passed else " Train for longer or on more rows, or keep more of each."
+    return {"passed": passed, "summary": summary, "accuracy": fmean(right), "chance": chance}
 
 
 def _invariance(
@@ -129,7 +142,9 @@ def _mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], word
     )
     opening = "The size and place of the rationale alone"
     summary = f"{opening} {'say little of' if passed else 'give away'} the label: {figures}."
-    summary += "" if passed else f" The highlighted {words.part}s may not be the reason."
+    summary += (
+        "" if passed else f" The highlighted {words.part}s may not be the reason: `invrat evaluate --judge` tells."
+    )
     return {
         "passed": passed,
         "summary": summary,

@@ -3,7 +3,7 @@
 import numpy as np
 from datasets import Dataset
 
-from ..data.columns import ENV
+from ..data.columns import ENV, IMAGE, TABLE, input_column
 from ..data.spelling import name_key
 from ..data.spooling import values
 from ..data.survey import MAX_ENVIRONMENTS, too_many_environments
@@ -18,7 +18,8 @@ def environment_names(rows: Dataset, objective: Objective, column: str) -> list[
     if objective.needs_environments:
         if len(distinct) < 2:
             found = f"column {column!r} holds only {distinct[0]!r}" if distinct else f"it has no column {column!r}"
-            raise InvRatError(_no_environments(objective.name, found))
+            are_texts = input_column(rows.column_names) not in (TABLE, IMAGE)
+            raise InvRatError(_no_environments(objective.name, found, are_texts))
         if None in names:
             raise InvRatError(
                 f"{names.count(None)} training rows have nothing in column {column!r}. "
@@ -46,13 +47,21 @@ def _names(rows: Dataset) -> list[str | None]:
     return list(values(rows, ENV)) if ENV in rows.column_names else [None] * len(rows)
 
 
-def _no_environments(objective: str, found: str) -> str:
+def _no_environments(objective: str, found: str, are_texts: bool) -> str:
+    ways = [
+        "name a column that says where each row came from (site, author, product, year): --env_column NAME",
+        "join files from different sources, and add a column that names the source",
+        "name a column that you suspect of being a shortcut: --suspect_column NAME",
+    ]
+    if are_texts:
+        ways += [
+            "name a wording that you suspect: --suspect REGEX (`invrat audit` lists candidates)",
+            "let a simple model's mistakes suggest them: --infer_environments",
+        ]
     return (
         f"The {objective} objective needs two or more environments in the training data, and {found}.\n"
         "Environments are groups of rows between which a shortcut's link to the label differs. To get them:\n"
-        "  - name a column that says where each row came from (site, author, product, year): --env_column NAME;\n"
-        "  - join files from different sources, and add a column that names the source;\n"
-        "  - name what you suspect: --suspect REGEX, or --suspect_column NAME (`invrat audit` lists candidates);\n"
-        "  - let a simple model's mistakes suggest them: --infer_environments.\n"
-        "Or train without environments, and without protection from shortcuts: --objective rnp."
+        + "".join(f"  - {way}\n" for way in ways)
+        + "Or train without environments, and without protection from shortcuts: "
+        + f"--objective {'rnp' if are_texts else 'lex'}."
     )

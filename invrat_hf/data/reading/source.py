@@ -123,7 +123,7 @@ class Source:
         if reader is None:
             raise InvRatError(
                 f"Cannot tell the format of {request.path}. Give a file that ends in one of {', '.join(READERS)}, "
-                "with or without .gz."
+                "with or without .gz; or for images, their folder or a file of their paths."
             )
         if request.part and reader is not read_workbook:
             raise InvRatError(f"{request.path} has no sheets or splits. Leave out ::{request.part}.")
