@@ -4,6 +4,7 @@ import logging
 import math
 import numbers
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -43,7 +44,7 @@ def read_number(cell: Any, decimal_mark: str) -> float | None:
     if isinstance(cell, numbers.Number) and not isinstance(cell, bool):
         value = float(cell)  # type: ignore[arg-type]
     else:
-        text = str(cell).casefold()
+        text = unicodedata.normalize("NFKC", str(cell)).casefold()
         if text in _NO_NUMBER or (text.startswith("#") and text.endswith(("!", "?", "n/a"))):  # a spreadsheet's error
             return math.nan
         text = _ORNAMENTS.sub("", text).replace("−", "-")

@@ -139,7 +139,7 @@ def test_a_tables_kept_cells_are_marked_and_can_be_searched(page, tmp_path):
 
 
 def test_an_images_kept_pixels_are_tinted(page, tmp_path):
-    rows = [{"image": [[0] * 12] * 8}]
+    rows = [{"image": [[0] * 12] * 8}] * 2
     image_model(keep=2).save_pretrained(tmp_path)
     assert (
         main(

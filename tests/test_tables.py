@@ -35,7 +35,7 @@ def test_scaling_categories_and_gaps_by_hand():
 @pytest.mark.parametrize(
     "cells",
     [
-        ["1234.5", "-2", ""],
+        ["1234.5", "-２", ""],
         ["1,234.50", "(2)", "#N/A"],
         ["1.234,5", "−2", "-"],
         ["$1 234.5", "-2e0", "NaN"],
