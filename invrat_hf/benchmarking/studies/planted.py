@@ -37,7 +37,8 @@ def imdb(bench: Bench) -> list[Exhibit]:
     results = bench.measure(
         [
             *(Run("InvRat", IMDB, seed=seed) for seed in range(SEEDS)),
-            *(Run("RNP", IMDB, RNP, seed) for seed in range(3)),
+            *(Run("RNP", IMDB, RNP, seed) for seed in range(SEEDS)),
+            Run("InvRat, the game alone", IMDB, GAME_ALONE),
             Run("InvRat, three times as long", IMDB, "--num_train_epochs 9 --load_best_model_at_end false"),
             Run("Full text, no shortcut", clean, FULL_TEXT),
             Run("TF-IDF, no shortcut", clean, learner=tfidf),
@@ -97,12 +98,19 @@ def differences(bench: Bench) -> list[Exhibit]:
 
 
 def transformers(bench: Bench) -> list[Exhibit]:
-    """A tiny BERT on 7,000 rows of polluted IMDB, and MiniLM on short texts."""
-    part, short = replace(IMDB, train_rows=7000), replace(RESTAURANTS, train_rows=2000)
+    """A tiny BERT on polluted IMDB and on a third of it, and MiniLM on short texts."""
+    sizes = {"Tiny BERT": IMDB, "Tiny BERT, 7,000 rows": replace(IMDB, train_rows=7000)}
+    short = replace(RESTAURANTS, train_rows=2000)
     results = bench.measure(
         [
-            Run("Tiny BERT: InvRat", part, TINY_BERT),
-            Run("Tiny BERT: full text, no shortcut", without_shortcut(part), f"{TINY_BERT} {FULL_TEXT}"),
+            *(
+                run
+                for name, data in sizes.items()
+                for run in (
+                    Run(f"{name}: InvRat", data, TINY_BERT),
+                    Run(f"{name}: full text, no shortcut", without_shortcut(data), f"{TINY_BERT} {FULL_TEXT}"),
+                )
+            ),
             Run("MiniLM: InvRat", short, MINI_LM),
             Run("MiniLM: RNP", short, f"{MINI_LM} {RNP}"),
         ]
