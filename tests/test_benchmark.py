@@ -37,6 +37,8 @@ def benchmark(tmp_path, monkeypatch):
 def test_a_study_resumes_and_writes_every_seed_a_table_and_a_plot(benchmark, tmp_path, capsys):
     assert benchmark("toy", "--only", "Lin*") == 0
     assert "Network" not in capsys.readouterr().out
+    assert benchmark("toy", "--only", "Net") == 2
+    assert "No run of toy matches" in capsys.readouterr().err
     assert benchmark("toy") == 0
 
     captured, folder = capsys.readouterr(), tmp_path / "runs" / "toy"

@@ -39,12 +39,14 @@ class Bench:
     embeddings: str | None = None
     only: Sequence[str] = ("*",)  # patterns of the names of the runs to do
     jobs: int = 1
+    wanted: list[Run] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
     def measure(self, runs: Iterable[Run]) -> list[Result]:
         """The results of those runs that are wanted or were done before."""
         runs = list(runs)
-        wanted = (run for run in runs if any(fnmatch(run.name, pattern) for pattern in self.only))
+        wanted = [run for run in runs if any(fnmatch(run.name, pattern) for pattern in self.only)]
+        self.wanted += wanted
         if pending := {run.key: run for run in wanted if not (self._folder(run) / SCORES).exists()}:
             self._check_files(run.data for run in pending.values())
             self._carry_out_all(list(pending.values()))

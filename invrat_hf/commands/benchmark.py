@@ -51,8 +51,9 @@ def main(arguments: list[str]) -> None:
     folder = bench.work_dir / names.study
     with replacing(folder / "report.md", make_parents=True) as report:
         exhibits = STUDIES[names.study](bench)
-        if not bench.results:
-            raise InvRatError(f"No run of {names.study} matches --only {' '.join(bench.only)}. Leave it out.")
+        if not bench.wanted:
+            patterns = " ".join(bench.only)
+            raise InvRatError(f"No run of {names.study} matches --only {patterns}. End a part of a name with *.")
         text = "\n".join(exhibit.write(report.parent) for exhibit in exhibits)
         report.write_text(text, encoding="utf-8")
         with report.with_name("results.jsonl").open("w") as file:
