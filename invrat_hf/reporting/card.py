@@ -102,7 +102,8 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
 
 def with_model_id(card: str, model_id: str) -> str:
     """The card with its snippet loading this model."""
-    return _MODEL_ID.sub(lambda _: f"model_id = {model_id!a}".replace("`", "\\x60"), card, count=1)
+    escaped = model_id.encode("unicode_escape").decode().replace('"', '\\"').replace("`", "\\x60")
+    return _MODEL_ID.sub(lambda _: f'model_id = "{escaped}"', card, count=1)
 
 
 def _what_is_kept(config: InvRatConfig) -> str:
