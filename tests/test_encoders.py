@@ -105,7 +105,7 @@ def test_word_vectors_are_read_from(form, tmp_path, monkeypatch):
         (b"soup 1 2 3\nthe 1 2\n", "Line 2 .* too few numbers"),
         (b"soup 1 nan 3\n", "Line 1 .* finite numbers"),
         (b"\x80\x81 1 2\n", "not UTF-8"),
-        (gzip.compress(GLOVE.encode())[:-12], "damaged"),
+        (gzip.compress(GLOVE.encode(), mtime=0)[:-12], "damaged"),
         (b"", "no word"),
         (None, "not a file here"),
     ],

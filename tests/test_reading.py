@@ -177,7 +177,7 @@ BAD_FILES = [
     ("a.csv", "", "no rows"),
     ("a.csv", f"text,label\na,1\n{LONG},0\n", "line 3 .* limit of 1,000,000"),
     ("a.csv", 'text,label\n"' + "open,1\n" * 200_000, "line 2 .* unclosed"),
-    ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "Check that it is whole"),
+    ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "Check that it is whole"),
     ("a.jsonl", '{"text": "a", "label": 1}\n{"text": ', "Line 2 "),
     ("a.jsonl", '{"text": "a", "label": 1}\n"text"', "Line 2 "),
     ("a.jsonl", f'{{"text": "{LONG}", "label": 1}}', "line 1 .* limit"),
