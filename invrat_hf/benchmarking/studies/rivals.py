@@ -22,7 +22,7 @@ SETTINGS = {
 ALL_ROWS = replace(PRODUCTS, train_rows=None)
 COMBINED = ("FR", "DR", "MCD")
 TRIAL = f"--num_train_epochs 2 {UNCHECKED}"
-# In full the preset takes over eight hours on one core.
+# In full the preset takes hours on one core.
 PAPER_CUTS = "--hidden_size 200 --per_device_train_batch_size 125 --num_train_epochs 10"
 
 
