@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TEXTS, encode, make_model, make_trainer, snapshot
+from helpers import TEXTS, encode, make_model, make_trainer
 from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
@@ -138,7 +138,10 @@ def test_both_paths_train_the_same_model_and_open_each_others_checkpoints(unit, 
         make_trainer(tmp_path, models[path], optim="sgd", learning_rate=0.1).train()
     assert f"fused CPU kernel ({BUILDS[0]})" in caplog.text
     assert "nn.GRU (cpu)" in caplog.text
-    torch.testing.assert_close(*map(snapshot, models.values()), rtol=1e-3, atol=1e-4)
+    fused, plain = (model.state_dict() for model in models.values())
+    # The whitening follows from the moments, which are compared, and magnifies their rounding some thousand times.
+    torch.testing.assert_close(*(own.pop("aware_head.whitening") for own in (fused, plain)), rtol=0, atol=0.01)
+    torch.testing.assert_close(fused, plain)
 
     model = models[PLAIN].eval()
     expected = model(**encode(model, TEXTS))
