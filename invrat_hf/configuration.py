@@ -132,6 +132,11 @@ class InvRatConfig(PreTrainedConfig):
             raise InvRatError(f"--dropout must be at least 0 and below 1, not {self.dropout}.")
 
 
+def size_setting(config: InvRatConfig) -> str:
+    """The name of the setting that decides how much is kept. A count overrides the share."""
+    return next((name for name in ("chunk_length", "keep") if getattr(config, name)), "sparsity")
+
+
 def _rebuild(saved: dict[str, Any]) -> PreTrainedConfig:
     try:
         return AutoConfig.for_model(**saved)

@@ -305,3 +305,15 @@ def test_dr_slows_the_predictor_to_the_share_kept_and_only_word_vectors_get_a_sh
 def test_grouping_by_length_leaves_the_evaluated_rows_in_order(tmp_path):
     predicted = make_trainer(tmp_path, train_sampling_strategy="group_by_length").predict(reviews())
     assert predicted.label_ids.tolist() == [label == "positive" for label in reviews()["label"]]
+
+
+@pytest.mark.parametrize("size", [{"keep": 2}, {"chunk_length": 3}, {"sampler": "bernoulli", "sparsity": 0}])
+def test_dr_trains_the_predictor_at_a_tenth_where_no_share_is_set(size, tmp_path):
+    trainer = make_trainer(tmp_path, make_model(**size), objective="dr", learning_rate=0.4)
+    assert trainer.create_optimizer().param_groups[0]["lr"] == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize("size", [{"sparsity": 0.25}, {"keep": 2}, {"chunk_length": 3}])
+def test_the_results_list_only_the_size_that_applies(size, tmp_path):
+    settings = make_trainer(tmp_path, make_model(**size)).results()["settings"]
+    assert {name: settings[name] for name in ("sparsity", "keep", "chunk_length") if name in settings} == size

@@ -2,8 +2,11 @@
 
 from typing import Any, ClassVar
 
+from ..configuration import size_setting
 from ..modeling import InvRatModel
 from .lex import LEX
+
+FIXED_PACE = 0.1  # DR's authors' own stand-in for the share kept
 
 
 class RNP(LEX):
@@ -39,4 +42,5 @@ class DR(RNP):
     citation = "Liu et al. 2023. Decoupled Rationalization with Asymmetric Learning Rates. KDD."
 
     def predictor_pace(self, model: InvRatModel) -> float:
-        return model.config.sparsity
+        config = model.config
+        return config.sparsity if size_setting(config) == "sparsity" and config.sparsity > 0 else FIXED_PACE

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset
 
-from ..configuration import InvRatConfig
+from ..configuration import InvRatConfig, size_setting
 from ..data.columns import Columns
 from ..data.standard import standardise
 from ..evaluation.answers import Answers
@@ -17,7 +17,6 @@ from ..pipeline import RationaleExtractionPipeline
 from .arguments import InvRatTrainingArguments
 
 # Listed, since other settings hold paths and tokens.
-MODEL_SETTINGS = ("unit", "sampler", "sparsity", "keep", "chunk_length", "imputer", "freeze_embeddings")
 TRAINING_SETTINGS = ("objective", "penalty_weight", "schedule", "learning_rate", "per_device_train_batch_size", "seed")
 INVARIANCE_SETTINGS = ("gap_weight", "gap_function", "gap_floor", "drop_cues")
 
@@ -26,7 +25,8 @@ def described(config: InvRatConfig, args: InvRatTrainingArguments, objective: Ob
     length = "max_steps" if args.max_steps > 0 else "num_train_epochs"
     names = (*TRAINING_SETTINGS, length, *(INVARIANCE_SETTINGS if objective.invariant else ()))
     settings = {"encoder": config.encoder_config.model_type, "hidden_size": config.encoder_config.hidden_size}
-    settings |= {name: getattr(config, name) for name in MODEL_SETTINGS} | {"invariance": objective.invariant}
+    of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings")
+    settings |= {name: getattr(config, name) for name in of_the_model} | {"invariance": objective.invariant}
     settings |= {name: getattr(args, name) for name in names}
     settings |= {name: getattr(objective, name) for name in OVERRIDES if objective.selects}
     return {
