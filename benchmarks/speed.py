@@ -56,10 +56,8 @@ def training(bench: Bench) -> str:
 
 def accuracy(bench: Bench) -> str:
     rows = bench.splits["train"]
-    ours = time_to_target(bench, bench.model(), rows, every=2, limit=600)
-    cut = rows.map(
-        lambda row: {"input_ids": bench.tokenizer(row["text"])["input_ids"][:RELEASED_TOKENS]}, remove_columns="text"
-    )
+    ours = time_to_target(bench, bench.model(), bench.tokenized(rows), every=2, limit=600)
+    cut = bench.tokenized(rows, RELEASED_TOKENS)
     limit = PATIENCE * ours["seconds"]
     released = time_to_target(bench, bench.model(**RELEASED_MODEL), cut, limit / 8, limit, PLAIN, **RELEASED_TRAINING)
     shares = ("accuracy", "bias_highlighted", "flip_rate")
@@ -68,18 +66,19 @@ def accuracy(bench: Bench) -> str:
             name,
             "yes" if run["reached"] else "not reached",
             f"{run['seconds']:.0f}",
+            f"{run['setting_up']:.0f}",
             run["steps"],
             *(f"{run[key]:.1%}" for key in shares),
         ]
         for name, run in (("default recipe", ours), ("released settings, plain PyTorch", released))
     ]
-    return markdown(["run", "83%, marker dropped", "seconds", "steps", *shares], table)
+    return markdown(["run", "83%, marker dropped", "seconds", "of them to set up", "steps", *shares], table)
 
 
 def epoch(bench: Bench) -> str:
-    rows, model = bench.rows(32 * BATCH), bench.model()
-    with trainer_for(model, rows, Stopwatch(), num_train_epochs=1) as trainer:
-        ours = trainer.train().metrics["train_runtime"]
+    rows, model, watch = bench.rows(32 * BATCH), bench.model(), Stopwatch()
+    with trainer_for(model, bench.tokenized(rows), watch, num_train_epochs=1) as trainer:
+        ours = watch.setting_up + trainer.train().metrics["train_runtime"]
     rival = folded_rationalization_epoch(model, rows["text"][:], rows["label"][:], BATCH)
     return markdown(
         ["reviews", "ours, s", "pyhighlights FR, s", "ratio"],

@@ -39,6 +39,12 @@ class Bench:
     def rows(self, count: int) -> Dataset:
         return self.splits["train"].select(range(count))
 
+    def tokenized(self, rows: Dataset, most: int | None = None) -> Dataset:
+        """So that no timed run pays for tokenizing, whatever the cache holds."""
+        return rows.map(
+            lambda row: {"input_ids": self.tokenizer(row["text"])["input_ids"][:most]}, remove_columns="text"
+        )
+
 
 class Stopwatch(TrainerCallback):
     """Times the steps after `warm_up`. `check`, which is not timed, may stop the run by returning true."""
@@ -46,6 +52,7 @@ class Stopwatch(TrainerCallback):
     def __init__(self, warm_up: int = 0, check: Callable[[int, float], bool] | None = None) -> None:
         self.warm_up, self.check = warm_up, check
         self.seconds = self.resumed = 0.0
+        self.setting_up = 0.0  # building the trainer, which screens the rows for cues
         self.tokens = self.steps = 0
 
     def count(self, _: Any, __: Any, inputs: dict[str, Any]) -> None:
@@ -59,7 +66,7 @@ class Stopwatch(TrainerCallback):
         self.steps += 1
         if self.steps > self.warm_up:
             self.seconds += perf_counter() - self.resumed
-        if self.check and self.check(self.steps, self.seconds):
+        if self.check and self.check(self.steps, self.setting_up + self.seconds):
             control.should_training_stop = True
         self.resumed = perf_counter()
 
@@ -72,7 +79,9 @@ def trainer_for(
         args = InvRatTrainingArguments(
             folder, use_cpu=True, validation_share=0, save_strategy="no", disable_tqdm=True, **arguments
         )
+        start = perf_counter()
         trainer = InvRatTrainer(model, args, train_dataset=rows, callbacks=[watch])
+        watch.setting_up = perf_counter() - start
         trainer.remove_callback(PrinterCallback)
         with model.register_forward_pre_hook(watch.count, with_kwargs=True):
             yield trainer
@@ -88,7 +97,7 @@ def tokens_per_second(bench: Bench, model: InvRatModel, steps: int, kernel: str 
 def time_to_target(
     bench: Bench, model: InvRatModel, rows: Dataset, every: float, limit: float, kernel: str = "", **arguments: Any
 ) -> dict[str, Any]:
-    """Training time until validation, scored `every` so many seconds, is at 83% with the marker dropped."""
+    """Time to set up and train until validation, scored `every` so many seconds, is at 83% with the marker dropped."""
     last: dict[str, Any] = {"seconds": 0.0}
 
     def check(steps: int, seconds: float) -> bool:
@@ -101,6 +110,7 @@ def time_to_target(
         last.update(scores, seconds=seconds, steps=steps, reached=reached)
         return reached or seconds >= limit
 
-    with trainer_for(model, rows, Stopwatch(check=check), kernel, **arguments) as trainer:
+    watch = Stopwatch(check=check)
+    with trainer_for(model, rows, watch, kernel, **arguments) as trainer:
         trainer.train()
-    return last
+    return last | {"setting_up": watch.setting_up}
