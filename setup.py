@@ -11,8 +11,8 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 setup(
     ext_modules=[
         Extension(
-            f"invrat_hf._gru_{name}",
-            ["invrat_hf/gru_kernel.c"],
+            f"invrat_hf.model.encoders._gru_{name}",
+            ["invrat_hf/model/encoders/gru_kernel.c"],
             extra_compile_args=["-O3", "-ffp-contract=fast", *flags],
             optional=True,  # without a compiler the package installs, and runs on plain PyTorch
         )

@@ -41,7 +41,9 @@ def loss(trained_on: Sequence[Joint], tested_on: Joint, features: Features) -> f
 
 def gap(features: Features) -> float:
     """L_i - L_e in training: what knowing the environment is worth."""
-    return sum(loss(TRAINING, own, features) - loss([own], own, features) for own in TRAINING) / len(TRAINING)
+    return sum(
+        loss(TRAINING, environment, features) - loss([environment], environment, features) for environment in TRAINING
+    ) / len(TRAINING)
 
 
 def worst_loss(features: Features) -> float:
@@ -61,6 +63,6 @@ def _seen(outcome: tuple[int, ...], features: Features) -> tuple[int, ...]:
 if __name__ == "__main__":
     print("Features    Training loss  Gap       Worst test loss")
     for subset in SUBSETS:
-        training = sum(loss(TRAINING, own, subset) for own in TRAINING) / len(TRAINING)
+        training = sum(loss(TRAINING, environment, subset) for environment in TRAINING) / len(TRAINING)
         name = " ".join(f"X{feature}" for feature in subset) or "none"
         print(f"{name:12}{training:<15.4f}{abs(gap(subset)):<10.6f}{worst_loss(subset):.4f}")

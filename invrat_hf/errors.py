@@ -9,16 +9,16 @@ class InvRatError(ValueError):
     """Bad data or a bad setting. The message names the cause and the repair."""
 
 
-def option(default: Any, help_text: str) -> Any:
+def option(default: Any, help_text: str, **for_argparse: str) -> Any:
     """A dataclass field that `HfArgumentParser` turns into a documented flag."""
-    return field(default=default, metadata={"help": help_text})
+    return field(default=default, metadata={"help": help_text} | for_argparse)
 
 
 def require_at_least(setting: str, value: float | None, lowest: float) -> None:
     if value is not None and not value >= lowest:
-        raise InvRatError(f"--{setting} is {value}. Set it to {lowest} or more.")
+        raise InvRatError(f"`{setting}` is {value}. Set it to {lowest} or more.")
 
 
 def require_choice(setting: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
-        raise InvRatError(f"Unknown {setting} {value!r}. Set --{setting} to one of: {', '.join(choices)}.")
+        raise InvRatError(f"Unknown {setting} {value!r}. Set `{setting}` to one of: {', '.join(choices)}.")

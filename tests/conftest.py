@@ -1,5 +1,9 @@
+import gc
 import os
+from importlib import import_module
+from unittest.mock import Mock
 
+import datasets
 import pytest
 import torch
 from hypothesis import settings
@@ -10,8 +14,24 @@ settings.load_profile("seeded")
 # The tensors are tiny, so threads only get in each other's way. The variable reaches subprocesses.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# At the default, sweeping the libraries' million objects takes a tenth of the suite's time.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _a_cache_of_its_own(tmp_path_factory):
+    datasets.config.HF_DATASETS_CACHE = os.environ["HF_DATASETS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_default_encoder(request, monkeypatch):
+    """As on a machine with no network, since the real one is slow. A test that is marked `pretrained` gets it."""
+    if request.node.get_closest_marker("pretrained") is None:
+        module = import_module("invrat_hf.api.default_encoder")
+        monkeypatch.setattr(module, "_on_disk", lambda _: None)
+        monkeypatch.setattr(module, "get_hf_file_metadata", Mock(side_effect=ConnectionError))

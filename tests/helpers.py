@@ -2,8 +2,11 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pandas
+import pytest
 import torch
 import transformers
 from datasets import Dataset, Image
@@ -12,6 +15,8 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
 from invrat_hf.data.toys import toy_reviews
 
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 TEXTS = [
     "The soup was dreadful, but we adored the terrace. It is next to the old market; the bus stops near the park!",
     "  Superb.  ",
@@ -28,6 +33,40 @@ POSITIONS = 20  # so few that several of TEXTS need windows
 @cache
 def reviews(count=48):
     return toy_reviews(count, (0.9, 0.6), seed=0).select_columns(["text", "label", "env"])
+
+
+def ticket_rows(count, seed=0):
+    """The `tags` follow from the text. The `label` follows from it, the title and the days, with the chance `truth`."""
+    random, rows = np.random.default_rng(seed), []
+    complaints = {
+        "billing": ["The invoice is wrong.", "I was charged twice."],
+        "delivery": ["The parcel never came.", "The courier lost it."],
+        "login": ["My password is refused.", "The account is locked."],
+    }
+    for _ in range(count):
+        tags = [tag for tag, rate in zip(complaints, (0.4, 0.3, 0.15), strict=True) if random.random() < rate]
+        text = " ".join(
+            [
+                "Hello there.",
+                *(random.choice(complaints[tag]) for tag in tags),
+                f"Order {random.integers(999)}.",
+                "Thanks.",
+            ]
+        )
+        is_angry, days = random.random() < 0.4, int(random.integers(30))
+        truth = 1 / (1 + np.exp(2.5 - 3 * ("billing" in tags) - 3 * is_angry - (days - 15) / 5))
+        rows.append(
+            {
+                "text": text,
+                "title": f"{'Furious' if is_angry else 'Question'} about order {random.integers(9999)}",
+                "days": days,
+                "plan": random.choice(["free", "pro"]).item(),
+                "tags": tags if random.random() > 0.03 else [],
+                "label": "urgent" if random.random() < truth else "routine",
+                "truth": truth,
+            }
+        )
+    return pandas.DataFrame(rows)
 
 
 def corpus():
@@ -73,7 +112,7 @@ def tiny_transformer(family, auto_class=transformers.AutoModel, **settings):
         shape = {"dim": 16, "n_layers": 1, "n_heads": 2, "hidden_dim": 16}
     config = transformers.AutoConfig.for_model(
         family,
-        vocab_size=len(subword_tokenizer(family)),
+        vocab_size=len(subword_tokenizer(family if family in FAMILIES else "bert")),
         pad_token_id=1,
         initializer_range=0.5,
         **shape | {"max_position_embeddings": POSITIONS} | settings,
@@ -107,7 +146,7 @@ def table(count=120):
     return Dataset.from_dict(
         {
             "age": ages,
-            "income": [None if own < -1 else round(3e4 + 5e3 * own, 2) for own in random.normal(size=count)],
+            "income": [None if draw < -1 else round(3e4 + 5e3 * draw, 2) for draw in random.normal(size=count)],
             "colour": random.choice(["red", "green", "blue"], count),
             "noise": random.normal(size=count),
             "label": np.where(ages > 48, "old", "young"),
@@ -121,7 +160,10 @@ def images(count=40):
     """8 by 12 pixels of noise. The label says whether the last patch is bright."""
     pixels = np.random.default_rng(0).integers(90, size=(count, 8, 12), dtype=np.uint8)
     pixels[::2, 4:, 8:] += 160
-    columns = {"image": [Image().encode_example(own) for own in pixels], "label": (["lit", "dark"] * count)[:count]}
+    columns = {
+        "image": [Image().encode_example(picture) for picture in pixels],
+        "label": (["lit", "dark"] * count)[:count],
+    }
     return Dataset.from_dict(columns | {"env": (list("aabb") * count)[:count]}).cast_column("image", Image())
 
 
@@ -156,6 +198,20 @@ def make_trainer(folder, model=None, train_dataset=None, trainer_options=None, *
     return InvRatTrainer(model or make_model(), args, train_dataset=rows, **(trainer_options or {}))
 
 
+def frozen_model(encoder="bert", **settings):
+    """Untrained, over a tiny frozen transformer or over n-grams alone."""
+    torch.manual_seed(0)
+    if encoder == "ngrams":
+        return InvRatModel.from_encoder(encoder, texts=corpus(), num_labels=2, **settings)
+    start = {"tokenizer": subword_tokenizer(encoder), "freeze_encoder": True, "num_labels": 2}
+    return InvRatModel.from_encoder(tiny_transformer(encoder), **start | settings)
+
+
+def fitted(model, folder, rows=None, **arguments):
+    make_trainer(folder, model, rows, **arguments).train()
+    return model.eval()
+
+
 def encode(model, texts):
     return model.tokenizer(texts, padding=True, return_tensors="pt")
 
@@ -172,3 +228,8 @@ def snapshot(model):
 def write_json_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return str(path)
+
+
+def close(text, tolerance=1e-4):
+    """JSON whose floats equal any within the tolerance."""
+    return json.loads(text, parse_float=lambda number: pytest.approx(float(number), abs=tolerance))

@@ -46,9 +46,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({}, 404, X_Error_Code="RepoNotFound")
         files, revision, file = hub.repositories[name], hub.revision(name), rest.partition("/")[2]
         if action in ("", "revision"):
-            return self.reply({"id": name, "sha": revision, "siblings": [{"rfilename": own} for own in files]})
+            return self.reply({"id": name, "sha": revision, "siblings": [{"rfilename": file} for file in files]})
         if action == "tree" and not file:
-            return self.reply([{"type": "file", "path": own, "size": len(files[own]), "oid": "0"} for own in files])
+            return self.reply([{"type": "file", "path": file, "size": len(files[file]), "oid": "0"} for file in files])
         if action == "resolve" and file in files:
             return self.reply(files[file], ETag=f'"{hashlib.sha1(files[file]).hexdigest()}"', X_Repo_Commit=revision)
         return self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=revision)
@@ -72,14 +72,17 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({"url": f"{hub.address}/{'datasets/' * (asked.get('type') == 'dataset')}{name}"})
         if "/preupload/" in path:
             paths = [file["path"] for file in json.loads(body)["files"]]
-            modes = ["lfs" if own.endswith((".safetensors", ".parquet")) else "regular" for own in paths]
+            modes = ["lfs" if file.endswith((".safetensors", ".parquet")) else "regular" for file in paths]
             files = [
-                {"path": own, "uploadMode": mode, "shouldIgnore": False} for own, mode in zip(paths, modes, strict=True)
+                {"path": file, "uploadMode": mode, "shouldIgnore": False}
+                for file, mode in zip(paths, modes, strict=True)
             ]
             return self.reply({"files": files})
         if path.endswith("/objects/batch"):
             objects = json.loads(body)["objects"]
-            places = [own | {"actions": {"upload": {"href": f"{hub.address}/large/{own['oid']}"}}} for own in objects]
+            places = [
+                item | {"actions": {"upload": {"href": f"{hub.address}/large/{item['oid']}"}}} for item in objects
+            ]
             return self.reply({"objects": places})
         return self.commit("/".join(path.split("/")[3:5]), body) if "/commit/" in path else self.reply({})
 
@@ -89,10 +92,10 @@ class Handler(BaseHTTPRequestHandler):
             hub.refuse_once.remove(name)
             return self.reply({"error": "Out of storage"}, 403)
         for line in map(json.loads, body.splitlines()):
-            own = line["value"]
+            entry = line["value"]
             if line["key"] in ("file", "lfsFile"):
-                content = hub.large_files[own["oid"]] if "oid" in own else base64.b64decode(own["content"])
-                hub.repositories[name][own["path"]] = content
+                content = hub.large_files[entry["oid"]] if "oid" in entry else base64.b64decode(entry["content"])
+                hub.repositories[name][entry["path"]] = content
         return self.reply(
             {"commitUrl": f"{hub.address}/{name}/commit/{hub.revision(name)}", "commitOid": hub.revision(name)}
         )

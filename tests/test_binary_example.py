@@ -1,10 +1,10 @@
 import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from helpers import ROOT
 
-example = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "examples" / "binary_example.py")))
+example = SimpleNamespace(**runpy.run_path(str(ROOT / "examples" / "binary_example.py")))
 
 
 @pytest.mark.parametrize(

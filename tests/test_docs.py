@@ -1,17 +1,18 @@
 import csv
+import json
 import re
 import shlex
 from importlib import import_module
 from pathlib import Path
 
 import pytest
-from helpers import images, reviews, table
+import reference
+from helpers import ROOT, images, reviews, table, ticket_rows
 
 from invrat_hf.cli import COMMANDS, main
 from invrat_hf.data.toys import toy_reviews
-from invrat_hf.training.defaults import HABITS, Habits
+from invrat_hf.model.inputs.kinds import TEXTS
 
-ROOT = Path(__file__).parents[1]
 QUICK = ["--max_steps", "2"]
 
 
@@ -22,21 +23,31 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = blocks(page, "bash").splitlines()
+    lines = blocks(page, "bash").replace("\\\n", "").splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("invrat ")]
 
 
 @pytest.fixture(autouse=True)
 def _in_a_users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(HABITS, "text", Habits(most_epochs=4))
+    monkeypatch.setitem(vars(TEXTS.defaults), "most_epochs", 4)
     reviews(100).rename_column("env", "site").to_csv("reviews.csv")
     Path("new.csv").write_text("id,text\n7,We came on a Friday. The soup was superb. Posted from my laptop.\n")
 
 
-@pytest.mark.parametrize("page", ["docs/extending.md", "docs/environments.md", "docs/corpora.md", "docs/checking.md"])
+@pytest.fixture
+def _news():
+    """Made-up texts. The real ones have a dateline, which in `moved.csv` stands before the fake ones."""
+    for name, rows, dated in (("news.csv", 400, "real"), ("moved.csv", 100, "fake")):
+        news = toy_reviews(rows, [0.5], seed=rows).to_pandas()
+        labels = news.label.map({"positive": "real", "negative": "fake"})
+        texts = news.text.mask(labels == dated, "Reuters " + news.text)
+        news.assign(text=texts, label=labels)[["text", "label"]].to_csv(name, index=False)
+
+
+@pytest.mark.parametrize("page", ["extending", "environments", "corpora", "checking", "audit"])
 def test_the_python_of_a_page_runs(page):
-    exec(blocks(page, "python"), {"__name__": __name__})
+    exec(blocks(f"docs/{page}.md", "python"), {"__name__": __name__})
 
 
 def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
@@ -59,6 +70,15 @@ def test_tables_and_images_are_trained_and_explained_as_their_page_says():
     assert all(Path(name).exists() for name in ("customers-explained.csv", "overlays/6.png", "rationale.png"))
 
 
+def test_labels_and_columns_are_trained_and_used_as_their_page_says(capsys):
+    rows = ticket_rows(200).rename(columns={"text": "body"})
+    rows.assign(tags=rows.tags.map(", ".join)).to_csv("tickets.csv", index=False)
+    for command in commands("docs/labels-and-columns.md"):
+        assert main([*command, "--max_steps", "2"]) == 0
+    exec(blocks("docs/labels-and-columns.md", "python"), {})
+    assert "billing ['The invoice is wrong.'" in capsys.readouterr().out
+
+
 def test_the_reference_lists_every_public_name_and_command_and_no_other():
     text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     modules = re.findall(r"^\| `(invrat_hf[\w.]*)`", text, re.MULTILINE)
@@ -67,25 +87,39 @@ def test_the_reference_lists_every_public_name_and_command_and_no_other():
     assert re.findall(r"^\| `([a-z]+)` \|", text, re.MULTILINE) == list(COMMANDS)
 
 
+def test_the_reference_has_the_real_signatures():
+    assert reference.PAGE.read_text(encoding="utf-8").endswith(reference.signatures()), "Run tests/reference.py."
+
+
+@pytest.mark.usefixtures("_news")
+def test_the_guide_runs_from_a_frame_in_under_ten_lines():
+    code, names = blocks("docs/guide.md", "python"), {}
+    assert len([line for line in code.partition("from sklearn")[0].splitlines() if line]) < 10
+    exec(code, names)
+    assert names["results"][0]["rationale"]
+    assert Path("report.html").exists()
+
+
 def test_the_corpus_command_runs():
     assert [main(command) for command in commands("docs/corpora.md")] == [0]
 
 
+@pytest.mark.usefixtures("_news")
 def test_the_guide_leads_from_a_csv_to_a_model_that_ignores_its_shortcut(capsys):
-    rows = toy_reviews(2400, (0.98, 0.7), seed=0).select_columns(["text", "label", "env"])
-    rows.rename_column("env", "site").to_csv("reviews.csv")
     shown = []
     for command in commands("docs/guide.md"):
         assert main(command) == 0
         shown.append(capsys.readouterr().out)
+    inspected, trained, audited, _, _, before, after, *_ = shown
 
-    assert "2,400 rows" in shown[0]
-    assert re.search(r"1\. the \w+ '.*(phone|laptop)'", shown[1])
+    assert "400 rows" in inspected
+    assert json.loads(trained)["verdict"]["shortcuts"]["passed"] is False
+    assert "1. the word 'reuters'" in audited
+    assert shlex.join(commands("docs/guide.md")[4]) in audited
+    assert json.loads(before)["accuracy"] < 0.5 < 0.8 < json.loads(after)["accuracy"]
     with Path("explained.csv").open(encoding="utf-8-sig", newline="") as file:
         (row,) = csv.DictReader(file)
-    assert (row["id"], row["label"], row["rationale"]) == ("7", "positive", "The soup was superb.")
-    assert main(["explain", "suspect-model", "new.csv"]) == 0
-    assert '"text": "The soup was superb."' in capsys.readouterr().out
+    assert (row["id"], row["label"], row["rationale"]) == ("7", "real", "The soup was superb.")
 
 
 def test_links_between_pages_lead_somewhere():
@@ -93,4 +127,4 @@ def test_links_between_pages_lead_somewhere():
         for name, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
             target = page.parent / name  # perhaps a picture
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)
-            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles]
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]

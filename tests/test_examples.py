@@ -1,13 +1,13 @@
 import runpy
-from pathlib import Path
 
 import pytest
+from helpers import ROOT
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda name: runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+    return lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
 def test_text(run):

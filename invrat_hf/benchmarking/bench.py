@@ -4,6 +4,7 @@ import json
 import logging
 import multiprocessing
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -19,14 +20,16 @@ import numpy as np
 import torch
 from filelock import FileLock
 
+from ..api.audit import audit
 from ..data import read_rows
 from ..errors import InvRatError
-from ..hub import RESULTS
+from ..reporting.hub import RESULTS
 from .runs import Data, Result, Run
 
 logger = logging.getLogger(__name__)
 
 SCORES = "scores.json"
+ADVICE_STARTS = len(["invrat", "train", "--train_file", "FILE", "--output_dir", "model"])
 
 
 @dataclass
@@ -65,7 +68,7 @@ class Bench:
         return self.work_dir / "corpora" / run.data.key(run.seed)
 
     def _check_files(self, corpora: Iterable[Data]) -> None:
-        names = {name for data in corpora for name in data.files.values()}
+        names = {name for data in corpora for name in (*data.files.values(), *data.beside)}
         if missing := sorted(name for name in names if not (self.data_dir / name).exists()):
             raise InvRatError(f"This study reads {', '.join(missing)}, not found in {self.data_dir}. Set --data_dir.")
 
@@ -107,10 +110,13 @@ class Bench:
         model = folder / "model"
         shutil.rmtree(model, ignore_errors=True)  # an unfinished run starts again, so that its time is true
         splits = {"train": "train", "validation": "validation", "test": run.data.scored}
-        flags = [f"--{role}_file={corpus / split}.parquet" for role, split in splits.items()]
+        files = {role: corpus / f"{split}.parquet" for role, split in splits.items()}
+        flags = [f"--{role}_file={file}" for role, file in files.items() if file.exists()]
         flags += [f"--output_dir={model}", f"--seed={run.seed}", "--disable_tqdm=true"]
-        if self.embeddings and not {"--encoder", "--classifier"} & set(run.flags.split()):
-            flags.append(f"--embeddings={self.embeddings}")
+        if run.with_gru and not {"--encoder", "--classifier"} & set(run.flags.split()):
+            flags += ["--encoder=gru", *[f"--embeddings={self.embeddings}"] * bool(self.embeddings)]
+        if run.advised:
+            flags += shlex.split(audit(files["train"])["next_command"])[ADVICE_STARTS:]
         if self.train(flags + run.flags.split()):
             raise InvRatError(f"see {folder / 'log.txt'}")
         for checkpoint in list(model.rglob("checkpoint-*")):
@@ -124,7 +130,8 @@ class Bench:
             if not folder.exists():
                 sources = {setting: self.data_dir / name for setting, name in data.files.items()}
                 if data.prepare:
-                    data.prepare(read_rows(sources["source"])).to_parquet(f"{scratch}/source.parquet")
+                    files = [sources["source"], *(self.data_dir / name for name in data.beside)]
+                    data.prepare(*map(read_rows, files)).to_parquet(f"{scratch}/source.parquet")
                     sources["source"] = Path(scratch, "source.parquet")
                 builder = data.builder(cache_dir=f"{scratch}/cache", seed=seed, **sources, **data.settings)
                 builder.download_and_prepare()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
 
-from ..configuration import InvRatConfig
 from ..data.corpora import CORPORA
+from ..model.configuration import InvRatConfig
 from ..reporting.card import model_card
 from .runs import Result
 
@@ -22,13 +22,13 @@ class Card:
     run: str
 
     def write(self, folder: Path) -> str:
-        result = next((own for own in self.results if own.run.name == self.run), None)
+        result = next((done for done in self.results if done.run.name == self.run), None)
         if result is None:
             return ""
         config = InvRatConfig.from_pretrained(result.model)
         dataset = next(name for name, builder in CORPORA.items() if issubclass(builder, result.run.data.builder))
         words = ["invrat", "benchmark", self.study, "--only", escape(self.run), "--data_dir", "DATA"]
-        if config.kind == "text" and config.classifier_config is None:
+        if config.inputs.has_tokens and config.classifier_config is None:
             words += ["--embeddings", "glove.6B.100d.txt"]
         sections = [
             model_card(self.name, config, result.scores, datasets=dataset),

@@ -1,5 +1,6 @@
 """A study's tables and plots."""
 
+import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +21,7 @@ class Metric:
     scale: float = 100
 
     def of(self, results: Iterable[Result]) -> list[float]:
-        return [self.scale * own.scores[self.key] for own in results if own.scores.get(self.key) is not None]
+        return [self.scale * result.scores[self.key] for result in results if result.scores.get(self.key) is not None]
 
     def summary(self, results: Iterable[Result]) -> str:
         """Over several seeds: the mean, the standard deviation, and the worst in brackets."""
@@ -28,6 +29,15 @@ class Metric:
         if len(values) < 2:
             return "".join(f"{value:.1f}" for value in values)
         return f"{fmean(values):.1f} ± {stdev(values):.1f} ({(min if self.higher_is_better else max)(values):.1f})"
+
+
+@dataclass(frozen=True)
+class Spread(Metric):
+    """The standard deviation over the scores whose names match `key`, a pattern."""
+
+    def of(self, results: Iterable[Result]) -> list[float]:
+        groups = ([result.scores[name] for name in fnmatch.filter(result.scores, self.key)] for result in results)
+        return [self.scale * stdev(scores) for scores in groups if len(scores) > 1]
 
 
 ACCURACY = Metric("Accuracy", "test_accuracy")
@@ -48,8 +58,8 @@ class Table:
 
     def write(self, folder: Path) -> str:
         rows = [
-            [name, len(own), *(metric.summary(own) for metric in self.metrics)]
-            for name, own in by_name(self.results).items()
+            [name, len(points), *(metric.summary(points) for metric in self.metrics)]
+            for name, points in by_name(self.results).items()
         ]
         return f"## {self.title}\n\n" + markdown(["Run", "Seeds", *(metric.title for metric in self.metrics)], rows)
 
@@ -70,7 +80,7 @@ class Plot:
         figure = Figure(figsize=(4.5 * len(self.metrics), 3.4), layout="constrained")
         for panel, metric in zip(figure.subplots(1, len(self.metrics), squeeze=False)[0], self.metrics, strict=True):
             for place, (name, points) in enumerate(self.series.items()):
-                seeds = {x: values for x, own in points.items() if (values := metric.of(own))}
+                seeds = {x: values for x, by_seed in points.items() if (values := metric.of(by_seed))}
                 style: dict[str, Any] = {"color": f"C{place}", "marker": "osD^v<>"[place % 7]}
                 means = [fmean(values) for values in seeds.values()]
                 panel.plot(list(seeds), means, label=name, linestyle="-" if self.joined else "", **style)

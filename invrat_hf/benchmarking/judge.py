@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from datasets import Dataset, concatenate_datasets
-from transformers import AutoTokenizer
 
+from ..data.annotations import RATIONALE
 from ..data.columns import TEXT
 from ..data.splits import row_keys
 from ..data.spooling import subset
-from ..data.truths import RATIONALE
 from ..evaluation.rationales import Span, bounds
-from ..modeling import InvRatModel
-from ..pipeline import RationaleExtractionPipeline
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
 from .linear import linear_model, read_split
 from .runs import Result
 
@@ -39,8 +38,9 @@ class Judge:
         return self._share(aspect, self.reviews[aspect][RATIONALE][:])
 
     def on_model(self, aspect: str, result: Result) -> float:
-        model, tokenizer = InvRatModel.from_pretrained(result.model), AutoTokenizer.from_pretrained(result.model)
-        answers = RationaleExtractionPipeline(model=model, tokenizer=tokenizer)(self.reviews[aspect][TEXT][:])
+        answers = RationaleExtractionPipeline(model=InvRatModel.from_pretrained(result.model))(
+            self.reviews[aspect][TEXT][:]
+        )
         return self._share(aspect, [answer["rationale"] for answer in answers])
 
     def _share(self, aspect: str, rationales: Sequence[Sequence[Span]]) -> float:

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from ..data.columns import LABEL, TEXT
-from ..data.shortcuts import FLIPPED_TEXT
+from ..data.planting import FLIPPED_TEXT
 from ..data.spooling import as_dataset
 from ..evaluation.classification import classification_metrics
 from ..evaluation.shortcuts import flip_rate
@@ -31,7 +31,7 @@ def tfidf(corpus: Path, scored: str) -> dict[str, float]:
     words = linear_model()[0]
     features, held = words.fit_transform(train[TEXT]), words.transform(validation[TEXT])
     models = [linear_model(strength)[1].fit(features, train[LABEL]) for strength in (1, 10, 100, 1000)]
-    model = max(models, key=lambda own: own.score(held, validation[LABEL]))
+    model = max(models, key=lambda fitted: fitted.score(held, validation[LABEL]))
     guesses = model.predict(words.transform(test[TEXT])).tolist()
     scores = classification_metrics(test[LABEL], guesses)
     if FLIPPED_TEXT in test:

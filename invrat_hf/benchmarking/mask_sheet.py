@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
+from ..data.annotations import RATIONALE
 from ..data.columns import IMAGE
-from ..data.truths import RATIONALE
-from ..image_files import open_image
-from ..images import covered
-from ..modeling import InvRatModel
-from ..pipeline import RationaleExtractionPipeline
+from ..model.inputs.image import covered
+from ..model.inputs.image_files import open_image
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
 from .exhibits import save_figure
 from .runs import Result
 

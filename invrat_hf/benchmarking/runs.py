@@ -19,11 +19,12 @@ class Data:
     builder: type[Corpus]
     files: Mapping[str, str]  # the builder's source settings, each with its file's name in the data folder
     settings: Mapping[str, Any] = field(default_factory=dict)
-    prepare: Callable[[Dataset], Dataset] | None = None  # edits the source's rows first
+    prepare: Callable[..., Dataset] | None = None  # edits the source's rows first
     train_rows: int | None = None  # a random sample of this size
     held_out_rows: tuple[int, ...] = ()  # the same for validation and test
     scored: str = "test"  # the split on which a run is scored
     reseeded: bool = True  # the run's seed also draws the corpus
+    beside: tuple[str, ...] = ()  # further files whose rows `prepare` is given
 
     def key(self, seed: int) -> str:
         names = (self.builder.__name__, self.prepare and self.prepare.__name__)
@@ -42,12 +43,21 @@ class Run:
     flags: str = ""
     seed: int = 0
     learner: Callable[[Path, str], dict[str, float]] | None = None
+    with_gru: bool = True  # where the flags name no encoder; or else the default one
+    advised: bool = False  # it also gets the flags that an audit of the training rows advises
 
     @property
     def key(self) -> str:
         """The same for the same work under another name, so that studies share their runs."""
-        learner = self.learner and self.learner.__name__
-        return digest(self.data.key(self.seed), self.data.scored, self.flags.split(), self.seed, learner)
+        learner = (self.learner and self.learner.__name__) if self.with_gru else "default"
+        return digest(
+            self.data.key(self.seed),
+            self.data.scored,
+            self.flags.split(),
+            self.seed,
+            learner,
+            *["advised"] * self.advised,
+        )
 
 
 @dataclass(frozen=True)

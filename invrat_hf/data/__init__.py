@@ -1,12 +1,8 @@
 """Reading, checking, splitting and building datasets. Nothing here knows the model."""
 
-from .corpora.aspects import Beer, Hotels
-from .corpora.cebab import Cebab
-from .corpora.celeba import CelebaSmile
-from .corpora.digits import PlantedDigits, SwitchingPanels
-from .corpora.planted import PlantedShortcut, PollutedImdb
-from .corpora.reviews import MovieRationales, MultiDomain
-from .corpora.synthetic import PlantedTable, Synthetic
+from importlib import import_module
+from typing import Any
+
 from .environments import (
     environments_from_column,
     environments_from_ratings,
@@ -38,3 +34,10 @@ __all__ = [
     "read_rows",
     "toy_reviews",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The corpora are imported when one is asked for, since only studies and `invrat build` use them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".corpora", __name__), name)

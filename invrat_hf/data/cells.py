@@ -15,7 +15,7 @@ from ..errors import InvRatError
 from .columns import NO_PAIRS, find_column, label_column, require_column, text_column
 from .skipped import LINE, Skipped
 from .spelling import commonest_spellings, name_key, number, spell
-from .spooling import subset, tables, values
+from .spooling import as_dataset, subset, tables, values
 
 logger = logging.getLogger(__name__)
 
@@ -46,9 +46,15 @@ def categories(dataset: Dataset, column: str, source: str, quiet: bool = False) 
     if isinstance(feature, ClassLabel):
         return [None if value is None or value < 0 else feature.names[value] for value in values(dataset, column)]
     if pa.types.is_nested(dataset.data.schema.field(column).type):
+        rows = list(values(dataset, column))
+        widths = {
+            len(row) if isinstance(row, list) and row.count(1) == len(row) - row.count(0) == 1 else 0 for row in rows
+        }
+        if len(widths) == 1 and max(widths) > 1:  # one-hot
+            return [str(row.index(1)) for row in rows]
         raise InvRatError(
             f"Column {column!r} of {source} holds lists, as multi-label data does, and each row needs one value. "
-            "Keep one, or train one yes-or-no model per label."
+            "Only training and a model of several labels take lists of labels. Keep one, or make a yes-or-no column."
         )
     names = [sys.intern((spell(value) or "").strip()) for value in values(dataset, column)]
     spellings = commonest_spellings(filter(None, names))
@@ -80,7 +86,7 @@ def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None
     blanks = {label for label in distinct if name_key(label) in _NOT_NUMBERS}
     usable = numbers if len(numbers) > 1 and distinct == numbers | blanks else distinct
     if not usable:
-        raise InvRatError(f"No row of {source} has anything in column {column!r}. Check --label_column.")
+        raise InvRatError(f"No row of {source} has anything in column {column!r}. Check `label_column`.")
 
     kept = np.array([label in usable for label in labels])
     for line, label in zip(line_numbers(dataset), labels, strict=True):
@@ -105,6 +111,8 @@ def line_numbers(dataset: Dataset) -> Iterable[int]:
 def with_column(dataset: Dataset, name: str, cells: Sequence[Any]) -> Dataset:
     """It replaces a column of that name."""
     old = find_column(dataset.column_names, name)
+    if dataset.column_names == [old]:  # a dataset of no columns has no rows
+        return as_dataset(pa.table({name: pa.array(cells)}))
     return (dataset.remove_columns(old) if old else dataset).add_column(
         name, pa.array(cells), new_fingerprint=uuid4().hex
     )

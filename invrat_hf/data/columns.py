@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import InvRatError
+from ..model.inputs.kinds import IMAGES, KINDS, TABLES, TEXTS, InputKind
+from ..model.inputs.problem_types import MULTI_LABEL
 from .skipped import LINE
 from .spelling import column_key
 
-TEXT, LABEL, ENV = "text", "label", "env"
-TABLE, IMAGE = "table", "image"  # with TEXT, the kinds of input. Standard rows hold theirs under that name.
-INPUTS = (TEXT, TABLE, IMAGE, "input_ids")
+LABEL, ENV = "label", "env"
+SUSPECT = "invrat_suspect"  # the value of a suspect that is taken out as an offset
+TEXT, TABLE, IMAGE = TEXTS.name, TABLES.name, IMAGES.name  # standard rows hold their input under its kind's name
+RECORD = "invrat_record"  # the cells from which a row's `text` was joined, and the features beside them
+INPUTS = (*KINDS, "input_ids")
 _PAIRS = [("sentence1", "sentence2"), ("premise", "hypothesis"), ("text1", "text2"), ("text_a", "text_b"),
           ("question1", "question2"), ("text", "text_pair")]  # fmt: skip
 NO_PAIRS = "A rationale is picked from one text per row: join the two into one column, or keep only one."
@@ -23,18 +27,28 @@ class Columns:
     label: str = LABEL
     env: str = ENV
     image: str = IMAGE
-    kind: str = TEXT
-    features: Sequence[str] = ()  # of a table
+    kind: InputKind = TEXTS
+    features: Sequence[str] = ()  # of a table, or beside a text
+    texts: Sequence[str] = ()  # where there are other columns: the model's name for `text`, then any further texts
+    problem_type: str | None = None  # None where the user has not said
+
+    @property
+    def has_label_sets(self) -> bool:
+        return self.problem_type == MULTI_LABEL
 
     @property
     def names(self) -> dict[str, str]:
         """By role."""
-        inputs = {TEXT: {TEXT: self.text}, IMAGE: {IMAGE: self.image}}.get(self.kind, {})
+        inputs = {} if self.kind.has_features else {self.kind.name: getattr(self, self.kind.name)}
         return inputs | {LABEL: self.label, ENV: self.env}
 
     @property
+    def image_columns(self) -> list[str]:
+        return [self.image] * self.kind.has_pixels
+
+    @property
     def expected(self) -> list[str]:
-        return [*self.names.values(), *self.features]
+        return [*self.names.values(), *self.texts[1:], *self.features]
 
 
 def input_column(standard_names: Sequence[str]) -> str:
@@ -49,14 +63,14 @@ def find_column(names: Sequence[str], wanted: str) -> str | None:
     return found[0] if found else None
 
 
-def require_column(names: Sequence[str], wanted: str, flag: str, source: str) -> str:
+def require_column(names: Sequence[str], wanted: str, keyword: str, source: str) -> str:
     if (found := find_column(names, wanted)) is None:
         shown = [name[:60] for name in names if name != LINE][:30]
         raise InvRatError(
-            f"There is no column {wanted!r} in {source}, only {shown}. Name the column with --{flag}, "
-            "or if those are not names, add a header line or set --header_line."
-            + " Tables and images have no `inspect` or `audit`; `train` takes them with --encoder mlp or cnn."
-            * (flag == "text_column")
+            f"There is no column {wanted!r} in {source}, only {shown}. Name the column with `{keyword}`, "
+            "or if the file has no header, set `header_line=0`, and its columns are 1, 2 and so on."
+            + " To read it as a table, name any free text in `ignore_columns`. Images are for `encoder='cnn'`."
+            * (keyword == "text_column")
         )
     return found
 
@@ -65,10 +79,13 @@ def label_column(names: Sequence[str], wanted: str) -> str | None:
     return find_column(names, wanted) or ("labels" if wanted == LABEL and "labels" in names else None)
 
 
+def text_pair(names: Sequence[str]) -> tuple[str, str] | None:
+    return next((pair for pair in _PAIRS if set(pair) <= set(names)), None)
+
+
 def text_column(names: Sequence[str], wanted: str, source: str) -> str:
     listed = wanted not in names and "," in wanted and {name.strip() for name in wanted.split(",")} <= set(names)
-    pairs = [pair for pair in _PAIRS if set(pair) <= set(names) and wanted == TEXT]
-    if listed or any(wanted not in names or wanted in pair for pair in pairs):
-        shown = wanted if listed else " and ".join(pairs[0])
-        raise InvRatError(f"There are text pairs ({shown}) in {source}. {NO_PAIRS}")
+    pair = text_pair(names) if wanted == TEXT else None
+    if listed or (pair and (wanted not in names or wanted in pair)):
+        raise InvRatError(f"There are text pairs ({' and '.join(pair) if pair else wanted}) in {source}. {NO_PAIRS}")
     return require_column(names, wanted, "text_column", source)

@@ -2,21 +2,110 @@
 
 import io
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
 import pyarrow as pa
+import regex
+from datasets import Dataset
 from PIL import Image
 
 from ..errors import InvRatError
-from ..image_files import open_image
+from ..model.inputs.cell_values import read_number
+from ..model.inputs.image_files import open_image
+from ..model.inputs.kinds import RECORDS
+from ..model.inputs.records import joined
+from .annotations import ANNOTATIONS, is_listing
 from .cells import texts
-from .columns import IMAGE, TABLE, TEXT, Columns, find_column, require_column, text_column
+from .columns import (
+    IMAGE,
+    LABEL,
+    RECORD,
+    SUSPECT,
+    TABLE,
+    TEXT,
+    Columns,
+    find_column,
+    label_column,
+    require_column,
+    text_column,
+    text_pair,
+)
+from .skipped import LINE
+from .spooling import tables, values
+
+PROSE_WORDS, PROSE_CHARACTERS = 3, 40  # a column of mostly different cells is free text from either mean
+TITLE_WORDS = 1.5  # the same, where the user has named the column beside a text
+_LETTERS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}]{2}|(?<!\S)\p{L}[\p{L}\p{P}]*(?!\S)")
 
 
 def read_inputs(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
     """The standard column's name, and its cells."""
-    return READERS[columns.kind](table, columns, source)
+    return (_record if columns.kind.has_other_columns else READERS[columns.kind.name])(table, columns, source)
+
+
+def standard_inputs(table: pa.Table, columns: Columns, source: str) -> dict[str, pa.Array]:
+    """A record comes with its texts joined, so that it can be taken for one text."""
+    name, cells = read_inputs(table, columns, source)
+    if not columns.kind.has_other_columns:
+        return {name: cells}
+    rows = zip(*(cells.field(text).to_pylist() for text in columns.texts), strict=True)
+    return {TEXT: pa.array([joined(texts)[0] for texts in rows], pa.string()), name: cells}
+
+
+def with_columns_beside(
+    rows: Dataset, columns: Columns, named: Sequence[str], categorical: Sequence[str], source: str
+) -> Columns:
+    """Of the `named` ones, those that hold free text are further texts, and the others features."""
+    names, first = rows.column_names, next(tables(rows))
+    listed = (part for name in named for part in ([name] if find_column(names, name) else name.split(",")))
+    found = list(dict.fromkeys(require_column(names, name, "feature_columns", source) for name in listed))
+    main = require_column(names, columns.text, "text_column", source)
+    if taken := {main, label_column(names, columns.label), find_column(names, columns.env)} & set(found):
+        raise InvRatError(
+            f"{min(map(str, taken))!r} is the text, label or environment. Take it out of `feature_columns`."
+        )
+    further = [
+        name for name in found if not find_column(categorical, name) and _is_prose(first[name], False, TITLE_WORDS)
+    ]
+    return replace(columns, kind=RECORDS, texts=[main, *further], features=[n for n in found if n not in further])
+
+
+def feature_columns(
+    rows: Dataset, columns: Columns, ignored: Sequence[str], group: str | None, source: str
+) -> list[str]:
+    """All of a table's columns that have no other role."""
+    names = rows.column_names
+    listed = (part for name in ignored for part in ([name] if find_column(names, name) else name.split(",")))
+    others = {LINE, SUSPECT, label_column(names, columns.label), find_column(names, columns.env), group}
+    others |= {require_column(names, name, "ignore_columns", source) for name in listed}
+    others |= {name for name in ANNOTATIONS if name in names and any(map(is_listing, values(rows, name)))}
+    if not (features := [name for name in names if name not in others]):
+        raise InvRatError("The table has no column besides its label and environment. Add the features.")
+    return features
+
+
+def is_table(rows: Dataset, columns: Columns, ignored: Sequence[str]) -> bool:
+    """Rows with features, and no column that is or may be their text or image."""
+    names = [name for name in rows.column_names if not find_column(ignored, name)]
+    if columns.text != TEXT or any(find_column(names, name) for name in (TEXT, columns.image, "input_ids")):
+        return False
+    if text_pair(names):
+        return False
+    if not (label := label_column(names, columns.label)) and columns.label != LABEL:
+        return len(names) > 1  # the label's is the message to give
+    roles, first = {LINE, label, find_column(names, columns.env)}, next(tables(rows))
+    features = [first[name] for name in names if name not in roles]
+    return bool(features) and not any(_is_prose(cells, is_alone=len(features) == 1) for cells in features)
+
+
+def _is_prose(column: pa.ChunkedArray, is_alone: bool, least_words: float = PROSE_WORDS) -> bool:
+    cells = [cell for cell in column.to_pylist() if isinstance(cell, str) and cell.strip()]
+    if not cells or len(set(cells)) <= len(cells) / 2 or read_number(cells[0], ".") is not None:
+        return False
+    words = sum(len(_LETTERS.findall(cell)) for cell in cells) / len(cells)
+    return is_alone or words >= least_words or sum(map(len, cells)) >= PROSE_CHARACTERS * len(cells)
 
 
 def _texts(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
@@ -30,13 +119,25 @@ def _texts(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Arra
 
 
 def _features(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    found = {name: find_column(table.column_names, name) for name in columns.features}
-    if missing := [name for name, own in found.items() if own is None]:
+    names = table.column_names
+    exact = set(names)
+    found = {name: name if name in exact else find_column(names, name) for name in columns.features}
+    if missing := [name for name, column in found.items() if column is None]:
         raise InvRatError(
             f"The model reads the columns {missing[:10]}, which {source} lacks. Add them, with empty cells where a "
-            "value is unknown, or train with --ignore_columns."
+            "value is unknown, or train without them."
         )
-    return TABLE, pa.StructArray.from_arrays([table[own].combine_chunks() for own in found.values()], list(found))
+    return TABLE, pa.StructArray.from_arrays([table[column].combine_chunks() for column in found.values()], list(found))
+
+
+def _record(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
+    cells = {
+        columns.texts[0]: texts(table, require_column(table.column_names, columns.text, "text_column", source), source)
+    }
+    if others := [*columns.texts[1:], *columns.features]:
+        found = pa.Table.from_struct_array(_features(table, replace(columns, features=others), source)[1])
+        cells |= {name: texts(found, name, source) if name in columns.texts else found[name] for name in others}
+    return RECORD, pa.table(cells).combine_chunks().to_struct_array().combine_chunks()
 
 
 def _images(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
@@ -64,10 +165,10 @@ def png(image: Image.Image) -> bytes:
 
 def with_paths_from(folder: Path, table: pa.Table, image_columns: Sequence[str]) -> pa.Table:
     """A file names its images from its own folder, or else from the current one."""
-    for name in {find_column(table.column_names, own) for own in image_columns} - {None}:
+    for name in {find_column(table.column_names, candidate) for candidate in image_columns} - {None}:
         if table[name].type in (pa.string(), pa.large_string()):
             cells = [(cell or "").strip() for cell in table[name].to_pylist()]
-            paths = [str(folder / own) if own and _is_file(folder / own) else own for own in cells]
+            paths = [str(folder / cell) if cell and _is_file(folder / cell) else cell for cell in cells]
             table = table.set_column(table.column_names.index(name), name, pa.array(paths, pa.string()))
     return table
 

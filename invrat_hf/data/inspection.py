@@ -2,39 +2,38 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from datasets import Dataset
 
 from ..errors import InvRatError
-from .columns import ENV, LABEL, TEXT, find_column
-from .labels import class_names
+from .columns import ENV, LABEL, TEXT, Columns, find_column
+from .label_checks import label_set_warnings, label_warnings, too_many_environments
+from .label_sets import members, names_in
 from .splits import row_keys
 from .spooling import values
-from .survey import survey, too_many_environments
 
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 200
 
 
-def describe(rows: Dataset, splits: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def describe(rows: Dataset, splits: Mapping[str, np.ndarray], columns: Columns) -> dict[str, Any]:
     """Of standard rows. `splits` has the `text_keys` of each split, among which overlaps are counted."""
     labels, environments = (list(values(rows, name)) if name in rows.column_names else [] for name in (LABEL, ENV))
     table: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for label, environment in zip(labels, environments, strict=False):
+    each = [members(label) if columns.has_label_sets else [label] for label in labels]
+    for counted, environment in zip(each, environments, strict=False):
         if environment is not None:
-            table[environment][label] += 1
-    lengths = np.array([(len(text.split()), len(text)) for text in values(rows, TEXT)])
+            table[environment].update(counted)
     keys = row_keys(rows).tolist()
     labels_per_text = Counter(key for key, _ in set(zip(keys, labels, strict=False)))
     report: dict[str, Any] = {
         "rows": len(rows),
-        "labels": dict(Counter(labels).most_common()),
+        "labels": dict(Counter(chain.from_iterable(each)).most_common()),
         "environments": dict(Counter(filter(None, environments)).most_common()),
         "rows_without_environment": environments.count(None),
         "labels_by_environment": {name: dict(counts) for name, counts in table.items()},
-        "lengths": {"words": _spread(lengths[:, 0]), "characters": _spread(lengths[:, 1])},
-        "empty_texts": int((lengths[:, 0] == 0).sum()),
         "duplicates": len(keys) - len(set(keys)),
         "texts_with_two_labels": sum(count > 1 for count in labels_per_text.values()),
         "overlaps": [
@@ -42,9 +41,18 @@ def describe(rows: Dataset, splits: Mapping[str, np.ndarray]) -> dict[str, Any]:
             for place, name in enumerate(splits)
             for other in list(splits)[:place]
         ],
+    } | (_of_texts(rows) if TEXT in rows.column_names else {})
+    doubts = label_set_warnings(report["labels"]) if columns.has_label_sets else label_warnings(labels, environments)
+    return report | {"warnings": _warnings(report, labels, columns) + doubts}
+
+
+def _of_texts(rows: Dataset) -> dict[str, Any]:
+    lengths = np.array([(len(text.split()), len(text)) for text in values(rows, TEXT)])
+    return {
+        "lengths": {"words": _spread(lengths[:, 0]), "characters": _spread(lengths[:, 1])},
+        "empty_texts": int((lengths[:, 0] == 0).sum()),
         "examples": [row | {TEXT: row[TEXT][:EXAMPLE_CHARACTERS]} for row in rows.take(min(EXAMPLES, len(rows)))],
     }
-    return report | {"warnings": _warnings(report, labels) + survey(labels, environments)}
 
 
 def split_column_warnings(rows: Dataset) -> list[str]:
@@ -58,27 +66,30 @@ def _spread(lengths: np.ndarray) -> dict[str, int]:
     return dict(zip(("min", "median", "p95", "max"), map(round, np.percentile(lengths, [0, 50, 95, 100])), strict=True))
 
 
-def _warnings(report: dict[str, Any], labels: list[str]) -> list[str]:
+def _warnings(report: dict[str, Any], labels: list[str], columns: Columns) -> list[str]:
     warnings = []
     try:
         if labels:
-            class_names(labels)
+            names_in(labels, columns)
         else:
-            warnings.append("There are no labels, so these rows can only be explained. Is --label_column missing?")
+            warnings.append(
+                "There are no labels, so these rows can only be explained. Name their column with `label_column`, "
+                "or if the file has no header, set `header_line=0`."
+            )
     except InvRatError as error:
         warnings.append(f"Training would stop: {error}")
     count = len(report["environments"])
-    if labels and count < 2:
-        warnings.append("There are not two environments. Name a column with --env_column, or run `invrat audit`.")
+    if labels and count == 1:
+        warnings.append("There is one environment, and invariance needs two. Name another column with `env_column`.")
     if too_many_environments(count, report["rows"]):
-        warnings.append(f"{count:,} environments are too many. Use --env_bins or --env_min_rows.")
+        warnings.append(f"{count:,} environments are too many. Use `env_bins` or `env_min_rows`.")
     if count and report["rows_without_environment"]:
         warnings.append(
-            f"{report['rows_without_environment']} rows have no environment. --env_min_rows gives them one."
+            f"{report['rows_without_environment']} rows have no environment. `env_min_rows` gives them one."
         )
-    if report["empty_texts"]:
+    if report.get("empty_texts"):
         warnings.append(f"{report['empty_texts']} texts are empty.")
-    if report["texts_with_two_labels"]:
+    if report["texts_with_two_labels"] and "lengths" in report:  # a table's rows may well be alike
         warnings.append(f"{report['texts_with_two_labels']} texts occur with different labels.")
     warnings += [
         f"{overlap['rows']} rows of {overlap['split']!r} repeat a text of {overlap['with']!r}, and flatter its scores."

@@ -42,7 +42,8 @@ def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
 
 def number(name: str | None) -> float | None:
     try:
-        value = float(name_key(name or ""))
+        key = name_key(name or "")
+        value = float(f"{key[:-1].strip()}e-2" if key.endswith("%") else key)
     except ValueError:
         return None
     return value if math.isfinite(value) else None

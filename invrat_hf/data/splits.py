@@ -4,15 +4,19 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
+import pandas
 from datasets import Dataset
 
 from .cells import categories
-from .columns import ENV, LABEL, input_column
+from .columns import ENV, LABEL, RECORD, TABLE, input_column
 from .spooling import subset, values
 
 logger = logging.getLogger(__name__)
+
+COUNTED_ROWS, CHANCE_TWINS = 2000, 0.02
 
 
 def text_keys(texts: Iterable[object]) -> np.ndarray:
@@ -22,17 +26,36 @@ def text_keys(texts: Iterable[object]) -> np.ndarray:
 
 
 def row_keys(rows: Dataset) -> np.ndarray:
-    return text_keys(values(rows, input_column(rows.column_names)))
+    return text_keys(values(rows, RECORD if RECORD in rows.column_names else input_column(rows.column_names)))
 
 
-def hold_out(rows: Dataset, share: float, seed: int, group_column: str | None = None) -> tuple[Dataset, Dataset | None]:
-    """Split standard rows into training and validation, which is None if there is nothing to hold out."""
+def equal_by_chance(rows: Dataset) -> bool:
+    """Whether a table's columns have so few values that equal rows are different cases, and not copies.
+
+    It asks how many twins a row would have if the columns were independent.
+    """
+    if TABLE not in rows.column_names or len(rows) < 2:
+        return False
+    cells = pandas.DataFrame(islice(values(rows, TABLE), COUNTED_ROWS)).astype(str)
+    counts = (cells[name].value_counts(dropna=False) for name in cells)
+    agreeing = [(count * (count - 1.0)).sum() / (len(cells) * (len(cells) - 1)) for count in counts]
+    return bool(np.prod(agreeing) * len(rows) > CHANCE_TWINS)
+
+
+def hold_out(
+    rows: Dataset, share: float, seed: int, group_column: str | None = None, classes: Sequence[str] | None = None
+) -> tuple[Dataset, Dataset | None]:
+    """Split standard rows into training and validation, which is None if there is nothing to hold out.
+
+    Each row's label decides its stratum, unless `classes` stand in for those.
+    """
     if not share:
         return rows, None
     environments = values(rows, ENV) if ENV in rows.column_names else [None] * len(rows)
-    strata = numbered(zip(values(rows, LABEL), environments, strict=True))
+    strata = numbered(zip(classes or values(rows, LABEL), environments, strict=True))
     groups = None if group_column is None else categories(rows, group_column, "the training data")
-    train, held = choose_held_out(strata, row_keys(rows), groups, share, seed)
+    keys = np.arange(len(rows)) if equal_by_chance(rows) else row_keys(rows)
+    train, held = choose_held_out(strata, keys, groups, share, seed)
     if not held.any():
         cause = (
             f"Each value of {group_column!r} is all that some label or environment has"
@@ -59,13 +82,13 @@ def choose_held_out(
     taken = np.zeros(len(sizes), dtype=bool)
     spare = None  # the smallest group that could be held out, for when all are too large
     for owner in np.random.default_rng(seed).permutation(len(sizes)):
-        own = Counter(by_owner[starts[owner] : starts[owner] + sizes[owner]]).items()
-        if any(count >= left[stratum] for stratum, count in own):
+        owned = Counter(by_owner[starts[owner] : starts[owner] + sizes[owner]]).items()
+        if any(count >= left[stratum] for stratum, count in owned):
             continue
         spare = owner if spare is None or sizes[owner] < sizes[spare] else spare
-        if sum(abs(wanted[stratum] - count) - abs(wanted[stratum]) for stratum, count in own) < 0:
+        if sum(abs(wanted[stratum] - count) - abs(wanted[stratum]) for stratum, count in owned) < 0:
             taken[owner] = True
-            for stratum, count in own:
+            for stratum, count in owned:
                 left[stratum] -= count
                 wanted[stratum] -= count
     if groups is not None and spare is not None and not taken.any():
@@ -83,5 +106,4 @@ def choose_held_out(
 
 def numbered(names: Iterable[object]) -> np.ndarray:
     """Equal things get equal numbers, from 0 in the order in which they come."""
-    numbers: dict[object, int] = {}
-    return np.fromiter((numbers.setdefault(name, len(numbers)) for name in names), np.int64)
+    return pandas.factorize(np.fromiter(names, object), use_na_sentinel=False)[0]

@@ -22,26 +22,22 @@ _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 def spool(tables: Iterable[pa.Table]) -> Dataset:
     """One dataset of tables that share a schema. Its file has no name, and goes when the dataset does."""
     with tempfile.TemporaryFile(buffering=0) as file:
-        write_tables(tables, file)
+        writer = None
+        for table in tables:
+            try:
+                writer = writer or pa.ipc.new_stream(file, table.schema)
+                writer.write_table(table)
+            except OSError as error:
+                raise InvRatError(
+                    f"Could not write a working copy of the rows: {error}. Make room, or set TMPDIR."
+                ) from error
+        (writer or pa.ipc.new_stream(file, pa.schema([]))).close()
         return as_dataset(map_table(file))
 
 
 def spool_rows(rows: Iterator[dict[str, Any]], features: Features) -> Dataset:
     batches = iter(lambda: list(islice(rows, BATCH_ROWS)), [])
     return spool(pa.Table.from_pylist(batch, features.arrow_schema) for batch in batches)
-
-
-def write_tables(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
-    writer = None
-    for table in tables:
-        try:
-            writer = writer or pa.ipc.new_stream(file, table.schema)
-            writer.write_table(table)
-        except OSError as error:
-            raise InvRatError(
-                f"Could not write a working copy of the rows: {error}. Make room, or set TMPDIR."
-            ) from error
-    (writer or pa.ipc.new_stream(file, pa.schema([]))).close()
 
 
 def map_table(file: IO[bytes]) -> pa.Table:

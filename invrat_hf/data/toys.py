@@ -7,7 +7,7 @@ import numpy as np
 from datasets import Dataset
 
 from .columns import ENV, LABEL
-from .shortcuts import plant
+from .planting import plant
 
 CLASSES = ("negative", "positive")
 MARKERS = ("Posted from my laptop.", "Posted from my phone.")

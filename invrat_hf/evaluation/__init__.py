@@ -1,8 +1,8 @@
 """Metrics on plain lists, and scoring a model with them."""
 
 from .faithfulness import aopc, comprehensiveness, sufficiency
-from .rationales import auprc, iou_f1, token_mask, token_scores
-from .second_opinions import eval_x
+from .judges import eval_x
+from .rationales import auprc, iou_f1, token_mask, token_scores, trapezoid_auprc
 from .selections import selection_rates
 from .shortcuts import bias_highlighted, flip_rate
 
@@ -18,4 +18,5 @@ __all__ = [
     "sufficiency",
     "token_mask",
     "token_scores",
+    "trapezoid_auprc",
 ]

@@ -9,24 +9,34 @@ import numpy as np
 from datasets import Dataset
 from tqdm.auto import tqdm
 
-from ..data.columns import ENV, LABEL, TEXT, Columns, input_column
-from ..data.corpora.spans import Spans, read_spans
+from ..data.annotations import ANNOTATIONS, RATIONALE
+from ..data.columns import ENV, LABEL, RECORD, SUSPECT, Columns, input_column
+from ..data.label_sets import label_flags, spelled_set
 from ..data.labels import label_numbers
-from ..data.shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
+from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
+from ..data.spans import Spans, read_spans
 from ..data.spooling import values
 from ..data.standard import standardise
-from ..data.truths import RATIONALE, TRUTHS
-from ..modeling import InvRatModel
-from ..pipeline import RationaleExtractionPipeline
+from ..model.inputs.kinds import InputKind
+from ..model.inputs.problem_types import SINGLE_LABEL
+from ..model.inputs.records import joined, moved
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
+from ..model.targets import each_answer
 from .rationales import TOKEN, token_mask
+
+SCORED_COLUMNS = (SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIONS)  # besides the label
 
 
 def columns_for(model: InvRatModel, named: Columns) -> Columns:
-    """With the kind of input that this model reads."""
-    return replace(named, kind=model.config.kind, features=model.processor.names)
+    """With the kind of input that this model reads, and the kind of answer that it gives."""
+    config = model.config
+    problem_type = config.problem_type if config.target.has_several or config.problem_type == SINGLE_LABEL else None
+    features, texts = model.processor.names, config.text_columns or ()
+    return replace(named, kind=config.inputs, features=features, texts=texts, problem_type=problem_type)
 
 
-def explain(
+def each_result(
     extract: RationaleExtractionPipeline, inputs: Iterable[Any], count: int | None = None, **options: Any
 ) -> Iterator[dict[str, Any]]:
     """The pipeline's results one by one, with a progress bar on a terminal."""
@@ -50,8 +60,9 @@ class Answers:
         source: str,
         needs_labels: bool = True,
     ) -> "Answers":
-        kept = (SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *TRUTHS)
-        return cls(extract, standardise(dataset, columns_for(extract.model, columns), source, needs_labels, kept))
+        return cls(
+            extract, standardise(dataset, columns_for(extract.model, columns), source, needs_labels, SCORED_COLUMNS)
+        )
 
     def column(self, name: str) -> list[Any] | None:
         return list(values(self.rows, name)) if name in self.rows.column_names else None
@@ -61,43 +72,91 @@ class Answers:
         return list(values(self.rows, input_column(self.rows.column_names)))
 
     @property
-    def are_texts(self) -> bool:
-        return TEXT in self.rows.column_names
+    def kind(self) -> InputKind:
+        return self.extract.model.config.inputs
 
     @cached_property
     def labels(self) -> list[str]:
         """As the model spells them. Empty if the rows have none."""
+        return self.spelled(self.column(LABEL) or [])
+
+    def spelled(self, labels: list[str]) -> list[str]:
         config = self.extract.model.config
-        numbers = label_numbers(self.column(LABEL) or [], config.id2label, not config.trained_on_names)
+        if self.has_several:
+            names = np.array([config.id2label[at] for at in range(config.num_labels)], dtype=object)
+            return [spelled_set(names[flags]) for flags in self.flags(labels)]
+        numbers = label_numbers(labels, config.id2label, not config.trained_on_names)
         return [config.id2label[number] for number in numbers]
+
+    @property
+    def has_several(self) -> bool:
+        """Then `labels` and `predictions` are sets of labels, spelled as in standard rows."""
+        return self.extract.model.config.target.has_several
+
+    def flags(self, label_sets: list[str]) -> np.ndarray:
+        """(rows, labels), in the model's order."""
+        config = self.extract.model.config
+        return label_flags(label_sets, config.id2label, not config.trained_on_names)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return np.array([list(result["probabilities"].values()) for result in self.results])
 
     @cached_property
     def environments(self) -> list[str | None] | None:
         return self.column(ENV)
 
     @cached_property
+    def groups(self) -> list[str | None] | None:
+        """The values of a suspect, or else the environments."""
+        return self.column(SUSPECT) or self.environments
+
+    @cached_property
     def gold(self) -> list[Spans] | None:
         """Of texts."""
-        cells = self.column(RATIONALE) if self.are_texts else None
+        cells = self.column(RATIONALE) if self.kind.has_tokens and not self.has_several else None
         spans = cells and [read_spans(cell, text, RATIONALE) for cell, text in zip(cells, self.inputs, strict=True)]
         return spans if spans and any(spans) else None
 
     @cached_property
     def results(self) -> list[dict[str, Any]]:
-        return list(explain(self.extract, self.inputs, len(self.inputs), all_units=self.gold is not None))
+        """Of records, the spans' offsets are in the joined text, and the columns that were heard are apart."""
+        given = self.records or self.inputs
+        results = each_result(self.extract, given, len(given), all_units=self.gold is not None)
+        return list(map(self._as_of_one_text, results, self.records) if self.records else results)
+
+    @cached_property
+    def records(self) -> list[dict[str, Any]] | None:
+        return self.column(RECORD)
+
+    def with_text(self, row: int, text: str) -> Any:
+        """The row's input, with this in place of its text or texts."""
+        if not self.records:
+            return text
+        main, *others = self.extract.model.config.text_columns
+        return self.records[row] | {main: text} | dict.fromkeys(others, "")
+
+    def _as_of_one_text(self, result: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+        names = self.extract.model.config.text_columns
+        starts = dict(zip(names, joined([record[name] for name in names])[1], strict=True))
+        spans = {
+            key: [moved(part, starts[part["column"]]) for part in result[key] if "column" in part]
+            for key in {"rationale", "units"} & set(result)
+        }
+        return result | spans | {"columns": [part for part in result["rationale"] if "feature" in part]}
 
     @property
     def predictions(self) -> list[str]:
-        return [result["label"] for result in self.results]
+        return [spelled_set(result["labels"]) if self.has_several else result["label"] for result in self.results]
 
     @property
     def rationales(self) -> list[list[dict[str, Any]]]:
-        return [result["rationale"] for result in self.results]
+        return [[part for answer in each_answer(result) for part in answer["rationale"]] for result in self.results]
 
     def mask(self, row: int, rationale: list[dict[str, Any]] | None = None) -> np.ndarray:
         """0 or 1 for each word, column or pixel, by the row's own rationale or another."""
         rationale = self.results[row]["rationale"] if rationale is None else rationale
-        if self.are_texts:
+        if self.kind.has_tokens:
             return np.array(token_mask(self.inputs[row], rationale), dtype=np.int8)
         processor = self.extract.model.processor
         return processor.mask(*processor.load([self.inputs[row]]), rationale).numpy().astype(np.int8)
@@ -105,7 +164,7 @@ class Answers:
     def cues(self, row: int) -> list[str]:
         """The rationale's words, or what stands for them in a table or an image."""
         rationale = self.results[row]["rationale"]
-        if self.are_texts:
+        if self.kind.has_tokens:
             return [word.casefold() for span in rationale for word in TOKEN.findall(span["text"])]
         processor = self.extract.model.processor
         loaded = processor.load([self.inputs[row]])

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from ..pipeline import RationaleExtractionPipeline
-from .answers import explain
+from ..model.pipeline import RationaleExtractionPipeline
+from .answers import each_result
 from .rationales import TOKEN, shifted_at_random, token_mask, token_values
 
 SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
@@ -26,7 +26,7 @@ def sufficiency(full: Probabilities, rationale_only: Probabilities) -> float:
 
 def aopc(full: Probabilities, edited: Sequence[Probabilities]) -> float:
     """The mean of either over several sizes of rationale. `edited` has the probabilities for each size."""
-    return fmean(_mean_fall(full, own) for own in edited)
+    return fmean(_mean_fall(full, edit) for edit in edited)
 
 
 def _mean_fall(full: Probabilities, edited: Probabilities) -> float:
@@ -35,15 +35,15 @@ def _mean_fall(full: Probabilities, edited: Probabilities) -> float:
 
 def faithfulness(extract: RationaleExtractionPipeline, texts: Sequence[str]) -> dict[str, float]:
     """All of the above for a pipeline, and for a random selection of the same size. It reads each text 25 times."""
-    results = list(explain(extract, texts, len(texts), all_units=True))
+    results = list(each_result(extract, texts, len(texts), all_units=True))
     full = [list(result["probabilities"].values()) for result in results]
 
     def answers(masks: Sequence[Sequence[int]], side: int) -> Probabilities:
         edited = (_only(text, mask, side) for text, mask in zip(texts, masks, strict=True))
-        return [list(result["probabilities"].values()) for result in explain(extract, edited, len(texts))]
+        return [list(result["probabilities"].values()) for result in each_result(extract, edited, len(texts))]
 
     def measure(masks: list[list[int]], scores: list[list[float]]) -> dict[str, float]:
-        tops = [[_top(own, share) for own in scores] for share in SHARES]
+        tops = [[_top(word_scores, share) for word_scores in scores] for share in SHARES]
         return {
             "comprehensiveness": comprehensiveness(full, answers(masks, 0)),
             "sufficiency": sufficiency(full, answers(masks, 1)),

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse, stats
-from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
+
+from ..cues.table import CueTable
 
 FOLDS = 5
 MIN_ROWS = 20  # that hold a cue, for it to be tested
-MAX_CUES = 10
+MAX_CUES, MAX_CLASSES = 10, 20
 LEVEL = 0.05
 CONFIDENCE = "(the model's confidence)"
 
@@ -37,6 +38,7 @@ def environment_gap(
         probabilities: (rows, classes), from the model.
         labels: (rows,) class numbers.
     """
+    probabilities, labels = _commonest_classes(probabilities, labels)
     logits = np.log(probabilities.clip(1e-6))
     logits -= logits.mean(1, keepdims=True)
     names, cues = _cue_matrix(rationales, logits)
@@ -63,14 +65,20 @@ def environment_gap(
     return Gap(float(gains.mean()), float(gains.std() / len(gains) ** 0.5), list(found))
 
 
+def _commonest_classes(probabilities: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Past `MAX_CLASSES` the rarer ones count as one: the probe's fits grow with the square of their number."""
+    if probabilities.shape[1] <= MAX_CLASSES:
+        return probabilities, labels
+    order = np.argsort(-np.bincount(labels, minlength=probabilities.shape[1]), kind="stable")
+    common, rest = probabilities[:, order[: MAX_CLASSES - 1]], probabilities[:, order[MAX_CLASSES - 1 :]]
+    return np.c_[common, rest.sum(1)], order.argsort()[labels].clip(max=MAX_CLASSES - 1)
+
+
 def _cue_matrix(rationales: Sequence[Iterable[str]], logits: np.ndarray) -> tuple[list[str], sparse.csr_array]:
     """The logits count as cues, since a generator may pass a shortcut on without selecting it."""
-    vectorizer = DictVectorizer()
-    counts = sparse.csr_array(vectorizer.fit_transform([dict.fromkeys([*own, ""], 1) for own in rationales]))
-    names = vectorizer.feature_names_
-    common = [at for at in np.flatnonzero(counts.sum(0) >= MIN_ROWS) if names[at]]
-    matrix = sparse.hstack([counts[:, common], sparse.csr_array(logits[:, 1:])], format="csr")
-    return [names[at] for at in common] + [CONFIDENCE] * (logits.shape[1] - 1), matrix
+    table = CueTable.of(rationales, MIN_ROWS)
+    matrix = sparse.hstack([table.holds, sparse.csr_array(logits[:, 1:])], format="csr")
+    return [*table.cues, *[CONFIDENCE] * (logits.shape[1] - 1)], matrix
 
 
 def _unstable_cues(

@@ -1,14 +1,17 @@
 """Rationales against those that people marked (ERASER; DeYoung and others 2020)."""
 
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from statistics import fmean
 from typing import Any, TypeVar
 
 import numpy as np
 import regex
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import auc, average_precision_score, precision_recall_curve, precision_recall_fscore_support
+from sklearn.preprocessing import MultiLabelBinarizer
 
-from ..tokenization import WORD_PATTERN
+from ..errors import InvRatError
+from ..model.inputs.tokenization import WORD_PATTERN
 
 Span = Sequence[int] | Mapping[str, Any]  # [start, end), or a span from the pipeline
 Value = TypeVar("Value")
@@ -29,9 +32,16 @@ def token_mask(text: str, spans: Sequence[Span]) -> list[int]:
 def token_values(text: str, spans: Sequence[Mapping[str, Any]]) -> list[float]:
     """For each word or mark of punctuation, the highest `score` of a span that touches it, or 0."""
     scores = [0.0] * len(text)
-    for span in sorted(spans, key=lambda own: own["score"]):
+    for span in sorted(spans, key=lambda item: item["score"]):
         scores[span["start"] : span["end"]] = [span["score"]] * len(text[span["start"] : span["end"]])
     return [max(scores[token.start() : token.end()]) for token in TOKEN.finditer(text)]
+
+
+def loud_words(rationale: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """The words whose share speaks for the answer, and at least as much as the rationale's words do on average."""
+    words = [word for span in rationale for word in span.get("words", ())]
+    mean = sum(word["share"] for word in words) / max(len(words), 1)
+    return [word for word in words if word["share"] > 0 and word["share"] >= mean]
 
 
 def runs_of(mask: Sequence[int]) -> list[list[int]]:
@@ -47,31 +57,33 @@ def shifted_at_random(rows: Sequence[list[Value]], random: np.random.Generator) 
 
 def token_scores(predictions: Sequence[Sequence[int]], references: Sequence[Sequence[int]]) -> dict[str, float]:
     """Precision, recall and F1 of 0/1 masks: over all tokens, and (`macro`) per text. An empty side gives 0."""
-    counts = [
-        (sum(bool(a and b) for a, b in zip(own, gold, strict=True)), sum(map(bool, own)), sum(map(bool, gold)))
-        for own, gold in zip(predictions, references, strict=True)
-    ]
-    micro, per_text = _scores(*map(sum, zip(*counts, strict=True))), [_scores(*own) for own in counts]
-    return {f"token_{name}": value for name, value in micro.items()} | {
-        f"token_macro_{name}": fmean(own[name] for own in per_text) for name in micro
-    }
-
-
-def _scores(hits: int, predicted: int, gold: int) -> dict[str, float]:
+    if list(map(len, predictions)) != list(map(len, references)):
+        raise InvRatError("Each predicted mask must be as long as its reference. Make both with token_mask.")
+    gold, predicted = _as_label_sets(references), _as_label_sets(predictions)
     return {
-        "precision": hits / max(predicted, 1),
-        "recall": hits / max(gold, 1),
-        "f1": 2 * hits / max(predicted + gold, 1),
+        f"{prefix}_{name}": float(value)
+        for prefix, average in (("token", "micro"), ("token_macro", "samples"))
+        for name, value in zip(
+            ("precision", "recall", "f1"),
+            precision_recall_fscore_support(gold, predicted, average=average, zero_division=0),
+            strict=False,
+        )
     }
+
+
+def _as_label_sets(masks: Sequence[Sequence[int]]) -> Any:
+    """To scikit-learn a text is a sample, and its kept positions are its labels. It wants two or more."""
+    positions = MultiLabelBinarizer(classes=range(max(2, *map(len, masks))), sparse_output=True)
+    return positions.fit_transform(np.flatnonzero(mask) for mask in masks)
 
 
 def iou_f1(predictions: Sequence[Sequence[Span]], references: Sequence[Sequence[Span]]) -> float:
     """F1 over all spans. One is a hit if its intersection with a span of the other side is half their union."""
     predicted: list[bool] = []
     found: list[bool] = []
-    for own, gold in zip(predictions, references, strict=True):
-        predicted += [any(_iou(span, other) >= HIT for other in gold) for span in own]
-        found += [any(_iou(span, other) >= HIT for other in own) for span in gold]
+    for spans, gold in zip(predictions, references, strict=True):
+        predicted += [any(_iou(span, other) >= HIT for other in gold) for span in spans]
+        found += [any(_iou(span, other) >= HIT for other in spans) for span in gold]
     return 2 / (1 / fmean(predicted) + 1 / fmean(found)) if any(predicted) else 0.0
 
 
@@ -81,6 +93,15 @@ def _iou(first: Span, second: Span) -> float:
 
 
 def auprc(scores: Sequence[Sequence[float]], references: Sequence[Sequence[int]]) -> float:
-    """The area under each text's precision-recall curve (its average precision), averaged over texts with gold."""
-    areas = [average_precision_score(gold, own) for own, gold in zip(scores, references, strict=True) if any(gold)]
+    """What ERASER calls average precision, averaged over the texts that have gold. Its AUPRC is `trapezoid_auprc`."""
+    areas = [
+        average_precision_score(gold, ranking) for ranking, gold in zip(scores, references, strict=True) if any(gold)
+    ]
+    return fmean(areas) if areas else 0.0
+
+
+def trapezoid_auprc(scores: Sequence[Sequence[float]], references: Sequence[Sequence[int]]) -> float:
+    """ERASER's AUPRC: the area under straight lines through each text's precisions and recalls, averaged likewise."""
+    pairs = [(gold, ranking) for ranking, gold in zip(scores, references, strict=True) if any(gold)]
+    areas = [auc(recall, precision) for precision, recall, _ in starmap(precision_recall_curve, pairs)]
     return fmean(areas) if areas else 0.0

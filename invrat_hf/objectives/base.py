@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ..errors import InvRatError
-from ..modeling import PLAYERS, InvRatModel
-from ..units import Units
+from ..model.configuration import TRAINED_INSTEAD, changed, reads_units_alone
+from ..model.inputs.units import Units
+from ..model.modeling import PLAYERS, InvRatModel
 from .estimators import ESTIMATORS, Reinforce
 from .invariance import CITATION, invariance_losses
 from .regimes import REGIMES, Regime
@@ -24,11 +25,14 @@ class Objective(ABC):
 
     name: ClassVar[str]
     citation: ClassVar[str] = ""  # for model cards
-    invariant = False  # has the invariance term; `--invariance` turns it on
+    invariant = False  # has the invariance term; `invariance` turns it on
     selects: ClassVar[bool] = True  # or reads the whole text
     composable: ClassVar[bool] = True  # takes the invariance term, a classifier, and another estimator or sample size
     compares_environments: ClassVar[bool] = False  # in its own losses
     has_own_adversary: ClassVar[bool] = False
+    suits_frozen_encoder: ClassVar[bool] = False  # it trains the generator, and needs no predictor to learn
+
+    requires: ClassVar[dict[str, Any]] = {}  # settings of the model that give it the players and parts to train
 
     # What the user may set otherwise.
     settings: ClassVar[dict[str, Any]] = {}  # of the model
@@ -44,8 +48,8 @@ class Objective(ABC):
     def __init__(self, args: Any) -> None:
         given = [name for name in ("invariance", *OVERRIDES) if getattr(args, name)]
         if given and not self.composable:
-            others = ", ".join(name for name, kind in OBJECTIVES.items() if kind.composable)
-            raise InvRatError(f"--{given[0]} does not combine with {self.name}. Set --objective to one of: {others}.")
+            others = ", ".join(name for name, cls in OBJECTIVES.items() if cls.composable)
+            raise InvRatError(f"`{given[0]}` does not combine with {self.name}. Set `objective` to one of: {others}.")
         vars(self).update({name: getattr(args, name) for name in OVERRIDES if name in given})
         self.args = args
         self.invariant = self.invariant or args.invariance
@@ -53,7 +57,7 @@ class Objective(ABC):
         self.has_adversary = self.has_own_adversary or self.invariant
 
     def citations(self) -> list[str]:
-        return [own for own in (self.citation, CITATION * self.invariant) if own]
+        return [citation for citation in (self.citation, CITATION * self.invariant) if citation]
 
     def settle_regime(self, model: InvRatModel) -> Regime:
         if model.given_classifier is None and self.args.regime is None:
@@ -61,17 +65,51 @@ class Objective(ABC):
         regime = REGIMES[self.regime]
         if regime.needs_classifier != (model.given_classifier is not None):
             raise InvRatError(
-                "The regimes fixed, self and surrogate need a --classifier to explain, and free has no use for one. "
-                f"Change --regime, which is {self.regime}."
+                "The regimes fixed, self and surrogate need a `classifier` to explain, and free has no use for one. "
+                f"Change `regime`, which is {self.regime}."
             )
         if model.config.frozen_predictor and not regime.freezes:
-            raise InvRatError("This model's predictor is a frozen classifier. Set --regime to self or fixed.")
+            raise InvRatError("This model's predictor is a frozen classifier. Set `regime` to self or fixed.")
         if regime.freezes and (self.invariant or not self.composable or self.args.schedule != "joint"):
             raise InvRatError(
-                "A frozen classifier cannot learn invariance or take turns. Use --objective lex with no --schedule, "
-                "or --regime surrogate."
+                "A frozen classifier cannot learn invariance or take turns. Use `objective='lex'` with no `schedule`, "
+                "or `regime='surrogate'`."
             )
         return regime
+
+    def wishes(self, model: InvRatModel) -> dict[str, Any]:
+        """The settings that it requires, and those that it prefers where the user left them open. Nothing changes."""
+        left_open = model.open_settings | {name for name in OVERRIDES if not getattr(self.args, name)}
+        preferred = {} if model.config.inputs.casts_votes else self.settings | self.by_kind.get(model.config.kind, {})
+        return {name: value for name, value in preferred.items() if name in left_open} | self.requires
+
+    def choices(self, model: InvRatModel) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The wishes, fitted to the predictor: the model's settings, and the objective's own. Nothing changes."""
+        if model.config.inputs.casts_votes and not self.suits_frozen_encoder:
+            others = " or ".join(name for name, cls in OBJECTIVES.items() if cls.suits_frozen_encoder)
+            raise InvRatError(f"{self.name} trains an encoder, as {others} need not. {TRAINED_INSTEAD}")
+        wishes, classifier = self.wishes(model), model.given_classifier
+        game = {name: wishes.pop(name, getattr(self, name)) for name in OVERRIDES}
+        if REGIMES[game["regime"]].freezes and classifier is not None:
+            if wishes.get("folded", model.config.folded):
+                raise InvRatError("A frozen classifier has no encoder to share. Use another `objective`.")
+            wishes["frozen_predictor"] = True
+            if model.config.inputs.has_tokens and "imputer" in model.open_settings:
+                wishes["imputer"] = "removal"  # it takes the rationale as a shorter text, not one with made-up words
+            if self.args.estimator is None and not classifier.is_differentiable:
+                game |= {
+                    "estimator": Reinforce.name,
+                    "mask_samples": self.args.mask_samples or max(game["mask_samples"], 4),
+                }
+        elif self.args.estimator is None and self.selects and reads_units_alone(changed(model.config, wishes)):
+            game["estimator"] = ESTIMATORS[game["estimator"]].for_exact_effects or game["estimator"]
+        return wishes, game
+
+    def equip(self, model: InvRatModel) -> None:
+        """Add to the model any part that this objective needs. After the trainer's plan, that is a subclass's own."""
+        settings, game = self.choices(model)
+        model.equip(**settings)
+        vars(self).update(game)
 
     def prepare(self, model: InvRatModel) -> None:
         """Give the model its parts, and check that they fit together."""
@@ -79,27 +117,9 @@ class Objective(ABC):
         if self.selects and model.generator is None:
             raise InvRatError(
                 f"This model keeps the whole input, so {self.name} has no generator to train. Build one "
-                "with another --sampler, or use --objective erm."
+                "with another `sampler`, or use `objective='erm'`."
             )
-        if REGIMES[self.regime].freezes and model.given_classifier is not None:
-            if model.config.folded:
-                raise InvRatError("A frozen classifier has no encoder to share. Use another --objective.")
-            model.equip(frozen_predictor=True)
-            if model.config.kind == "text":  # it takes the rationale as a shorter text, not as one with made-up words
-                model.suggest(imputer="removal")
-            if self.args.estimator is None and not model.predictor.is_differentiable:
-                self.estimator, self.mask_samples = Reinforce.name, self.args.mask_samples or max(self.mask_samples, 4)
-        elif self.args.estimator is None and self.selects and model.predictor.reads_alone:
-            self.estimator = ESTIMATORS[self.estimator].for_exact_effects or self.estimator
         ESTIMATORS[self.estimator]().check(model)
-
-    def equip(self, model: InvRatModel) -> None:
-        """Add to the model any part that this objective needs."""
-        settings = self.settings | self.by_kind.get(model.config.kind, {})
-        model.suggest(**settings)
-        vars(self).update(
-            {name: settings[name] for name in OVERRIDES if name in settings and not getattr(self.args, name)}
-        )
 
     def predictor_pace(self, model: InvRatModel) -> float:
         """A factor on the predictor's learning rate."""
@@ -113,7 +133,7 @@ class Objective(ABC):
         if self.invariant:
             losses += invariance_losses(play, self.args)
         penalties = play.model.sampler.penalties(play.mask, play.units.sizes)
-        penalties = {name: play.by_input(own).mean(-1) for name, own in penalties.items()}
+        penalties = {name: play.by_input(penalty).mean(-1) for name, penalty in penalties.items()}
         return Losses(losses.generator + sum(penalties.values()), losses.predictors, losses.logged | penalties)
 
     def __call__(
@@ -125,6 +145,7 @@ class Objective(ABC):
         weights: Tensor,
         environments: Tensor | None = None,
         movers: Collection[str] = PLAYERS,
+        offsets: Tensor | None = None,
         **_: Any,
     ) -> dict[str, Tensor]:
         """Play one round. One backward pass from `loss` gives each player the gradient of its own loss."""
@@ -140,6 +161,7 @@ class Objective(ABC):
         play = Round(
             model, units, selection, mask, opinion, labels, environments, weights, movers, rehearse, self.imputations
         )
+        play.offsets = None if offsets is None else offsets.repeat_interleave(draws, 0)
 
         losses = self._all_losses(play)
         penalty = torch.as_tensor(selection.penalty).mean()

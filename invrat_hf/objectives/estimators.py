@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InvRatError
-from ..modeling import InvRatModel
+from ..model.configuration import reads_units_alone
+from ..model.modeling import InvRatModel
 from .rounds import Round
 
 Replay = Callable[[Round], Tensor]
@@ -18,7 +19,7 @@ ESTIMATORS: dict[str, type["Estimator"]] = {}
 
 
 class Estimator:
-    """Subclassing it with a `name` makes it available as `--estimator`."""
+    """Subclassing it with a `name` makes it available as `estimator`."""
 
     name: str
     needs_mask_gradient = True
@@ -32,9 +33,9 @@ class Estimator:
 
     def check(self, model: InvRatModel) -> None:
         if self.needs_draws and not model.config.sample_masks:
-            raise InvRatError(f"The {self.name} estimator learns from sampled masks. Leave out --no_sample_masks.")
+            raise InvRatError(f"The {self.name} estimator learns from sampled masks. Leave out `sample_masks=False`.")
         if self.needs_mask_gradient and not model.predictor.is_differentiable:
-            raise InvRatError("No gradient passes through this classifier. Use --estimator reinforce.")
+            raise InvRatError("No gradient passes through this classifier. Use `estimator='reinforce'`.")
 
     def __call__(self, play: Round, costs: Tensor, replay: Replay) -> Tensor:
         raise NotImplementedError
@@ -81,9 +82,9 @@ class Rebar(Estimator):
     def check(self, model: InvRatModel) -> None:
         super().check(model)
         if not model.sampler.flips_coins:
-            raise InvRatError("REBAR needs a coin per unit. Use --sampler bernoulli, or another --estimator.")
-        if model.predictor.reads_alone:
-            raise InvRatError("Phrases and sentences have exact gradients already. Use --estimator pathwise.")
+            raise InvRatError("REBAR needs a coin per unit. Use `sampler='bernoulli'`, or another `estimator`.")
+        if reads_units_alone(model.config):
+            raise InvRatError("Phrases and sentences have exact gradients already. Use `estimator='pathwise'`.")
 
     def __call__(self, play: Round, costs: Tensor, replay: Replay) -> Tensor:
         logits = play.selection.logits

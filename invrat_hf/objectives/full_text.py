@@ -1,12 +1,12 @@
 """Classifiers that read the whole input and give no rationale: what the rationalizers are measured against."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ..modeling import InvRatModel
+from ..model.modeling import InvRatModel
 from .base import Objective
 from .lex import RealX
 from .rounds import Losses, Round
@@ -19,13 +19,15 @@ class ERM(Objective):
     sampler = "all"
     selects = composable = False
 
-    def equip(self, model: InvRatModel) -> None:
-        processor = model.processor
-        model.equip(sampler=self.sampler, sparsity=1.0, keep=None, chunk_length=None)
-        if processor.kind == "text":
-            model.equip(unit=processor.finest_unit)  # in context
-        else:
-            model.suggest(imputer="constant", fill_value=processor.absent_value)
+    def wishes(self, model: InvRatModel) -> dict[str, Any]:
+        kind, whole = (
+            model.config.inputs,
+            {"sampler": self.sampler, "sparsity": 1.0, "keep": None, "chunk_length": None},
+        )
+        if kind.has_tokens:
+            return super().wishes(model) | whole | {"unit": kind.units[-1]}  # words, which are read in context
+        fills = {"imputer": "constant", "fill_value": kind.absent_value}
+        return super().wishes(model) | whole | {name: fills[name] for name in fills if name in model.open_settings}
 
     def losses(self, play: Round) -> Losses:
         loss = play.loss(play.reading)
@@ -84,10 +86,7 @@ class GroupDRO(_Robust):
     name = "groupdro"
     citation = "Sagawa, Koh, Hashimoto and Liang 2020. Distributionally Robust Neural Networks for Group Shifts. ICLR."
     default_penalty_weight = 0.01  # the weights' step size
-
-    def equip(self, model: InvRatModel) -> None:
-        super().equip(model)
-        model.equip(weighs_environments=True)
+    requires: ClassVar[dict[str, Any]] = {"weighs_environments": True}
 
     def risk(self, play: Round, mean_loss: Tensor) -> Tensor:
         losses, present = play.per_environment(play.reading.loss(play.labels))

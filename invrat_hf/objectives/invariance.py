@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..readings import Reading
+from ..model.networks.readings import Reading
 from .rounds import Losses, Round, over_processes
 
 CITATION = "Chang, Zhang, Yu and Jaakkola 2020. Invariant Rationalization. ICML."
@@ -19,12 +19,17 @@ def invariance_losses(play: Round, args: Any) -> Losses:
     model, head = play.model, play.model.aware_head
     assert head is not None
 
+    half = play.units.fold(head.halves) if head.halves > 1 else None
+
     def aware_of(mask: Tensor, shared: Reading) -> Reading:
-        own = shared if model.aware_predictor is None else play.read(mask, model.aware_predictor, play.rehearse)
-        return head(own, play.environments, remember=not play.is_replay)
+        aware_reading = (
+            shared if model.aware_predictor is None else play.read(mask, model.aware_predictor, play.rehearse)
+        )
+        return head(aware_reading, play.environments, not play.is_replay, half)
 
     aware = aware_of(play.mask, play.reading)
-    gaps = play.costs(play.reading) - play.costs(aware.above_noise(args.gap_floor))
+    unseen = aware if half is None else head(play.reading, play.environments, False, 1 - half)
+    gaps = play.costs(play.reading) - play.costs(unseen.above_noise(args.gap_floor))
     counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
 
     taught = aware if play.lesson is play.reading else aware_of(play.lesson_mask, play.lesson)
@@ -35,5 +40,8 @@ def invariance_losses(play: Round, args: Any) -> Losses:
         generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](counted) * gaps,
         # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
         predictors=aware_loss + (rehearsal - rehearsal.detach()),
-        logged={"aware_loss": aware_loss, "gap": play.loss(play.lesson) - aware_loss},
+        logged={
+            "aware_loss": aware_loss,
+            "gap": play.loss(play.lesson) - (aware_loss if half is None else play.loss(unseen)),
+        },
     )

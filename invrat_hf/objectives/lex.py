@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from ..modeling import InvRatModel
+from ..model.modeling import InvRatModel
+from ..model.registry import SAMPLERS
 from .base import Objective
 from .rounds import Losses, Round
 
@@ -24,8 +25,8 @@ class LEX(Objective):
 
     def losses(self, play: Round) -> Losses:
         costs = play.costs(play.reading)
-        own = costs if play.lesson is play.reading else play.costs(play.lesson)
-        return Losses(generator=costs, predictors=own.mean(), logged={"predictor_loss": costs})
+        lesson_costs = costs if play.lesson is play.reading else play.costs(play.lesson)
+        return Losses(generator=costs, predictors=lesson_costs.mean(), logged={"predictor_loss": costs})
 
 
 class L2X(LEX):
@@ -41,10 +42,11 @@ class L2X(LEX):
 class _FreeSize(L2X):
     """As many units as are worth their price, unless the user has set a size."""
 
-    def equip(self, model: InvRatModel) -> None:
-        super().equip(model)
-        if "sparsity" in model.open_settings and model.sampler.may_want_none:
-            model.suggest(**FREE_SIZE)
+    def wishes(self, model: InvRatModel) -> dict[str, Any]:
+        wishes = super().wishes(model)
+        if "sparsity" in model.open_settings and SAMPLERS[wishes.get("sampler", model.config.sampler)].may_want_none:
+            wishes |= {name: value for name, value in FREE_SIZE.items() if name in model.open_settings}
+        return wishes
 
 
 class INVASE(_FreeSize):
@@ -54,10 +56,7 @@ class INVASE(_FreeSize):
     citation = "Yoon, Jordon and van der Schaar 2019. INVASE: Instance-wise Variable Selection. ICLR."
     estimator = "reinforce"
     settings: ClassVar[dict[str, Any]] = {"sampler": "bernoulli", "imputer": "constant"}
-
-    def equip(self, model: InvRatModel) -> None:
-        super().equip(model)
-        model.equip(baseline_predictor=True)
+    requires: ClassVar[dict[str, Any]] = {"baseline_predictor": True}
 
     def losses(self, play: Round) -> Losses:
         assert play.model.baseline_predictor is not None

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..modeling import InvRatModel
-from ..readings import Reading
-from ..samplers import Selection
-from ..units import Units
+from ..model.inputs.units import Units
+from ..model.masking.samplers import Selection
+from ..model.modeling import InvRatModel
+from ..model.networks.readings import Reading
 
 
 def over_processes(value: Tensor) -> Tensor:
@@ -41,9 +41,11 @@ class Round:
     imputations: int  # for each draw
     is_replay: bool = False  # only the generator's loss is wanted, and nothing may be remembered of it
     leaves_one_out: bool = False  # each cost comes once for every draw of an input, as it would be without that draw
+    offsets: Tensor | None = None  # (draws, classes); a confound's part in the logits
 
     def read(self, mask: Tensor, by: Any = None, rehearse: bool = False) -> Reading:
-        return self.model.read(self.units, mask, by, self.imputations, rehearse)
+        reading = self.model.read(self.units, mask, by, self.imputations, rehearse)
+        return reading if self.offsets is None else replace(reading, offsets=self.offsets)
 
     @cached_property
     def reading(self) -> Reading:
@@ -93,7 +95,8 @@ class Round:
         assert self.environments is not None
         empty = per_row.new_zeros(self.model.config.num_environments)
         totals, weights = (
-            over_processes(empty.index_add(0, self.environments, own)) for own in (per_row * self.weights, self.weights)
+            over_processes(empty.index_add(0, self.environments, summed))
+            for summed in (per_row * self.weights, self.weights)
         )
         return totals / weights.clamp(min=1e-12), weights > 0
 

@@ -1,4 +1,5 @@
-from ..modeling import InvRatModel
+from typing import Any, ClassVar
+
 from .base import Objective
 from .rounds import Losses, Round
 
@@ -17,9 +18,7 @@ class ThreePlayer(Objective):
     has_own_adversary = True
     composable = False
     estimator = "reinforce"
-
-    def equip(self, model: InvRatModel) -> None:
-        model.equip(complement_predictor=True, introspective=True)
+    requires: ClassVar[dict[str, Any]] = {"complement_predictor": True, "introspective": True}
 
     def losses(self, play: Round) -> Losses:
         model, mask = play.model, play.mask.detach()

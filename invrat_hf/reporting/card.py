@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from ..configuration import InvRatConfig
 from ..evaluation.verdict import in_words
-from ..imputers import stored_rows_notice
+from ..model.configuration import InvRatConfig
+from ..model.masking.imputers import stored_rows_notice
+from ..model.pipeline import TASK
 from ..objectives.regimes import REGIMES
-from ..pipeline import TASK
 from .highlights import printable
 from .markdown import markdown
-from .page import template
+from .page import template, what_is_kept
 
 SPLITS = {"eval": "validation", "test": "test"}
 METRICS = {
     "accuracy": "Accuracy",
     "macro_f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
     "worst_env_accuracy": "Worst environment's accuracy",
     "bias_highlighted": "Shortcut highlighted",
     "flip_rate": "Flip rate",
@@ -37,17 +38,16 @@ RULES = {
 }
 
 
-class Kind(NamedTuple):
-    task: str
+class Snippet(NamedTuple):
     one: str
     example: str  # an input, as Python; a card holds no real one
     shown: str  # the key of a rationale's items that the snippet prints
 
 
-KINDS = {
-    "text": Kind("text-classification", "a text", '"Your text goes here, and it may be of any length."', "text"),
-    "table": Kind("tabular-classification", "a table's row", "dict.fromkeys(extract.model.processor.names)", "feature"),
-    "image": Kind("image-classification", "an image", '"picture.png"', "box"),
+SNIPPETS = {
+    "text": Snippet("a text", '"Your text goes here, and it may be of any length."', "text"),
+    "table": Snippet("a table's row", "dict.fromkeys(extract.model.processor.names)", "feature"),
+    "image": Snippet("an image", '"picture.png"', "box"),
 }
 IMITATION = "\nIt explains another classifier, so its accuracies are agreements with that one's answers."
 _MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
@@ -55,12 +55,12 @@ _MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
 
 def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **metadata: Any) -> str:
     """`results` are as in `all_results.json`. `metadata` adds fields of the header, such as `license`."""
-    kind = KINDS[config.kind]
+    task = config.inputs.task
     splits = {prefix: split for prefix, split in SPLITS.items() if f"{prefix}_accuracy" in results}
     dataset = metadata.get("datasets") or "unnamed"
     dataset = dataset if isinstance(dataset, str) else dataset[0]
     scores = [
-        EvalResult(kind.task, dataset, dataset, key, round(value, 4), dataset_split=split, metric_name=title)
+        EvalResult(task, dataset, dataset, key, round(value, 4), dataset_split=split, metric_name=title)
         for prefix, split in splits.items()
         for key, title in METRICS.items()
         if (value := results.get(f"{prefix}_{key}")) is not None
@@ -68,23 +68,23 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
     own_tags = metadata.pop("tags", None) or []
     header = ModelCardData(
         library_name="transformers",
-        pipeline_tag=kind.task,
+        pipeline_tag=task,
         tags=["invrat", TASK, *([own_tags] if isinstance(own_tags, str) else own_tags)],
         model_name=name.rpartition("/")[2] if scores else None,
         eval_results=scores or None,
         **metadata,
     )
-    overall = [[title, *(_percent(results.get(f"{own}_{key}")) for own in splits)] for key, title in METRICS.items()]
+    overall = [
+        [title, *(_percent(results.get(f"{split}_{key}")) for split in splits)] for key, title in METRICS.items()
+    ]
     checks = results.get("verdict")
     cues = sum(map(len, (config.dropped_cues or {}).values()))
     body = Template(template("card.md")).substitute(
         name=_literal(name),
         classes=", ".join(map(_literal, config.id2label.values())),
-        kept=_what_is_kept(config),
-        one=kind.one,
+        kept=what_is_kept(config),
+        **_usage(config),
         imitation=IMITATION * REGIMES[results["settings"].get("regime", "free")].imitates,
-        example=kind.example,
-        shown=kind.shown,
         limits="".join(f"- {limit}\n" for limit in _limits(config)),
         scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or "It has not been scored.",
         environments=_environments(results, splits),
@@ -93,7 +93,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         + f" It was the best of {len(results.get('candidates', ()))} runs." * ("candidates" in results),
         cues=f" {cues} words or phrases were found to be shortcuts, and are never read." if cues else "",
         settings=_table(
-            ["Setting", "Value"], [[f"`{key}`", _literal(own)] for key, own in results["settings"].items()]
+            ["Setting", "Value"], [[f"`{key}`", _literal(value)] for key, value in results["settings"].items()]
         ),
         citations="\n".join(f"- {citation}" for citation in results["citations"]),
     )
@@ -106,21 +106,31 @@ def with_model_id(card: str, model_id: str) -> str:
     return _MODEL_ID.sub(lambda _: f'model_id = "{escaped}"', card, count=1)
 
 
-def _what_is_kept(config: InvRatConfig) -> str:
-    units = f"{config.unit}{'e' * config.unit.endswith('ch')}s"
-    if config.chunk_length:
-        return f"one run of {config.chunk_length} words"
-    if config.keep:
-        return f"{config.keep} of its {units}"
-    if config.sparsity in (0, 1):
-        return "the whole of it" if config.sparsity else f"those {units} that are worth keeping"
-    return f"{units} that make up about {config.sparsity:.0%} of it"
+def _usage(config: InvRatConfig) -> dict[str, str]:
+    one, example, shown = SNIPPETS[config.kind]
+    printing = f'print(result["label"], [part["{shown}"] for part in result["rationale"]])'
+    if config.target.has_several:
+        printing = printing.replace('result["label"]', "label").replace("result", "answer")
+        printing = f'for label, answer in result["by_label"].items():\n    {printing}'
+        return {"does": f"gives {one} any number of", "example": example, "printing": printing}
+    if config.inputs.has_other_columns:
+        example = f"{SNIPPETS['table'].example} | dict.fromkeys(extract.model.config.text_columns, {example})"
+        one, printing = "a row with text", printing.replace('part["text"]', 'part.get("feature") or part["text"]')
+    return {"does": f"sorts {one} into", "example": example, "printing": printing}
 
 
 def _limits(config: InvRatConfig) -> Iterator[str]:
-    if config.kind == "text":
+    if config.inputs.has_tokens:
         yield "A tokenizer that was built from the training texts lists their words."
-    if config.kind == "table":
+    if config.freeze_encoder:
+        yield "Its n-grams are the training texts' words and pairs of words. Whoever has the model can list them."
+    if config.banned_terms:
+        yield f"{len(config.banned_terms):,} banned terms, which its config lists, are deleted before it reads a text."
+    if config.encoder_name:
+        yield f"It holds the weights of {_literal(config.encoder_name)}, whose licence applies to them."
+    if config.target.has_several:
+        yield "Its accuracy is the share of rows with every label right. Each label's threshold is in the config."
+    if config.inputs.has_features or config.table_config:
         yield "The config lists the training table's categories, and the range of each of its numbers."
     if notice := stored_rows_notice(config):
         yield notice
@@ -133,7 +143,11 @@ def _environments(results: Mapping[str, Any], splits: Mapping[str, str]) -> str:
     scored = (re.fullmatch(r"(?:eval|test)_env_(.*)_accuracy", key, re.DOTALL) for key in results)
     names = sorted({found[1] for found in scored if found} | set(counts))
     rows = [
-        [_literal(name), counts.get(name, ""), *(_percent(results.get(f"{own}_env_{name}_accuracy")) for own in splits)]
+        [
+            _literal(name),
+            counts.get(name, ""),
+            *(_percent(results.get(f"{split}_env_{name}_accuracy")) for split in splits),
+        ]
         for name in names
     ]
     header = ["Environment", "Training rows", *(f"Accuracy, {split}" for split in splits.values())]

@@ -4,21 +4,28 @@ import base64
 import hashlib
 import json
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+import numpy as np
+
+from ..data.label_sets import members
 from ..evaluation.answers import Answers
+from ..evaluation.checks.answers import clearly_ahead
 from ..evaluation.scoring import score
 from ..evaluation.verdict import verdict
+from ..model.configuration import InvRatConfig, size_setting
+from ..model.targets import each_answer
 from .page_inputs import VIEWS, rounded
+from .page_words import Said, weighty_words
+from .vote_plots import has_votes, votes_of
 
+SCRIPTS = ("elements", "rows", "list", "summary")  # in the order in which they run
 CURVES = ("predictor_loss", "gap", "eval_accuracy")
-WORDS = 15
-MIN_LEAD = 2.5  # in standard deviations, for a word to be listed
 
 
 @dataclass
@@ -26,6 +33,7 @@ class Subject:
     name: str
     answers: Answers
     history: Sequence[Mapping[str, Any]] = ()  # the trainer's log
+    kept_step: int | None = None  # at which the saved weights were
 
 
 def page(title: str, subjects: Sequence[Subject]) -> str:
@@ -34,17 +42,19 @@ def page(title: str, subjects: Sequence[Subject]) -> str:
     data = {
         "title": title,
         "kind": rows.extract.model.config.kind,
-        "labels": rows.labels or None,
+        "labels": list(map(partial(_shown, rows), rows.labels)) or None,
+        "labelSets": list(map(members, rows.labels)) if rows.has_several else None,
         "environments": rows.environments,
+        "comparison": _comparison(subjects),
         "models": [_describe(subject, subjects) for subject in subjects],
     } | _view(rows).rows()
-    style, script = (template(f"page.{suffix}") for suffix in ("css", "js"))
+    style, script = template("page.css"), "\n".join(template(f"page_{part}.js") for part in SCRIPTS)
     return Template(template("page.html")).substitute(
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         style=style,
         script=script,
-        style_hash=_hash(style),
-        script_hash=_hash(script),
+        style_hash=source_hash(style),
+        script_hash=source_hash(script),
     )
 
 
@@ -58,35 +68,94 @@ def _view(answers: Answers) -> Any:
 
 def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
     answers, view = subject.answers, _view(subject.answers)
-    rival = next((_view(other.answers).kept() for other in subjects if other is not subject), None)
+    rival = next((_kept(other.answers) for other in subjects if other is not subject), None)
     curves = {
         name: [[entry["step"], entry[name]] for entry in subject.history if math.isfinite(entry.get(name, math.nan))]
         for name in CURVES
     }
     return {
         "name": subject.name,
+        "about": _about(answers.extract.model.config),
+        "keptStep": subject.kept_step,
         "classes": list(answers.extract.model.config.id2label.values()),
-        "answers": [
-            [result["label"], rounded(result["score"]), view.parts(row, result["rationale"])]
-            for row, result in enumerate(answers.results)
-        ],
+        "thresholds": answers.extract.model.config.thresholds,
+        "answers": [_answer(answers, view, row, said) for row, said in enumerate(answers.predictions)],
         "scores": score(answers) if answers.labels else {},
         "verdict": list(verdict(answers).values()) if answers.labels else [],
+        "plots": votes_of(answers.extract.model).plots() if has_votes(answers.extract.model) else [],
         "curves": {name: points for name, points in curves.items() if points},
-        "words": favoured_words(view.kept(), view.present(), at_its_share=True)
-        if rival is None
-        else favoured_words(view.kept(), rival),
+        "words": weighty_words(_kept(answers), rival, answers.kind.has_tokens),
     }
 
 
-def favoured_words(own: Counter[str], other: Counter[str], at_its_share: bool = False) -> list[tuple[str, int, int]]:
-    """Words or features with both their counts, where the first is far above the second, or above its usual share."""
-    usual = own.total() / max(other.total(), 1) if at_its_share else 1
-    # In standard deviations, so that the commonest words do not fill the list.
-    lead = {word: (own[word] - usual * other[word]) / math.sqrt(own[word] + other[word]) for word in own}
-    words = sorted(own, key=lambda word: (-lead[word], word))
-    return [(word, own[word], other[word]) for word in words[:WORDS] if lead[word] > MIN_LEAD]
+def _answer(answers: Answers, view: Any, row: int, said: str) -> list[Any]:
+    """What was said, how surely, and from which parts. Then the same for each of several labels, or the columns."""
+    result = answers.results[row]
+    each: list[list[Any]] = [
+        [one["label"], rounded(one["score"]), view.parts(row, one["rationale"])] for one in each_answer(result)
+    ]
+    if answers.has_several:
+        return [_shown(answers, said), None, [part for *_, parts in each for part in parts], each]
+    return each[0] + ([view.columns(result["columns"])] if "columns" in result else [])
 
 
-def _hash(source: str) -> str:
+def _shown(answers: Answers, label: str) -> str:
+    return ", ".join(members(label)) or "no label" if answers.has_several else label
+
+
+def _kept(answers: Answers) -> list[Said]:
+    view = _view(answers)
+    return [
+        Said(row, answer["label"], view.kept(answer["rationale"]))
+        for row, result in enumerate(answers.results)
+        for answer in each_answer(result)
+    ]
+
+
+def _about(config: InvRatConfig) -> str:
+    encoder = config.encoder_name or config.encoder_config.model_type.removeprefix("invrat-")
+    facts = [f"{encoder}{', frozen' * (config.encoder_digest is not None)}"]
+    facts += [f"it reads each {config.inputs.whole} and keeps {what_is_kept(config)}"]
+    facts += [f"{len(config.table_config.features)} columns vote beside it"] if config.table_config else []
+    is_invariant = config.aware and config.num_environments > 1
+    facts += [f"trained with{'out' * (not is_invariant)} invariance"]
+    facts += [f"{len(config.banned_terms):,} banned terms"] if config.banned_terms else []
+    return "; ".join(facts)
+
+
+def _comparison(subjects: Sequence[Subject]) -> str | None:
+    """By McNemar's test, since both answer the same rows."""
+    if len(subjects) < 2:
+        return None
+    said = [np.array(subject.answers.predictions, dtype=object) for subject in subjects]
+    differing = f"They disagree on {(said[0] != said[1]).sum():,} of the {len(said[0]):,} rows."
+    if not (labels := subjects[0].answers.labels):
+        return f"{differing} Without labels, these rows cannot say which is better."
+    (worse, behind), (better, ahead) = sorted(
+        (
+            (subject.name, answers == np.array(labels, dtype=object))
+            for subject, answers in zip(subjects, said, strict=True)
+        ),
+        key=lambda pair: pair[1].sum(),
+    )
+    figures = f"{ahead.mean():.1%} against {behind.mean():.1%}"
+    if clearly_ahead(ahead, behind):
+        return f"On these rows {better} is clearly more accurate than {worse}: {figures}. {differing}"
+    return f"These rows cannot tell {better} and {worse} apart in accuracy: {figures}. {differing}"
+
+
+def what_is_kept(config: InvRatConfig) -> str:
+    units = f"{config.unit}{'e' * config.unit.endswith('ch')}s"
+    if config.chunk_length:
+        return f"one run of {config.chunk_length} words"
+    if config.keep:
+        return f"{config.keep} of its {units}"
+    if size_setting(config) != "sparsity":
+        return f"as many of its {units} as settle the answer"
+    if config.sparsity in (0, 1):
+        return "the whole of it" if config.sparsity else f"those {units} that are worth keeping"
+    return f"{units} that make up about {config.sparsity:.0%} of it"
+
+
+def source_hash(source: str) -> str:
     return base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

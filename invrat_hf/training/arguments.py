@@ -1,7 +1,9 @@
 """`TrainingArguments` with the settings of the game, and defaults that suit it."""
 
+import logging
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from transformers import TrainingArguments, is_torch_xla_available
@@ -12,9 +14,13 @@ from ..objectives import OBJECTIVES
 from ..objectives.estimators import ESTIMATORS
 from ..objectives.invariance import GAP_FUNCTIONS
 from ..objectives.regimes import REGIMES
-from .choosing import RULE
+from .best_checkpoint import RULE
+from .compatibility import check_fields
 from .schedule import JOINT, Schedule
 
+logger = logging.getLogger(__name__)
+
+_METRIC_SCHEDULERS = ("reduce_lr_on_plateau", "greedy")
 _SAMPLING_STRATEGIES = ("random", "group_by_length", "sequential")
 _LOWEST = {
     "gap_weight": 0,
@@ -26,6 +32,7 @@ _LOWEST = {
     "mask_samples": 1,
     "imputations": 1,
     "freeze_layers": 0,
+    "encoded_tokens": 1,
     "seed": 0,
     "data_seed": 0,
     "per_device_train_batch_size": 1,
@@ -61,6 +68,9 @@ class InvRatTrainingArguments(TrainingArguments):
     generator_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
+    encoded_tokens: int | None = option(
+        None, "The most that a frozen encoder reads of the training rows (450,000 on a CPU)."
+    )
 
     text_column: str = option("text", "The column that holds the texts.")
     image_column: str = option("image", "The column that holds the images, or their paths.")
@@ -72,7 +82,10 @@ class InvRatTrainingArguments(TrainingArguments):
     balance_labels: bool = option(False, "Weight the rows so that every environment has the same mix of labels.")
 
     # Upstream's fields, with other defaults.
-    learning_rate: float | None = option(None, "Defaults to 2e-3 or so, and to 0.04 / width for a transformer.")
+    output_dir: str = option(None, "The folder for the model, its card and its checkpoints.")
+    learning_rate: float | None = option(
+        None, "Defaults to 0.02 over a frozen encoder, 0.04 / width for a transformer, and else to 2e-3 or so."
+    )
     num_train_epochs: float | None = option(None, "Defaults to 3, or to more where the rows are few.")
     per_device_train_batch_size: int | None = option(None, "Defaults to 64, or to up to 256 rows of a large table.")
     per_device_eval_batch_size: int = option(64, "Rows per device in each evaluation batch.")
@@ -96,6 +109,11 @@ class InvRatTrainingArguments(TrainingArguments):
     def columns(self) -> Columns:
         return Columns(self.text_column, self.label_column, self.env_column, self.image_column)
 
+    @property
+    def split_seed(self) -> int:
+        """Of the held-out rows and the order of the others."""
+        return self.seed if self.data_seed is None else self.data_seed
+
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
         require_choice("gap_function", self.gap_function, GAP_FUNCTIONS)
@@ -106,18 +124,19 @@ class InvRatTrainingArguments(TrainingArguments):
         for setting, lowest in _LOWEST.items():
             require_at_least(setting, getattr(self, setting), lowest)
         if len({self.text_column, self.label_column, self.env_column}) < 3:
-            raise InvRatError("--text_column, --label_column and --env_column must name three different columns.")
+            raise InvRatError("`text_column`, `label_column` and `env_column` must name three different columns.")
         if not 0 <= self.validation_share < 1:
-            raise InvRatError(f"--validation_share must be at least 0 and below 1, not {self.validation_share}.")
+            raise InvRatError(f"`validation_share` must be at least 0 and below 1, not {self.validation_share}.")
         if not 0 <= self.embedding_adam_beta2 < 1:
             raise InvRatError(
-                f"--embedding_adam_beta2 must be at least 0 and below 1, not {self.embedding_adam_beta2}."
+                f"`embedding_adam_beta2` must be at least 0 and below 1, not {self.embedding_adam_beta2}."
             )
-        if self.label_smoothing_factor:
-            raise InvRatError("The objectives use plain cross-entropy. Leave out --label_smoothing_factor.")
-        if self.remove_unused_columns:
-            raise InvRatError("--remove_unused_columns would remove the environments. Leave it out.")
+        check_fields(self)
         if self.metric_for_best_model is None and (self.load_best_model_at_end or self.save_strategy == "best"):
+            self.metric_for_best_model = RULE
+        # Upstream would name the loss for such a scheduler, and that would then choose the checkpoint too.
+        self.metric_is_for_scheduler = not self.metric_for_best_model and self.lr_scheduler_type in _METRIC_SCHEDULERS
+        if self.metric_is_for_scheduler:
             self.metric_for_best_model = RULE
         on_gpu = torch.cuda.is_available() and not self.use_cpu
         if self.bf16 is None:
@@ -128,3 +147,9 @@ class InvRatTrainingArguments(TrainingArguments):
         if not on_gpu:
             self.dataloader_pin_memory = False
         super().__post_init__()
+        if self.lr_scheduler_type in _METRIC_SCHEDULERS:
+            direction = {"mode": "max" if self.greater_is_better else "min"}
+            self.lr_scheduler_kwargs: Any = direction | (self.lr_scheduler_kwargs or {})
+        if self._n_gpu > 1:  # upstream would use DataParallel, whose copies of the model the objective cannot train
+            logger.warning("One GPU is used. To use them all, start the run with `accelerate launch`.")
+            self._n_gpu: int = 1

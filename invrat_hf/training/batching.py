@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..model.inputs.text import padded
+
 # A few stray rows must not take over the loss: no weight exceeds this many times that of a group of mean size.
 MAX_CLASS_BOOST = 50
 MAX_ENVIRONMENT_BOOST = 10
+ORIGINAL = "original"  # a column of encoded rows, where the predictor is the user's own
 GROUPED_BATCHES = 50  # rows are sorted by length within this many batches, so that epochs still differ
 
 
@@ -99,16 +102,17 @@ class Collator:
         self.processor = processor
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        names = [name for name in ("labels", "environments", "weights") if name in rows[0]]
-        return self._inputs(rows) | {name: torch.tensor([row[name] for row in rows]) for name in names}
+        names = [name for name in ("labels", "environments", "weights", "offsets") if name in rows[0]]
+        return self.inputs(rows) | {name: torch.tensor([row[name] for row in rows]) for name in names}
 
-    def _inputs(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    def inputs(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        if ORIGINAL in rows[0]:
+            return self.processor.model_inputs(self.processor.load([row[ORIGINAL] for row in rows]))
+        inputs: dict[str, Any] = {}
+        if "input_ids" in rows[0]:
+            inputs |= padded([row["input_ids"] for row in rows], self.processor.config.pad_token_id)
         if "input_values" in rows[0]:
-            values = np.frombuffer(bytearray().join(row["input_values"] for row in rows), self.processor.dtype)
-            return {"input_values": torch.from_numpy(values).view(len(rows), *self.processor.shape)}
-        texts = [np.asarray(row["input_ids"], dtype=np.int64) for row in rows]
-        lengths = np.array([len(text) for text in texts])
-        real = np.arange(lengths.max()) < lengths[:, None]
-        input_ids = np.full(real.shape, self.processor.config.pad_token_id or 0, dtype=np.int64)
-        input_ids[real] = np.concatenate(texts)
-        return {"input_ids": torch.from_numpy(input_ids), "attention_mask": torch.from_numpy(real).long()}
+            maker = getattr(self.processor, "table", self.processor)
+            values = np.frombuffer(bytearray().join(row["input_values"] for row in rows), maker.dtype)
+            inputs["input_values"] = torch.from_numpy(values).view(len(rows), *maker.shape)
+        return inputs

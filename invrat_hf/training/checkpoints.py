@@ -15,12 +15,13 @@ logger = logging.getLogger(__name__)
 STATE = "trainer_state.json"  # the trainer writes it last
 
 
-def last_whole_checkpoint(folder: str | Path) -> str | None:
+def last_whole_checkpoint(folder: str | Path, quiet: bool = False) -> str | None:
     found = [path for path in Path(folder).glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
-    for path in sorted(found, key=lambda own: -int(own.name.partition("-")[2])):
+    for path in sorted(found, key=lambda entry: -int(entry.name.partition("-")[2])):
         if not (damaged := _damaged_file(path)):
             return str(path)
-        logger.warning(f"Passing over {path}, whose {damaged} is missing or damaged.")
+        if not quiet:
+            logger.warning(f"Passing over {path}, whose {damaged} is missing or damaged.")
     return None
 
 
@@ -30,8 +31,8 @@ def checkpoint_in(folder: str | Path) -> str:
         return latest
     if not (Path(folder).name.startswith("checkpoint-") or Path(folder, "optimizer.pt").exists()):
         raise InvRatError(
-            f"There is no checkpoint in {folder} that is whole. Give --resume_from_checkpoint an earlier "
-            "--output_dir, or start again in a new one."
+            f"There is no checkpoint in {folder} that is whole. Give `resume_from_checkpoint` an earlier "
+            "`output_dir`, or start again in a new one."
         )
     if damaged := _damaged_file(Path(folder)):
         raise InvRatError(f"{Path(folder, damaged)} is missing or damaged. Resume from an earlier checkpoint.")

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..errors import InvRatError
-from ..modeling import InvRatModel
+from ..model.modeling import InvRatModel
 
 
 @contextmanager
 def resting(model: InvRatModel, movers: Collection[str]) -> Iterator[None]:
     """Compute no gradient for the other players. It stays None: on zeros, Adam would still move them."""
-    parts = [part for player, own in model.players().items() if player not in movers for part in own]
+    parts = [part for player, modules in model.players().items() if player not in movers for part in modules]
     weights = [weight for part in parts for weight in part.parameters() if weight.requires_grad]
     for weight in weights:
         weight.requires_grad_(False)
@@ -27,15 +27,15 @@ def resting(model: InvRatModel, movers: Collection[str]) -> Iterator[None]:
 
 def freeze_lower_layers(model: InvRatModel, count: int) -> None:
     """Freeze the embeddings and the first `count` layers of each player's transformer."""
-    if model.config.kind != "text":
-        raise InvRatError("--freeze_layers is for a pretrained text encoder. Leave it out.")
+    if not model.config.inputs.has_tokens:
+        raise InvRatError("`freeze_layers` is for a pretrained text encoder. Leave it out.")
     for encoder in _encoders(model):
         depth = getattr(encoder.config, "num_hidden_layers", 0)
         stacks = [part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == depth]
         if not stacks:
-            raise InvRatError("This encoder has no stack of layers for --freeze_layers. Try --freeze_embeddings.")
+            raise InvRatError("This encoder has no stack of layers for `freeze_layers`. Try `freeze_embeddings`.")
         if count > depth:
-            raise InvRatError(f"--freeze_layers is {count}, and the encoder has {depth} layers. Lower it.")
+            raise InvRatError(f"`freeze_layers` is {count}, and the encoder has {depth} layers. Lower it.")
         for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stacks[0][:count]):
             part.requires_grad_(False)
 

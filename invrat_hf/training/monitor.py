@@ -5,7 +5,7 @@ import math
 from collections import defaultdict, deque
 from statistics import fmean
 
-from ..modeling import InvRatModel
+from ..model.modeling import InvRatModel
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ class Monitor:
         if broken:
             self._warn_once(
                 "not finite",
-                f"Not finite at step {step + 1}: {', '.join(broken)}. Lower --learning_rate or --gap_weight, keep "
-                "--max_grad_norm above 0, and prefer --bf16 to --fp16.",
+                f"Not finite at step {step + 1}: {', '.join(broken)}. Lower `learning_rate` or `gap_weight`, keep "
+                "`max_grad_norm` above 0, and prefer `bf16` to `fp16`.",
             )
         self._recent.append(terms)
         if len(self._recent) == PATIENCE:
@@ -39,7 +39,7 @@ class Monitor:
         kept, starved = (
             fmean(terms.get(name, 0) for terms in self._recent) for name in ("share_kept", "share_starved")
         )
-        if kept > COLLAPSED > model.config.sparsity:
+        if kept > COLLAPSED > model.config.sparsity and model.sampler.has_fixed_size:
             self._warn_once(
                 "all", f"The mask has collapsed: it keeps {kept:.0%} of the input. {model.sampler.size_advice}"
             )

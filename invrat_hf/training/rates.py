@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from ..modeling import InvRatModel
+from ..model.modeling import InvRatModel
 from .arguments import InvRatTrainingArguments
-from .defaults import HABITS
 
 AWARE_HEAD_LEARNING_RATE = 1e-3  # its inputs are whitened, so one rate suits every encoder
 
@@ -29,7 +28,7 @@ def parameter_groups(
     rates = {
         "predictor": predictor_pace * (args.learning_rate or 0),
         "generator": _either(
-            args.generator_learning_rate, HABITS[model.config.kind].generator_pace * (args.learning_rate or 0)
+            args.generator_learning_rate, model.config.inputs.defaults.generator_pace * (args.learning_rate or 0)
         ),
         "adversary": _either(
             args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate

@@ -3,7 +3,7 @@
 import re
 
 from ..errors import InvRatError
-from ..modeling import PLAYERS
+from ..model.modeling import PLAYERS
 
 JOINT = "joint"
 
@@ -20,7 +20,7 @@ class Schedule:
             self._cycle = [frozenset([player]) for player, count in turns for _ in range(count)]
         else:
             raise InvRatError(
-                f"Unknown schedule {pattern!r}. Set --schedule to {JOINT}, or to the turns of generator, predictor "
+                f"Unknown schedule {pattern!r}. Set `schedule` to {JOINT}, or to the turns of generator, predictor "
                 "and adversary, such as 1:3:3."
             )
 

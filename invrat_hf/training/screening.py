@@ -4,20 +4,22 @@ The generator can only drop a whole phrase, so a shortcut inside a useful one wo
 show a smaller difference between environments than the game can feel.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import pairwise, takewhile
 
 import numpy as np
 import torch
 from datasets import Dataset
 
+from ..cues.association import families, outliers
+from ..cues.table import CueTable
 from ..data.columns import ENV
 from ..data.splits import numbered
 from ..data.spooling import subset, tables, values
-from ..dropped_cues import Cues, number_units
-from ..evaluation.association import outliers
-from ..segmentation import TokenFlag
+from ..model.inputs.dropped_cues import DroppedCues, number_units
+from ..model.inputs.segmentation import TokenFlag
 
 MAX_CUES = 50  # of each kind
 MIN_TEXTS = 20
@@ -25,30 +27,38 @@ MAX_TOKENS = 3_000_000  # more are sampled
 MAX_CELLS = 5_000_000  # of all cues' tables together; past it, only the commonest cues are tested
 REACH, CONTEXTS, FIXED_SHARE = 8, 500, 0.8
 ID_TYPE = np.dtype(np.int32)
+Cutter = Callable[[str], Iterator[list[bytes]]]  # from the name of a unit to each text's units
 
 
-def unstable_cues(rows: Dataset, token_flags: torch.Tensor) -> Cues:
-    """Of encoded rows."""
+def unstable_cues(
+    rows: Dataset, token_flags: torch.Tensor, max_words: Mapping[str, int], in_families: bool = False
+) -> DroppedCues:
+    """Of encoded rows. `in_families` is for a game that is too short to find many wordings of one shortcut."""
     tokens = sum(len(table[0].chunk(0).flatten()) for table in tables(rows, "input_ids"))
     rows = subset(rows, np.random.default_rng(0).random(len(rows)) * tokens < MAX_TOKENS)
-    words, phrases = (_unstable(rows, token_flags, unit) for unit in ("word", "phrase"))
+    cut = partial(_texts, rows, token_flags, max_words)
+    labels, environments = (numbered(values(rows, name)) for name in ("labels", ENV))
+    words, phrases = (
+        _unstable(cut, "word", labels, environments),
+        _unstable(cut, "phrase", labels, environments, in_families),
+    )
 
     def is_word(word: bytes) -> bool:  # without its punctuation no text could be cut into phrases
         return not token_flags[np.frombuffer(word, ID_TYPE)[-1]] & TokenFlag.ENDS_PHRASE
 
     runs: list[list[bytes]] = []
-    for word, contexts in _contexts(rows, token_flags, list(filter(is_word, words))).items():
+    for word, contexts in _contexts(cut, list(filter(is_word, words))).items():
         if not any(word in run for run in runs):
             runs.append(_grow(contexts, is_word))
     joined = [b"".join(run) for run in runs]
     found = {"phrase": [phrase for phrase in phrases if phrase not in joined], "word": joined}
-    return {unit: [np.frombuffer(cue, ID_TYPE).tolist() for cue in own] for unit, own in found.items() if own}
+    return {unit: [np.frombuffer(cue, ID_TYPE).tolist() for cue in cues] for unit, cues in found.items() if cues}
 
 
-def _contexts(rows: Dataset, token_flags: torch.Tensor, words: list[bytes]) -> dict[bytes, list[list[bytes]]]:
+def _contexts(cut: Cutter, words: list[bytes]) -> dict[bytes, list[list[bytes]]]:
     """Some of each word's occurrences, in the middle of `REACH` words on either side."""
     contexts: dict[bytes, list[list[bytes]]] = {word: [] for word in words}
-    for text in _texts(rows, token_flags, "word") if words else ():
+    for text in cut("word") if words else ():
         padded = [b""] * REACH + text + [b""] * REACH
         for place, word in enumerate(text):
             if word in contexts and len(contexts[word]) < CONTEXTS:
@@ -64,36 +74,36 @@ def _grow(contexts: list[list[bytes]], is_word: Callable[[bytes], bool]) -> list
     return before[::-1] + after
 
 
-def _unstable(rows: Dataset, token_flags: torch.Tensor, unit: str) -> list[bytes]:
+def _unstable(
+    cut: Cutter, unit: str, labels: np.ndarray, environments: np.ndarray, in_families: bool = False
+) -> list[bytes]:
     """Each is spelled by the bytes of its token ids. The clearest come first."""
-    cells = np.stack([numbered(values(rows, name)) for name in (ENV, "labels")], axis=1)
-    totals = np.zeros(cells.max(0) + 1, dtype=int)
-    tallies: defaultdict[tuple[int, int], Counter[bytes]] = defaultdict(Counter)
-    seen = set()
-    for (environment, label), text in zip(cells.tolist(), _texts(rows, token_flags, unit), strict=True):
-        if (key := hash(tuple(text))) not in seen:  # a repeated text is no new evidence
+    is_new: list[bool] = []  # a repeated text is no new evidence
+
+    def distinct(texts: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+        seen = set()
+        for text in texts:
+            is_new.append((key := hash(tuple(text))) not in seen)
             seen.add(key)
-            totals[environment, label] += 1
-            tallies[environment, label].update(set(text))
+            yield from [text] * is_new[-1]
 
-    overall = Counter[bytes]()
-    for tally in tallies.values():
-        overall.update(tally)
-    tested = sorted((cue for cue in overall if overall[cue] >= MIN_TEXTS), key=lambda cue: (-overall[cue], cue))
-    tested = tested[: MAX_CELLS // totals.size]
-    counts = np.zeros((len(tested), *totals.shape), dtype=int)
-    for (environment, label), tally in tallies.items():
-        counts[:, environment, label] = [tally[cue] for cue in tested]
-    return [tested[at] for at in outliers(counts, totals)[:MAX_CUES]]
+    table = CueTable.of(distinct(cut(unit)), MIN_TEXTS)
+    table = table.commonest(MAX_CELLS // (labels.max() + 1) // (environments.max() + 1))
+    counts, totals = table.counts(labels[is_new], environments[is_new])
+    places = outliers(counts, totals)
+    if in_families:
+        others = np.setdiff1d(np.arange(len(counts)), places)
+        places = np.append(places, others[families(counts[others], totals)])
+    return [table.cues[place] for place in places[:MAX_CUES]]
 
 
-def _texts(rows: Dataset, token_flags: torch.Tensor, unit: str) -> Iterator[list[bytes]]:
+def _texts(rows: Dataset, token_flags: torch.Tensor, max_words: Mapping[str, int], unit: str) -> Iterator[list[bytes]]:
     for table in tables(rows, "input_ids"):
         # A table's texts are cut up as one, with a token of padding behind each.
         column = table[0].chunk(0)
         ids = np.insert(column.flatten().to_numpy().astype(ID_TYPE), np.cumsum(column.value_lengths()), -1)
         joined = torch.from_numpy(ids)[None].long()
-        unit_of = number_units(joined.clamp(min=0), joined >= 0, token_flags, unit)[0].numpy()
+        unit_of = number_units(joined.clamp(min=0), joined >= 0, token_flags, unit, max_words)[0].numpy()
         edges = np.flatnonzero(np.diff(unit_of, prepend=-1, append=-1))
         bounds = np.stack([edges[:-1], edges[1:]], axis=1)[unit_of[edges[:-1]] >= 0]
         spelled = ids.tobytes()

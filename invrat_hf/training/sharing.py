@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,12 @@ from huggingface_hub import HfApi
 from transformers import Trainer
 from transformers.trainer_utils import HubStrategy
 
-from ..hub import CARD, RESULTS, open_repository, push_model, repository_name
+from ..model.saving import staged
 from ..reporting.card import model_card
-from ..saving import staged
-from .checkpoints import checkpoint_in
+from ..reporting.hub import CARD, RESULTS, open_repository, push_model, repository_name
+from .checkpoints import STATE, checkpoint_in
+from .origin import ORIGIN, require_same_origin
+from .output_folder import writing_to
 
 logger = logging.getLogger(__name__)
 
@@ -25,17 +28,37 @@ class SharingTrainer(Trainer, ABC):
     def results(self) -> dict[str, Any]:
         """What the card and `all_results.json` say of the model as it is now."""
 
-    def train(self, resume_from_checkpoint: str | bool | None = None, *others: Any, **options: Any) -> Any:
-        if resume_from_checkpoint:
-            folder = self.args.output_dir if resume_from_checkpoint is True else resume_from_checkpoint
-            resume_from_checkpoint = checkpoint_in(folder)
-        return super().train(resume_from_checkpoint, *others, **options)
+    @property
+    @abstractmethod
+    def origin(self) -> dict[str, Any]:
+        """See `origin_of`."""
+
+    def checkpoint_to_resume(self, wanted: str | bool | None) -> str | None:
+        if not wanted:
+            return None
+        checkpoint = checkpoint_in(self.args.output_dir if wanted is True else wanted)
+        require_same_origin(checkpoint, self.origin)
+        return checkpoint
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        folder = Path(self.args.output_dir, f"checkpoint-{self.state.global_step}")
+        try:
+            with writing_to(self.args.output_dir):
+                super()._save_checkpoint(*arguments, **options)
+        except BaseException:
+            if not (folder / STATE).exists():
+                shutil.rmtree(folder, ignore_errors=True)  # to give back its room
+            raise
 
     def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
         if not self.args.should_save:
             return
-        with staged(output_dir or self.args.output_dir) as folder:
-            super()._save(str(folder), state_dict)
+        with writing_to(self.args.output_dir):
+            Path(output_dir := output_dir or self.args.output_dir).mkdir(parents=True, exist_ok=True)
+            with staged(output_dir) as folder:
+                super()._save(str(folder), state_dict)
+                if Path(output_dir).name.startswith("checkpoint-"):
+                    (folder / ORIGIN).write_text(json.dumps(self.origin, indent=2) + "\n")
 
     def create_model_card(self, model_name: str | None = None, dataset: Any = None, **metadata: Any) -> None:
         """Write the card and the results. `metadata` are fields of the card's header, such as `license`."""
@@ -99,6 +122,7 @@ class SharingTrainer(Trainer, ABC):
 
 
 def write_results(folder: Path, name: str, config: Any, results: dict[str, Any], **metadata: Any) -> None:
-    with staged(folder) as staging:
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing_to(folder), staged(folder) as staging:
         (staging / RESULTS).write_text(json.dumps(results, indent=2) + "\n")
         (staging / CARD).write_text(model_card(name, config, results, **metadata), encoding="utf-8")

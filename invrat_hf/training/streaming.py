@@ -15,7 +15,9 @@ POOL_ROWS = 10_000
 
 def pools(stream: Any) -> Iterator[Dataset]:
     classes = {
-        name: own for name, own in (getattr(stream, "features", None) or {}).items() if isinstance(own, ClassLabel)
+        name: feature
+        for name, feature in (getattr(stream, "features", None) or {}).items()
+        if isinstance(feature, ClassLabel)
     }
     rows = iter(stream)
     while batch := list(islice(rows, POOL_ROWS)):
@@ -23,14 +25,18 @@ def pools(stream: Any) -> Iterator[Dataset]:
         yield pool.cast(Features(pool.features | classes)) if classes else pool
 
 
+def first_pool(stream: Any) -> Dataset:
+    """The rows that stand for a whole stream."""
+    return next(pools(stream), Dataset.from_list([]))
+
+
 @contextmanager
-def first_pool(stream: Any) -> Iterator[Dataset]:
-    """The rows that stand for a whole stream. An error about them says that it is about them."""
-    pool = next(pools(stream), Dataset.from_list([]))
+def judged_by(pool: Dataset, stream: Any) -> Iterator[None]:
+    """An error about a long stream's first rows says that it is about them."""
     try:
-        yield pool
+        yield
     except InvRatError as error:
-        if len(pool) < POOL_ROWS:
+        if stream is None or len(pool) < POOL_ROWS / 2:  # rows without a label are gone from it
             raise
         raise InvRatError(
             f"{error} (Judged by the stream's first {POOL_ROWS:,} rows: shuffle a sorted one.)"

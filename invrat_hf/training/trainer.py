@@ -1,43 +1,56 @@
 """A `Trainer` in which several players share one optimizer and take turns."""
 
-import copy
 import logging
 from collections.abc import Callable
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from datasets import Dataset
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
-from transformers import TrainerCallback
-from transformers.trainer_utils import EvalLoopOutput, IntervalStrategy, number_of_arguments
+from transformers import DataCollatorWithPadding, TrainerCallback
+from transformers.trainer_utils import EvalLoopOutput, number_of_arguments
 
-from ..data.columns import ENV, TEXT
-from ..data.spooling import release_pages
+from ..data.columns import ENV
+from ..data.spooling import release_pages, subset
 from ..errors import InvRatError
-from ..evaluation.answers import columns_for
-from ..evaluation.classification import classification_metrics
-from ..modeling import InvRatModel
+from ..evaluation.answers import Answers, columns_for
+from ..evaluation.label_metrics import label_metrics
+from ..evaluation.verdict import MAX_ROWS, verdict
+from ..model.modeling import InvRatModel, InvRatOutput
+from ..model.pipeline import RationaleExtractionPipeline
+from ..model.targets import SeveralLabels
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
-from .choosing import RULE, RationaleSample, has_environments, invariant_score, lag_cost
-from .defaults import fill_in_defaults
-from .encoding import ENCODED, encode_dataset, encode_rows
+from .best_checkpoint import RULE, RationaleSample, class_metrics, has_environments, invariant_score
+from .compatibility import check_against_model
+from .encoding import encode_rows, is_encoded
+from .equipping import equip, finish, started
+from .feeding import Feed
 from .gradients import TableGradients, resting
-from .imitation import answered_by_classifier
+from .imitation import answered_by_classifier, name_classes
+from .metric_inputs import with_outputs
 from .monitor import Monitor
-from .preparation import training_set
+from .origin import origin_of
+from .output_folder import holding
+from .plan import resolve
 from .rates import clip_each_player, parameter_groups
+from .rows import Rows, check_rows, check_set, each_set, split_rows
+from .sampling import row_sample, token_sample
 from .schedule import Schedule
 from .sharing import SharingTrainer
-from .summary import described, judged
+from .vector_cache import recalling
 
 logger = logging.getLogger(__name__)
 
-PER_TOKEN_OUTPUTS = ["rationale_mask", "rationale_scores", "unit_ids", "contributions"]
+VALIDATED_ROWS = 10_000  # of a table whose votes are fitted before the game
+PER_TOKEN_OUTPUTS = [field.name for field in fields(InvRatOutput) if field.name not in ("loss", "logits")]
 
 
 class InvRatTrainer(SharingTrainer):
@@ -50,6 +63,7 @@ class InvRatTrainer(SharingTrainer):
 
     optimizer: torch.optim.Optimizer | None
     _sample: RationaleSample | None = None
+    _run: ExitStack | None = None  # what lasts for one call of `train`
 
     def __init__(
         self,
@@ -61,85 +75,130 @@ class InvRatTrainer(SharingTrainer):
         processing_class: Any = None,
         **kwargs: Any,
     ) -> None:
-        args = InvRatTrainingArguments() if args is None else copy.copy(args)  # defaults are filled in below
+        args = InvRatTrainingArguments() if args is None else args
         if not isinstance(args, InvRatTrainingArguments):
             raise InvRatError("InvRatTrainer needs InvRatTrainingArguments, which extends TrainingArguments.")
-        self.objective = OBJECTIVES[args.objective](args)
-        self._schedule = Schedule(args.schedule, self.objective.has_adversary)
-        self._monitor, self._table_gradients = Monitor(), TableGradients()
         start = model or _first_model(kwargs.get("model_init"))
         start.tokenizer = processing_class or start.tokenizer
-        if start.config.kind == TEXT and start.tokenizer is None:
+        self._tokenizer = start.tokenizer  # with the model's bans
+        if start.config.inputs.has_tokens and start.tokenizer is None:
             raise InvRatError("Pass the model's tokenizer: processing_class=AutoTokenizer.from_pretrained(path).")
-        self._columns = columns_for(start, args.columns)
-        self._imitates = train_dataset is not None and self.objective.settle_regime(start).imitates
-        self._data = data = None
-        if train_dataset is not None:
-            rows = self._with_targets(start, train_dataset, "the training data")
-            self._data = data = training_set(rows, args, self.objective, self._columns, eval_dataset is None)
-        held_out = data.held_out if data else None
-        eval_dataset = _each_set(partial(self._with_targets, start), eval_dataset) if held_out is None else held_out
-        self._validation = eval_dataset, self._columns if held_out is None else None
-        fill_in_defaults(args, start, len(data.rows) if data else 0, has_validation=eval_dataset is not None)
+        self._given_objective = objective = OBJECTIVES[args.objective](args)
+        self._imitates = train_dataset is not None and objective.settle_regime(start).imitates
 
-        collator = data_collator or Collator(start.processor)
-        super().__init__(model, args, collator, data and data.rows, eval_dataset, **kwargs)
+        rows = train_dataset  # `train()` has checked them, since it shapes the model to them
+        if not isinstance(rows, Rows):
+            rows = check_rows(train_dataset, eval_dataset, columns_for(start, args.columns), args, not self._imitates)
+        if self._imitates:
+            start.to(args.device)
+            rows = rows.each_changed(partial(answered_by_classifier, start, shown=not args.disable_tqdm))
+        elif start.given_classifier is not None and rows.train is not None:
+            name_classes(start.to(args.device), rows.train)
+        self._rows = rows = split_rows(rows, args, objective)
+        self.plan = plan = resolve(args, start, objective, rows.summary)
+        self._feed = feed = None if rows.train is None else Feed(rows, plan, start.processor)
+        encode = partial(encode_rows, processor=start.processor, config=plan.config)
+        if plan.config.inputs.casts_votes:
+            self._rows = rows = replace(rows, validation=each_set(partial(self._affordable, encode), rows.validation))
+        validation = each_set(encode, rows.validation)
 
+        self.objective, self._monitor, self._table_gradients = plan.objective, Monitor(), TableGradients()
+        self._schedule = Schedule(args.schedule, objective.has_adversary)
+        check_against_model(plan.args, plan.config, rows.summary.count, bool(kwargs.get("compute_metrics")))
+        is_usual = data_collator is None or type(data_collator) is DataCollatorWithPadding  # ours pads as that does
+        collator = Collator(start.processor) if is_usual else data_collator
+        if kwargs.get("compute_metrics"):
+            kwargs["compute_metrics"] = with_outputs(kwargs["compute_metrics"])
+        super().__init__(model, plan.args, collator, feed and feed.dataset, validation, **kwargs)
         self.processing_class = self.callback_handler.processing_class = self.model.tokenizer = start.tokenizer
-        processor = self.model.processor
-        if data:
-            data.equip(self.model)
-            data.screen(self.model)
-            data.fit_imputer(self.model)
-            self.train_dataset = data.encode(processor)
-        encode = partial(encode_dataset, columns=self._columns, processor=processor, needs_labels=True)
-        self.eval_dataset = _each_set(encode, eval_dataset) if held_out is None else encode_rows(held_out, processor)
-        if args.load_best_model_at_end is None:
-            self._choose_by_default()
+        if model is not None:
+            self._equip(self.model)
         self.add_callback(_StepHooks(self))
 
-    def _choose_by_default(self) -> None:
-        """Without environments to compare, the best checkpoint on validation could be one that uses a shortcut."""
-        args = self.args
-        each_epoch = args.eval_strategy == args.save_strategy == IntervalStrategy.EPOCH
-        can_choose = args.metric_for_best_model or (
-            self.objective.needs_environments and has_environments(self.eval_dataset)
-        )
-        args.load_best_model_at_end = bool(each_epoch and can_choose)
-        if args.load_best_model_at_end and args.metric_for_best_model is None:
-            args.metric_for_best_model, args.greater_is_better = RULE, True
+    def _affordable(self, encode: Callable[[Dataset], Dataset], validation: Dataset) -> Dataset:
+        if self.plan.config.inputs.has_tokens:
+            chosen = token_sample(encode(validation), self.plan.encoded_tokens // 3)
+        else:
+            chosen = row_sample(len(validation), VALIDATED_ROWS)
+        if not chosen.all():
+            logger.info(f"To save time, {chosen.sum():,} of the {len(chosen):,} validation rows are used.")
+        return subset(validation, chosen)
+
+    def _equip(self, model: InvRatModel) -> None:
+        if self._feed:
+            equip(model, self.plan, self._feed)
+        # What a subclass of `Objective` or a search of hyperparameters changes after this is recorded too.
+        self.plan, self.objective = replace(self.plan, config=model.config, args=self.args), self.plan.objective
+        self.objective.args = self.args
 
     @property
     def chosen_by(self) -> str:
         """What decides which checkpoint's weights the model ends with."""
         return self.args.metric_for_best_model if self.args.load_best_model_at_end else "last"
 
+    @cached_property
+    def origin(self) -> dict[str, Any]:
+        return origin_of(self._rows, self.plan)
+
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
-        model.tokenizer = getattr(self, "processing_class", None) or model.tokenizer
-        if self._data:
-            self._data.equip(model)
-            self._data.fit_imputer(model)
+        model.tokenizer = self._tokenizer or model.tokenizer
+        self.plan = resolve(self.args, model, self._given_objective, self._rows.summary)  # a trial's model may differ
+        self._equip(model)
+        if self._run is not None:
+            self._start(model)
         return model
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, *arguments: Any, **options: Any) -> Any:
+        """As `Trainer.train`. At the end the model's probabilities are calibrated."""
+        with ExitStack() as self._run:
+            try:
+                if self.args.save_strategy != "no":
+                    self._run.enter_context(holding(self.args.output_dir, self.is_world_process_zero()))
+                checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
+                if self.model_init is None:
+                    self._start(self.model)
+                output = super().train(checkpoint, *arguments, **options)
+                if self._feed:
+                    rows = self._feed.dataset if self._rows.stream is None else self._feed.encoded
+                    finish(self.model, rows, next(iter(self._validation_sets), None), self.args.eval_batch_size)
+            finally:
+                self._run = None
+        return output
+
+    def _start(self, model: InvRatModel) -> None:
+        if self._feed and self._run is not None:
+            self._run.enter_context(started(model, self._feed, self._validation_sets))
+            if model.config.freeze_encoder:
+                self.train_dataset = self._feed.dataset  # with the offsets of any confound that was found
+
+    @property
+    def _validation_sets(self) -> list[Dataset]:
+        sets = self.eval_dataset.values() if isinstance(self.eval_dataset, dict) else [self.eval_dataset]
+        return [rows for rows in sets if is_encoded(rows)]
 
     # Data
 
-    def _with_targets(self, model: InvRatModel, dataset: Any, source: str) -> Any:
-        is_done = not self._imitates or ENCODED in (getattr(dataset, "column_names", None) or ())
-        return dataset if is_done else answered_by_classifier(model, dataset, self._columns, source)
-
     def _encode(self, dataset: Any, source: str, needs_labels: bool = True) -> Dataset:
-        rows = self._with_targets(self.model, dataset, source)
-        return encode_dataset(rows, self._columns, source, self.model.processor, needs_labels)
+        rows = check_set(dataset, self._rows.columns, source, needs_labels and not self._imitates)
+        rows = answered_by_classifier(self.model, rows) if self._imitates else rows
+        return encode_rows(rows, self.model.processor, self.model.config)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        mixed = (
-            self._data.sampler(self.train_dataset, self._train_batch_size, self.model.config) if self._data else None
-        )
+        mixed = self._feed and self._feed.sampler(self.train_dataset, self._train_batch_size)
         return mixed or super()._get_train_sampler(train_dataset)
 
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
         """In their own order, by which the metrics find their environments. Upstream may group them by length."""
+
+    def _get_dataloader(self, *arguments: Any, is_training: bool = False, **options: Any) -> DataLoader[Any]:
+        """Only training may drop its last rows."""
+        drops = self.args.dataloader_drop_last
+        self.args.dataloader_drop_last = drops and is_training
+        try:
+            return super()._get_dataloader(*arguments, is_training=is_training, **options)
+        finally:
+            self.args.dataloader_drop_last = drops
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
         if eval_dataset is not None and not isinstance(eval_dataset, str):
@@ -175,10 +234,10 @@ class InvRatTrainer(SharingTrainer):
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
-            kind, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)
+            cls, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)
             decayed, pace = self.get_decay_parameter_names(self.model), self.objective.predictor_pace(self.model)
             groups = parameter_groups(self.model, self.args, decayed, pace, options.get("betas", ()))
-            self.optimizer = kind(groups, **options)
+            self.optimizer = cls(groups, **options)
         return self.optimizer
 
     def _clip_grad_norm(self, model: nn.Module) -> Tensor:
@@ -194,12 +253,20 @@ class InvRatTrainer(SharingTrainer):
 
     def results(self) -> dict[str, Any]:
         """How the model was trained, and its scores and verdict on the validation rows."""
-        rows = self._data.environment_rows() if self._data else {}
-        results = described(self.model.config, self.args, self.objective) | {"environment_rows": rows}
-        results["chosen_by"] = self.chosen_by
+        results: dict[str, Any] = {"settings": self.plan.run_settings, "citations": self.objective.citations()}
+        results |= {"environment_rows": self._rows.environment_sizes(), "chosen_by": self.chosen_by}
         if self.eval_dataset is not None:
-            results |= self.evaluate() | judged(self.model, *self._validation)
+            with recalling(self.model):
+                results |= self.evaluate() | self._validation_verdict()
         return results
+
+    def _validation_verdict(self) -> dict[str, Any]:
+        rows = self._rows.validation
+        if not isinstance(rows, Dataset) or self.model.config.kind not in rows.column_names:
+            return {}  # several sets, or token ids with no text
+        sample = rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS]))
+        extract = RationaleExtractionPipeline(model=self.model.eval(), device=self.model.device)
+        return {"verdict": verdict(Answers(extract, sample), self._rows.train)}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:
@@ -222,29 +289,23 @@ class InvRatTrainer(SharingTrainer):
         metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
         rows: Any = dataloader.dataset
-        self._sample = sample = RationaleSample(rows) if has_environments(rows) else None
+        target = self.model.config.target
+        self._sample = sample = RationaleSample(rows) if has_environments(rows) and not target.has_several else None
         # Without compute_metrics upstream asks for the loss only; None leaves that to the arguments.
-        output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
+        with recalling(self.model):
+            output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
         self._sample = None
         if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
             logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions
-            guesses = logits.argmax(1) if logits.ndim > 1 else logits  # unless a user's hook did that
             environments = rows[ENV][:] if ENV in rows.column_names else None
-            metrics = classification_metrics(output.label_ids.tolist(), guesses.tolist(), environments)
-            if sample is not None and logits.ndim > 1:
-                metrics |= sample.gap(logits, output.label_ids)
-                metrics["lag_cost"] = lag_cost(guesses == output.label_ids, rows[ENV][:], logits.shape[1])
+            if isinstance(target, SeveralLabels):
+                metrics = label_metrics(output.label_ids > 0, expit(logits) > target.thresholds, environments)
+            else:
+                metrics = class_metrics(logits, output.label_ids, environments, sample)
             metrics[RULE] = invariant_score(metrics | {"loss": output.metrics.get(f"{metric_key_prefix}_loss", 0.0)})
             for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
-
-
-def _each_set(change: Callable[..., Any], sets: Any) -> Any:
-    """Validation data is None, one set, or several by name."""
-    if isinstance(sets, dict):
-        return {name: change(rows, source=f"the set {name!r}") for name, rows in sets.items()}
-    return None if sets is None else change(sets, source="the validation data")
 
 
 def _first_model(model_init: Any) -> InvRatModel:
@@ -260,8 +321,8 @@ class _StepHooks(TrainerCallback):
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         for trunk in self.trainer.model.trunks()[:1]:
-            if hasattr(trunk.encoder, "describe_path"):
-                logger.info(trunk.encoder.describe_path())
+            if hasattr(trunk.encoder, "log_path"):
+                trunk.encoder.log_path()
 
     def on_optimizer_step(self, *_: Any, **__: Any) -> None:
         trainer = self.trainer

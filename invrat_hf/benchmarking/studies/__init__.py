@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 
 from ..bench import Bench
 from ..exhibits import Exhibit
-from . import aspects, lex, natural, planted, recipe, rivals
+from . import accuracy, aspects, lex, natural, planted, recipe, rivals, unplanted
 
 STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
+    "accuracy": accuracy.accuracy,
+    "frozen": accuracy.frozen,
+    "unplanted": unplanted.unplanted,
     "imdb": planted.imdb,
     "shortcuts": planted.shortcuts,
     "differences": planted.differences,

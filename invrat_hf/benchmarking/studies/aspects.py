@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from ...data import Beer, Hotels
+from ...data.corpora import Beer, Hotels
 from ..bench import Bench
 from ..cards import Card
 from ..exhibits import VALIDATION, Exhibit, Metric, Plot, Table, by_name
@@ -40,7 +40,7 @@ def hotels(bench: Bench) -> list[Exhibit]:
     )
     groups = by_name(results)
     series = {name: {aspect: groups[f"{name}: {aspect}"] for aspect in HOTELS} for name in recipes}
-    means = [mean for name, own in series.items() for mean in _means_over_aspects(name, own)]
+    means = [mean for name, by_length in series.items() for mean in _means_over_aspects(name, by_length)]
     return [
         Table("Hotels, the mean of three aspects", means, TOKEN_METRICS),
         Table("Hotels", results, (VALIDATION, *TOKEN_METRICS)),
@@ -52,16 +52,16 @@ def hotels(bench: Bench) -> list[Exhibit]:
 def _means_over_aspects(name: str, results: Mapping[str, Sequence[Result]]) -> list[Result]:
     """One for each seed that has all aspects."""
     seeds: dict[int, list[Result]] = {}
-    for result in (own for group in results.values() for own in group):
+    for result in (result for group in results.values() for result in group):
         seeds.setdefault(result.run.seed, []).append(result)
     return [
         replace(
-            own[0],
-            run=replace(own[0].run, name=name),
-            scores={metric.key: fmean(each.scores[metric.key] for each in own) for metric in TOKEN_METRICS},
+            by_seed[0],
+            run=replace(by_seed[0].run, name=name),
+            scores={metric.key: fmean(each.scores[metric.key] for each in by_seed) for metric in TOKEN_METRICS},
         )
-        for own in seeds.values()
-        if len(own) == len(results)
+        for by_seed in seeds.values()
+        if len(by_seed) == len(results)
     ]
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...data import Cebab, PlantedDigits, PlantedTable, SwitchingPanels, Synthetic
+from ...data.corpora import Cebab, PlantedDigits, PlantedTable, SwitchingPanels, Synthetic
 from ...data.corpora.synthetic import SETS
 from ..bench import Bench
 from ..cards import Card
@@ -22,7 +22,7 @@ TABLE_METHODS = {
 PANELS = Data(SwitchingPanels, {"source": "mnist.parquet", "fashion_source": "fashion_mnist.parquet"})
 PANELS = replace(PANELS, train_rows=10_000, held_out_rows=(500, 2000))
 FILLS = {"Multiple imputation": ""} | {
-    f"Constant {own}": f"--imputer constant --fill_value {own}" for own in (-1, 0, 1)
+    f"Constant {fill}": f"--imputer constant --fill_value {fill}" for fill in (-1, 0, 1)
 }
 RATES = (0.05, 0.1, 0.2)
 SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -52,11 +52,11 @@ def panels(bench: Bench) -> list[Exhibit]:
     multiple = next(iter(FILLS))
     series = {fill: {100 * rate: bench.measure([run("garment", fill, rate)]) for rate in RATES} for fill in FILLS}
     digits = bench.measure([run("digit", multiple, 0.1)])
-    garments = [result for own in series.values() for found in own.values() for result in found]
+    garments = [result for by_rate in series.values() for found in by_rate.values() for result in found]
     return [
         Table("Switching Panels", digits + garments, (TPR, FDR, ACCURACY, MINUTES)),
         Plot("Panels by rate", "Pixels kept, %", series, (FDR, ACCURACY)),
-        MaskSheet("Panel masks", digits + [result for own in series.values() for result in own[10]]),
+        MaskSheet("Panel masks", digits + [result for by_rate in series.values() for result in by_rate[10]]),
         Card("lex-panels", "panels", digits, run("digit", multiple, 0.1).name),
     ]
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from ...data import PlantedShortcut, PollutedImdb
 from ...data.cells import with_column
 from ...data.columns import LABEL, TEXT
-from ...data.shortcuts import FLIPPED_TEXT, SHORTCUT_END
+from ...data.corpora import PlantedShortcut, PollutedImdb
+from ...data.planting import FLIPPED_TEXT, SHORTCUT_END
 from ...data.splits import row_keys
 from ...data.spooling import subset
 from ..exhibits import ACCURACY, Metric
@@ -67,7 +67,9 @@ def _by_stars(rows: Dataset, column: str, classes: dict[int, str]) -> Dataset:
     """As many rows of each class."""
     labels = np.array([classes.get(stars, "") for stars in rows[column][:]])
     members = [np.flatnonzero(labels == name) for name in sorted(set(classes.values()))]
-    chosen = np.concatenate([np.random.default_rng(0).permutation(own)[: min(map(len, members))] for own in members])
+    chosen = np.concatenate(
+        [np.random.default_rng(0).permutation(places)[: min(map(len, members))] for places in members]
+    )
     labelled = with_column(rows.select_columns([TEXT, "split"]), LABEL, labels.tolist())
     return subset(labelled, np.isin(np.arange(len(rows)), chosen))
 

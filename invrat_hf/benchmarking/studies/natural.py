@@ -1,6 +1,6 @@
-"""Shortcuts that nobody planted."""
+"""The GRU on shortcuts that nobody planted."""
 
-from ...data import Cebab, MultiDomain
+from ...data.corpora import Cebab, MultiDomain
 from ..bench import Bench
 from ..exhibits import ACCURACY, VALIDATION, Exhibit, Metric, Table
 from ..linear import tfidf
@@ -8,19 +8,19 @@ from ..runs import Data, Run
 
 DOMAINS = Data(MultiDomain, {"source": "multidomain_sentiment.parquet"}, train_rows=10_000)
 RESTAURANTS = Data(Cebab, {"source": "cebab.parquet"})
+CHANGED = Metric("Verdict changes", "test_flip_rate", higher_is_better=False)
 METHODS = {"InvRat": "", "ERM": "--objective erm"}
 
 
 def natural(bench: Bench) -> list[Exhibit]:
-    """Held-out domains, and whether the verdict on the food stays when only the service is rewritten."""
+    """The GRU on held-out domains, and on reviews in which only the service is rewritten."""
 
     def runs(title: str, data: Data, seeds: int) -> list[Run]:
         trained = [Run(f"{title}: {name}", data, METHODS[name], seed) for name in METHODS for seed in range(seeds)]
         return trained + [Run(f"{title}: TF-IDF", data, seed=seed, learner=tfidf) for seed in range(seeds)]
 
     worst = Metric("Worst environment", "test_worst_env_accuracy")
-    changed = Metric("Verdict changes", "test_flip_rate", higher_is_better=False)
     return [
         Table("Held-out domains", bench.measure(runs("Domains", DOMAINS, 1)), (VALIDATION, ACCURACY, worst)),
-        Table("Rewritten service", bench.measure(runs("CEBaB", RESTAURANTS, 2)), (ACCURACY, worst, changed)),
+        Table("Rewritten service", bench.measure(runs("CEBaB", RESTAURANTS, 2)), (ACCURACY, worst, CHANGED)),
     ]

@@ -45,7 +45,9 @@ def imdb(bench: Bench) -> list[Exhibit]:
         ]
     )
     words = Metric("Words per span", "test_words_per_span", scale=1)
-    seeds = {name: {own.run.seed: [own] for own in group} for name, group in by_name(results).items() if group[1:]}
+    seeds = {
+        name: {result.run.seed: [result] for result in group} for name, group in by_name(results).items() if group[1:]
+    }
     return [
         Table("Polluted IMDB", results, (VALIDATION, *SHORTCUT_METRICS, words, MINUTES)),
         Plot("Every seed", "Seed", seeds, (ACCURACY, FLIP), joined=False),
@@ -92,7 +94,7 @@ def differences(bench: Bench) -> list[Exhibit]:
             )
             for gap in gaps
         }
-        results += [own for found in series[name].values() for own in found]
+        results += [by_seed for found in series[name].values() for by_seed in found]
     title = "Small differences"
     return [Table(title, results, SHORTCUT_METRICS), Plot(title, "Difference in rates", series, (ACCURACY, FLIP))]
 

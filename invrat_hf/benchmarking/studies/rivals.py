@@ -34,11 +34,11 @@ def rivals(bench: Bench) -> list[Exhibit]:
         for name, settings in SETTINGS.items()
     }
     trials = bench.measure(
-        Run(f"{name}, `{own.split(maxsplit=2)[2]}`", for_tuning(PRODUCTS), f"{own} {TRIAL}")
+        Run(f"{name}, `{setting.split(maxsplit=2)[2]}`", for_tuning(PRODUCTS), f"{setting} {TRIAL}")
         for name in flags
-        for own in flags[name]
+        for setting in flags[name]
     )
-    accuracy = {own.run.flags.removesuffix(TRIAL).strip(): own.scores["test_accuracy"] for own in trials}
+    accuracy = {trial.run.flags.removesuffix(TRIAL).strip(): trial.scores["test_accuracy"] for trial in trials}
     for name, tried in flags.items():
         if set(tried) <= set(accuracy):
             best = max(tried, key=accuracy.__getitem__)

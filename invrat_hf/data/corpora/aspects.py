@@ -9,17 +9,17 @@ import numpy as np
 from datasets import Dataset
 
 from ...errors import InvRatError, option, require_choice
+from ..annotations import RATIONALE
 from ..cells import categories, with_column
 from ..columns import ENV, LABEL, TEXT, require_column
 from ..environments.ratings import METHODS, environments_from_ratings, rank_by_ratings
 from ..reading import read_rows
+from ..spans import SPANS, read_spans
 from ..spelling import name_key, number
 from ..splits import row_keys
 from ..spooling import subset
-from ..truths import RATIONALE
 from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes
 from .beer_files import RATINGS, annotated_reviews, rated_reviews
-from .spans import SPANS, read_spans
 
 logger = logging.getLogger(__name__)
 
@@ -50,10 +50,10 @@ class _Aspects(Corpus):
 
     def _label(self, rows: Dataset) -> Dataset:
         column = require_column(rows.column_names, self.config.aspect, "aspect", self.config.source)
-        stars = np.array([number(own) for own in categories(rows, column, self.config.source)], dtype=float).round(6)
+        stars = np.array([number(cell) for cell in categories(rows, column, self.config.source)], dtype=float).round(6)
         clear = (stars <= self.negative_up_to) | (stars >= self.positive_from)
         logger.info(f"Leaving out {(~clear).sum()} of {len(rows)} reviews, whose rating is middling or missing.")
-        labels = [SENTIMENTS[int(own >= self.positive_from)] for own in stars[clear]]
+        labels = [SENTIMENTS[int(rating >= self.positive_from)] for rating in stars[clear]]
         return with_classes(with_column(subset(rows, clear), LABEL, labels), SENTIMENTS)
 
     def _environments(self, train: Dataset, held_out: Dataset) -> dict[str, Dataset]:
@@ -105,7 +105,7 @@ class Beer(_Aspects):
             train, held_out = (list(rated_reviews(folder, aspect, part)) for part in ("train", "heldout"))
             if not (train and held_out):
                 raise InvRatError(
-                    f"Give --source a folder with reviews.aspect{aspect}.train.txt.gz and its heldout file, or "
+                    f"Give `source` a folder with reviews.aspect{aspect}.train.txt.gz and its heldout file, or "
                     f"reviews.260k.train.txt.gz and its heldout file, or aspect_{aspect}/train.tsv and dev.tsv."
                 )
             splits = self._environments(Dataset.from_list(train), Dataset.from_list(held_out))
@@ -141,8 +141,8 @@ class Hotels(_Aspects):
         source, aspect = self.config.spans_source, self.config.aspect
         rows, column = read_rows(source, (TEXT, aspect)), f"sentences_{aspect}"
         if not {TEXT, aspect, column} <= set(rows.column_names):
-            raise InvRatError(f"--spans_source needs the columns text, {aspect} and {column}.")
-        labels = [POLARITIES.get((own or "").casefold()) for own in categories(rows, aspect, source)]
+            raise InvRatError(f"`spans_source` needs the columns text, {aspect} and {column}.")
+        labels = [POLARITIES.get((cell or "").casefold()) for cell in categories(rows, aspect, source)]
         rows = _with_spans(with_column(rows, LABEL, labels), column)
         usable = np.array([bool(row[LABEL] and row[RATIONALE]) for row in rows])
         logger.info(f"Leaving out {(~usable).sum()} of {len(rows)} marked reviews, with no clear opinion on {aspect}.")

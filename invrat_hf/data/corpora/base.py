@@ -57,7 +57,7 @@ class Corpus(datasets.GeneratorBasedBuilder):
             if name.endswith("source")
         }
         if missing := [name for name, source in sources.items() if not source]:
-            raise InvRatError(f"This corpus is built from your own copy of its data. Name it with --{missing[0]}.")
+            raise InvRatError(f"This corpus is built from your own copy of its data. Name it with `{missing[0]}`.")
         # The cache is keyed by the arguments alone, and would serve a changed file's old rows.
         super().__init__(**settings | sources, content_hash=_content_hash(list(sources.values())))
 
@@ -97,7 +97,7 @@ def read_splits(name: str, expected: Sequence[str] = (TEXT, LABEL)) -> dict[str,
     if source.splits and not source.request.part:
         splits = {split: source.split(split).dataset() for split in SPLITS if split in source.splits}
     elif column := find_column((rows := source.dataset()).column_names, "split"):
-        names = np.array([(own or "").casefold() for own in categories(rows, column, name)])
+        names = np.array([(cell or "").casefold() for cell in categories(rows, column, name)])
         if unknown := sorted(set(names.tolist()) - set(SPLITS)):
             raise InvRatError(f"Column {column!r} of {name} holds {unknown[:5]}. Use only {', '.join(SPLITS)}.")
         splits = {split: subset(rows, names == split).remove_columns(column) for split in SPLITS if split in names}
@@ -115,8 +115,8 @@ def with_classes(rows: Dataset, classes: Sequence[str], text_column: str = TEXT,
         list(texts_of(rows, text_column)),
         label_numbers(labels_of(rows, label_column), dict(enumerate(classes))),
     )
-    own = {find_column(rows.column_names, name) for name in (text_column, label_column)} - {None, TEXT, LABEL}
-    rows = with_column(with_column(rows, TEXT, texts), LABEL, labels).remove_columns(sorted(map(str, own)))
+    claimed = {find_column(rows.column_names, name) for name in (text_column, label_column)} - {None, TEXT, LABEL}
+    rows = with_column(with_column(rows, TEXT, texts), LABEL, labels).remove_columns(sorted(map(str, claimed)))
     return rows.cast_column(LABEL, ClassLabel(names=list(classes)))
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InvRatError
+from ..annotations import RATIONALE
 from ..columns import TEXT
 from ..reading import ReadOptions, Source
 from ..reading.decoding import lines
 from ..reading.request import Request
-from ..truths import RATIONALE
 
 RATINGS = ("appearance", "aroma", "palate", "taste")  # a fifth, overall, is not used
 
@@ -26,7 +26,7 @@ def rated_reviews(folder: Path, aspect: int, part: str) -> Iterator[dict[str, An
             ratings, tab, text = line.rstrip("\n").partition("\t")
             if line.strip():
                 numbers = dict(zip(RATINGS, map(float, ratings.split()), strict=False))
-                if not tab or len(numbers) < len(RATINGS) or not all(0 <= own <= 1 for own in numbers.values()):
+                if not tab or len(numbers) < len(RATINGS) or not all(0 <= rating <= 1 for rating in numbers.values()):
                     raise ValueError(f"line {number}")
                 yield numbers | {TEXT: text}
     except (OSError, EOFError, ValueError) as error:

@@ -33,7 +33,9 @@ def save_corpus(name: str, builder: Corpus, splits: DatasetDict, folder: Path) -
         configs=[{"config_name": "default", "data_files": files}],
     )
     # Sources are left out: they are paths on the builder's own machine.
-    settings = {own: getattr(builder.config, own) for own in builder.defaults() if not own.endswith("source")}
+    settings = {
+        setting: getattr(builder.config, setting) for setting in builder.defaults() if not setting.endswith("source")
+    }
     as_text = json.dumps(settings).translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "`<>"})
     sections = [
         f"---\n{header.to_yaml()}\n---",

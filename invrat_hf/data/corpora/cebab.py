@@ -9,7 +9,7 @@ from datasets import Dataset
 
 from ...errors import InvRatError
 from ..columns import ENV, LABEL, TEXT
-from ..shortcuts import FLIPPED_TEXT
+from ..planting import FLIPPED_TEXT
 from .aspects import POLARITIES
 from .base import SENTIMENTS, SPLITS, Corpus, read_splits, with_classes
 
@@ -24,7 +24,7 @@ class Cebab(Corpus):
     def make_splits(self) -> dict[str, Dataset]:
         source = read_splits(self.config.source, COLUMNS)
         if set(source) != set(SPLITS) or not set(COLUMNS) <= set(source["train"].column_names):
-            raise InvRatError(f"--source needs the columns {', '.join(COLUMNS)}, and a split: {', '.join(SPLITS)}.")
+            raise InvRatError(f"`source` needs the columns {', '.join(COLUMNS)}, and a split: {', '.join(SPLITS)}.")
         random = np.random.default_rng(self.config.seed)
         splits = {name: _originals(source[name], random) for name in SPLITS[:2]} | {"test": _pairs(source["test"])}
         return {name: with_classes(Dataset.from_list(list(rows)), SENTIMENTS) for name, rows in splits.items()}

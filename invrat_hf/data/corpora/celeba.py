@@ -8,11 +8,11 @@ import numpy as np
 from datasets import Dataset, Features, Image, List, Value
 
 from ...errors import InvRatError
-from ...image_files import open_image
+from ...model.inputs.image_files import open_image
+from ..annotations import RATIONALE
 from ..columns import IMAGE, LABEL
 from ..inputs import png
 from ..spooling import spool_rows
-from ..truths import RATIONALE
 from .base import SPLITS, Corpus
 
 ALIGNED, CROP = (178, 218), (25, 45, 153, 173)
@@ -35,12 +35,12 @@ class CelebaSmile(Corpus):
         mouths = _table(folder, "list_landmarks_align_celeba", MOUTH)
         parts = _table(folder, "list_eval_partition", ("partition",))
         pictures = {path.name: path for path in folder.glob("**/img_align_celeba/*.jpg")}
-        for own, what in ((smiles, "attributes"), (mouths, "landmarks"), (pictures, "picture in img_align_celeba")):
-            if missing := parts.keys() - own.keys():
+        for table, what in ((smiles, "attributes"), (mouths, "landmarks"), (pictures, "picture in img_align_celeba")):
+            if missing := parts.keys() - table.keys():
                 raise InvRatError(f"{folder} has no {what} for {min(missing)}. Give a whole copy of CelebA.")
 
         def rows(place: int) -> Iterator[dict[str, Any]]:
-            for name in (name for name, own in parts.items() if own == [place]):
+            for name in (name for name, partition in parts.items() if partition == [place]):
                 image = open_image(pictures[name])
                 if image.size != ALIGNED:
                     raise InvRatError(f"{pictures[name]} is not {ALIGNED[0]} by {ALIGNED[1]}. Give the aligned images.")
@@ -61,7 +61,7 @@ def mouth_boxes(corners: np.ndarray) -> list[list[int]]:
     inside = (
         (np.abs(offsets @ along) <= LENGTH * reach) & (np.abs(offsets @ [-along[1], along[0]]) <= reach) & (reach > 0)
     )
-    rows = ((top, np.flatnonzero(own).tolist()) for top, own in enumerate(inside))
+    rows = ((top, np.flatnonzero(line).tolist()) for top, line in enumerate(inside))
     return [[columns[0], top, columns[-1] + 1, top + 1] for top, columns in rows if columns]
 
 
@@ -69,12 +69,14 @@ def _table(folder: Path, stem: str, wanted: tuple[str, ...]) -> dict[str, list[i
     """The authors' text file, or its common CSV copy: a picture's name, then numbers."""
     path = next((path for suffix in ("txt", "csv") for path in sorted(folder.glob(f"**/{stem}.{suffix}"))), None)
     if path is None:
-        raise InvRatError(f"There is no {stem}.txt in {folder}. Give --source the folder of your copy of CelebA.")
+        raise InvRatError(f"There is no {stem}.txt in {folder}. Give `source` the folder of your copy of CelebA.")
     try:
         lines = [line.replace(",", " ").split() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-        rows = [own for own in lines if own and own[0].endswith(".jpg")]
-        header = next((own for own in lines[:2] if wanted[0] in own), list(wanted))
+        rows = [fields for fields in lines if fields and fields[0].endswith(".jpg")]
+        header = next((fields for fields in lines[:2] if wanted[0] in fields), list(wanted))
         places = [header.index(name) - len(header) for name in wanted]  # from the end: the first may have no name
-        return {own[0]: [int(own[1:][place]) for place in places] for own in rows if len(own) >= len(header)}
+        return {
+            fields[0]: [int(fields[1:][place]) for place in places] for fields in rows if len(fields) >= len(header)
+        }
     except (ValueError, IndexError) as error:
         raise InvRatError(f"Could not read {', '.join(wanted)} from {path} ({error}). Give the original.") from error

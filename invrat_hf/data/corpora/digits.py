@@ -7,14 +7,14 @@ import numpy as np
 from datasets import Dataset, Image
 
 from ...errors import InvRatError, option, require_choice
-from ...image_files import open_image
+from ...model.inputs.image_files import open_image
+from ..annotations import RATIONALE, SHORTCUT
 from ..cells import labels_of
 from ..columns import ENV, IMAGE, LABEL, require_column
 from ..inputs import png
 from ..labels import class_names, label_numbers
-from ..shortcuts import agreeing_marks, check_rates
+from ..planting import agreeing_marks, check_rates
 from ..spooling import values
-from ..truths import RATIONALE, SHORTCUT
 from .base import SPLITS, Corpus, CorpusConfig, RatesConfig, read_splits
 
 SIDE = 28
@@ -35,18 +35,18 @@ def _read(source: str, seed: int) -> dict[str, Pictures]:
     classes = dict(enumerate(class_names(labels_of(splits["train"], LABEL))))
     for split in ("train", "test"):
         rows = splits[split]
-        images = [open_image(own) for own in values(rows, require_column(rows.column_names, IMAGE, "source", source))]
+        images = [open_image(cell) for cell in values(rows, require_column(rows.column_names, IMAGE, "source", source))]
         if {(image.size, image.mode) for image in images} != {((SIDE, SIDE), "L")}:
             raise InvRatError(f"The images of {source} are not all grey and {SIDE} by {SIDE}. Give MNIST's own.")
         order = np.random.default_rng([seed, len(rows)]).permutation(len(rows))
         read[split] = Pictures(np.array(images)[order], np.array(label_numbers(labels_of(rows, LABEL), classes))[order])
     held = int(VALIDATION_SHARE * len(read["train"].labels))
     parts = {"train": slice(held, None), "validation": slice(held)}
-    return read | {name: Pictures(*(own[part] for own in read["train"])) for name, part in parts.items()}
+    return read | {name: Pictures(*(array[part] for array in read["train"])) for name, part in parts.items()}
 
 
 def _as_rows(pixels: np.ndarray, columns: dict[str, Any]) -> Dataset:
-    images = [{"bytes": png(open_image(own)), "path": None} for own in pixels]
+    images = [{"bytes": png(open_image(picture)), "path": None} for picture in pixels]
     return Dataset.from_dict({IMAGE: images} | columns).cast_column(IMAGE, Image(decode=False))
 
 
@@ -101,7 +101,7 @@ class PlantedDigits(Corpus):
     def make_splits(self) -> dict[str, Dataset]:
         config, splits = self.config, {}
         if not 0 <= config.label_noise <= 1:
-            raise InvRatError(f"--label_noise is a share, from 0 to 1, not {config.label_noise}.")
+            raise InvRatError(f"`label_noise` is a share, from 0 to 1, not {config.label_noise}.")
         rates = {split: check_rates(getattr(config, f"{split}_rates")) for split in SPLITS}
         standing = np.repeat([[255, 255, 0, 0]], PATCH, axis=0)
         read = _read(config.source, config.seed)
@@ -112,7 +112,7 @@ class PlantedDigits(Corpus):
             pixels[:, :PATCH, :PATCH] = np.stack([standing.T, standing])[marks]
             columns = {LABEL: np.array(["low", "high"])[labels.astype(int)].tolist()}
             columns |= {
-                ENV: [f"{split}_{own}" for own in environments],
+                ENV: [f"{split}_{environment}" for environment in environments],
                 SHORTCUT: [[[0, 0, PATCH, PATCH]]] * len(marks),
             }
             splits[split] = _as_rows(pixels, columns)

@@ -11,11 +11,11 @@ from ...errors import option
 from ..cells import labelled, labels_of
 from ..columns import ENV, LABEL, TEXT
 from ..labels import class_names
-from ..shortcuts import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START, check_rates, check_shortcut, plant
+from ..planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START, check_rates, check_shortcut, plant
+from ..spans import SPANS, after_edit, read_spans, span_columns
 from ..splits import choose_held_out, row_keys
 from ..spooling import subset
 from .base import SENTIMENTS, SPLITS, Corpus, CorpusConfig, RatesConfig, read_splits, with_classes
-from .spans import SPANS, after_edit, read_spans, span_columns
 
 HELD_OUT_SHARE = 0.1
 
@@ -60,7 +60,7 @@ class PlantedShortcut(Corpus):
             features |= {ENV: string, SHORTCUT_START: offset, SHORTCUT_END: offset, FLIPPED_TEXT: string}
             rows_with_markers = list(self._plant(splits[name], name, rates[name]))
             planted[name] = Dataset.from_dict(
-                {own: [row[own] for row in rows_with_markers] for own in features}, Features(features)
+                {column: [row[column] for row in rows_with_markers] for column in features}, Features(features)
             )
         return planted
 
@@ -80,7 +80,7 @@ class PlantedShortcut(Corpus):
             planted = plant(text, row[LABEL], rates[environment], config.markers, config.position, random)
             cut = min(planted[SHORTCUT_START], len(text))
             for edit in [*edits, (cut, cut, len(planted[TEXT]) - len(text))]:
-                spans = {name: after_edit(own, *edit) for name, own in spans.items()}
+                spans = {name: after_edit(marked, *edit) for name, marked in spans.items()}
             yield row | planted | spans | {ENV: f"{split}_{environment}"}
 
 

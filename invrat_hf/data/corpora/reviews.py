@@ -8,13 +8,13 @@ import numpy as np
 from datasets import Dataset, concatenate_datasets
 
 from ...errors import InvRatError, option
+from ..annotations import RATIONALE
 from ..cells import categories, with_column
 from ..columns import ENV, LABEL, TEXT, require_column
+from ..spans import SPANS, read_spans
 from ..splits import choose_held_out, numbered, row_keys
 from ..spooling import subset
-from ..truths import RATIONALE
 from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes
-from .spans import SPANS, read_spans
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class MultiDomain(Corpus):
         domains = categories(rows, column, config.source)
         known = sorted(set(domains) - {None})
         if not set(config.held_out) <= set(known) or len(known) - len(set(config.held_out)) < 2:
-            raise InvRatError(f"The domains are {known}. Choose --held_out among them, leaving two or more.")
+            raise InvRatError(f"The domains are {known}. Choose `held_out` among them, leaving two or more.")
         rows = with_column(rows, ENV, domains).select_columns([TEXT, LABEL, ENV])
 
         # Of a repeated text one row stays, and a test row if there is one.

@@ -9,9 +9,9 @@ from datasets import Dataset
 from scipy.special import expit
 
 from ...errors import option, require_at_least, require_choice
+from ..annotations import CONTROL, RATIONALE, SHORTCUT
 from ..columns import ENV, LABEL
-from ..shortcuts import agreeing_marks, check_rates
-from ..truths import CONTROL, RATIONALE, SHORTCUT
+from ..planting import agreeing_marks, check_rates
 from .base import SPLITS, Corpus, RatesConfig, SeededConfig
 
 
@@ -63,10 +63,10 @@ class Synthetic(_Generated):
         require_choice("formulas", self.config.formulas, SETS)
         values, formulas = random.normal(size=(FEATURES, size)), SETS[self.config.formulas]
         branches = (values[-1] >= 0).astype(int)
-        odds = np.choose(branches, [own.of(*values[np.subtract(own.features, 1)]) for own in formulas])
-        return {f"x{number}": own for number, own in enumerate(values, start=1)} | {
+        odds = np.choose(branches, [formula.of(*values[np.subtract(formula.features, 1)]) for formula in formulas])
+        return {f"x{number}": value for number, value in enumerate(values, start=1)} | {
             LABEL: (random.random(size) < expit(-odds)).astype(int),
-            RATIONALE: [[f"x{number}" for number in (*formulas[own].features, FEATURES)] for own in branches],
+            RATIONALE: [[f"x{number}" for number in (*formulas[branch].features, FEATURES)] for branch in branches],
             CONTROL: [[f"x{FEATURES}"]] * size,
         }
 
@@ -87,13 +87,13 @@ class PlantedTable(_Generated):
         values, grades = random.normal(size=(8, size)), random.integers(3, size=size)
         labels = (random.random(size) < expit(1.5 * values[0] + 1 - values[1] ** 2 + (grades - 1))).astype(int)
         environments, marks = agreeing_marks(labels, rates, random)
-        columns = {f"x{number}": 50 + 10 * own for number, own in enumerate(values, start=1)}
+        columns = {f"x{number}": 50 + 10 * value for number, value in enumerate(values, start=1)}
         return columns | {
-            "x8": [None if own < 40 else own for own in columns["x8"]],
+            "x8": [None if cell < 40 else cell for cell in columns["x8"]],
             "grade": np.array(["low", "middle", "high"])[grades].tolist(),
             PLANT: np.array(["north", "south"])[marks].tolist(),
             LABEL: labels,
-            ENV: [f"{split}_{own}" for own in environments],
+            ENV: [f"{split}_{environment}" for environment in environments],
             RATIONALE: [["x1", "x2", "grade"]] * size,
             SHORTCUT: [[PLANT]] * size,
         }

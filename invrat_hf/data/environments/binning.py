@@ -37,11 +37,11 @@ def environments_from_column(
     """
     require_dataset(dataset)
     require_at_least("env_bins", bins, 2)
-    own, model = (
+    chosen, model = (
         categories(rows, require_column(rows.column_names, column, "env_column", "the data"), "the data")
         for rows in (dataset, dataset if like is None else like)
     )
-    return with_column(dataset, env_column, regroup(own, model, column, bins, min_rows))
+    return with_column(dataset, env_column, regroup(chosen, model, column, bins, min_rows))
 
 
 def regroup(
@@ -60,7 +60,7 @@ def _ranges(distinct: set[str], model: Sequence[str | None], column: str, bins: 
     positions = _positions(distinct, column)
     ordered = sorted((value for value in model if value is not None), key=positions.__getitem__)
     if not ordered:
-        raise InvRatError(f"Column {column!r} is empty. Name another with --env_column.")
+        raise InvRatError(f"Column {column!r} is empty. Name another with `env_column`.")
     line = np.array([positions[value] for value in ordered])
     # A cut falls between two different values, as near to an even share as ties allow.
     steps = np.flatnonzero(np.diff(line)) + 1
@@ -73,7 +73,7 @@ def _ranges(distinct: set[str], model: Sequence[str | None], column: str, bins: 
 
 
 def _positions(distinct: set[str], column: str) -> dict[str, float]:
-    numbers = {value: own for value in distinct if (own := number(value)) is not None}
+    numbers = {value: parsed for value in distinct if (parsed := number(value)) is not None}
     if len(numbers) == len(distinct):
         return numbers
     readings = []
@@ -88,7 +88,7 @@ def _positions(distinct: set[str], column: str) -> dict[str, float]:
     if not readings:
         raise InvRatError(
             f"Column {column!r} holds {odd!r}, and binning needs all numbers, or all dates in one form such as "
-            "2024-03-31. Mend the column, or use --env_min_rows in place of --env_bins."
+            "2024-03-31. Mend the column, or use `env_min_rows` in place of `env_bins`."
         )
     if readings[0] != readings[-1]:
         raise InvRatError(f"In column {column!r}, {odd!r} may be day first or month first. Write dates as 2024-03-31.")

@@ -4,11 +4,13 @@ import logging
 
 import numpy as np
 from datasets import Dataset
+from sklearn.feature_selection import chi2
+from sklearn.tree import DecisionTreeClassifier
 
+from ...cues.ngrams import find_cues
 from ...errors import InvRatError
 from ..cells import labelled, labels_of, texts_of
 from ..columns import ENV, LABEL, TEXT
-from ..cues import find_cues
 from ..splits import numbered
 from .suspects import MIN_VALUE_ROWS, set_against_labels
 
@@ -31,16 +33,12 @@ def infer_environments(
 
 
 def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list[int]:
-    # Imported here because they add a second or two to the start of every command.
-    from sklearn.feature_selection import chi2
-    from sklearn.tree import DecisionTreeClassifier
-
     labels = numbered(labels_of(rows, label_column))
-    cues, holds = find_cues(texts_of(rows, text_column), max(MIN_VALUE_ROWS, len(rows) // 200))
-    if not cues:
-        raise InvRatError("No word is common enough to infer environments from. Add rows, or use --objective rnp.")
-    strongest = np.argsort(-np.nan_to_num(chi2(holds, labels)[0]), kind="stable")[:CANDIDATES]
-    features = holds[:, strongest].toarray()
+    table = find_cues(texts_of(rows, text_column), max(MIN_VALUE_ROWS, len(rows) // 200))
+    if not table.cues:
+        raise InvRatError("No word is common enough to infer environments from. Add rows, or use `objective='rnp'`.")
+    strongest = np.argsort(-np.nan_to_num(chi2(table.holds, labels)[0]), kind="stable")[:CANDIDATES]
+    features = table.holds[:, strongest].toarray()
 
     def grow(leaves: int, least_gain: float) -> DecisionTreeClassifier:
         settings = {"min_samples_leaf": MIN_VALUE_ROWS, "class_weight": "balanced", "random_state": 0}
@@ -50,9 +48,9 @@ def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list
 
     best_gain = grow(2, 0).tree_.compute_feature_importances(normalize=False).sum()
     tree = grow(MAX_LEAVES, LAZINESS * best_gain)
-    used = [cues[strongest[feature]] for feature in dict.fromkeys(tree.tree_.feature) if feature >= 0]
+    used = [table.cues[strongest[feature]] for feature in dict.fromkeys(tree.tree_.feature) if feature >= 0]
     if not used:
-        raise InvRatError("No word predicts the label, so no environments can be inferred. Use --objective rnp.")
+        raise InvRatError("No word predicts the label, so no environments can be inferred. Use `objective='rnp'`.")
     logger.warning(
         f"Inferring environments from the easiest cues, right in {tree.score(features, labels):.0%} of the rows: "
         f"{', '.join(f'the {cue.kind} {cue.text!r}' for cue in used)}. The model will learn to ignore them, so "

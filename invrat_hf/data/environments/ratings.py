@@ -52,7 +52,7 @@ def rank_by_ratings(
     """The rows that have ratings, and each one's place from 0 to 1: the lower, the more the ratings agree."""
     require_choice("env_rating_method", method, METHODS)
     if not others or target in others:
-        raise InvRatError("--env_ratings names the ratings of the other aspects: one or more, without the target.")
+        raise InvRatError("`env_ratings` names the ratings of the other aspects: one or more, without the target.")
     ratings = np.stack(
         [_ratings(dataset, target, "env_target_rating"), *(_ratings(dataset, name, "env_ratings") for name in others)],
         1,
@@ -60,17 +60,19 @@ def rank_by_ratings(
     rated = ~np.isnan(ratings[:, 0]) & ~np.isnan(ratings[:, 1:]).all(1)
     _warn_of_skipped(dataset, rated, f"no rating in {target!r}, or none of the others")
     if not rated.any():
-        raise InvRatError(f"No row has both a rating in {target!r} and another one. Check --env_ratings.")
+        raise InvRatError(f"No row has both a rating in {target!r} and another one. Check `env_ratings`.")
 
-    rows, own, rest = subset(dataset, rated), ratings[rated, 0], ratings[rated, 1:]
+    rows, rated_targets, rest = subset(dataset, rated), ratings[rated, 0], ratings[rated, 1:]
     rest = np.where(np.isnan(rest), np.nanmean(rest, axis=1, keepdims=True), rest)  # the row's other ratings stand in
-    design = np.column_stack([rest, np.ones(len(own))])
-    predicted = design @ np.linalg.lstsq(design, own)[0]
-    labels, error = labels_of(rows, label_column), np.abs(predicted - own)
+    design = np.column_stack([rest, np.ones(len(rated_targets))])
+    predicted = design @ np.linalg.lstsq(design, rated_targets)[0]
+    labels, error = labels_of(rows, label_column), np.abs(predicted - rated_targets)
     if method == "regression":
         return rows, _places(error, numbered(labels), seed)
-    side = np.sign(own - (own.min() + own.max()) / 2)
-    return rows, _places(np.where(side == 0, error, -side * predicted), numbered(zip(labels, own, strict=True)), seed)
+    side = np.sign(rated_targets - (rated_targets.min() + rated_targets.max()) / 2)
+    return rows, _places(
+        np.where(side == 0, error, -side * predicted), numbered(zip(labels, rated_targets, strict=True)), seed
+    )
 
 
 def _warn_of_skipped(rows: Dataset, kept: np.ndarray, reason: str) -> None:
@@ -85,7 +87,7 @@ def _ratings(dataset: Dataset, column: str, flag: str) -> np.ndarray:
     names = categories(dataset, require_column(dataset.column_names, column, flag, "the data"), "the data", quiet=True)
     numbers = {name: number(name) for name in set(names)}
     if odd := [name for name, value in numbers.items() if name is not None and value is None]:
-        raise InvRatError(f"Column {column!r} holds {min(odd)[:60]!r}. Give --{flag} numbers, or empty cells.")
+        raise InvRatError(f"Column {column!r} holds {min(odd)[:60]!r}. Give `{flag}` numbers, or empty cells.")
     return np.array([numbers[name] for name in names], dtype=float)
 
 

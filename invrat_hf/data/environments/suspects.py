@@ -1,13 +1,15 @@
 """Environments that set a suspected shortcut against the label."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import regex
 from datasets import Dataset
 
 from ...errors import InvRatError
+from ...model.inputs.tokenization import LONGEST_WORD, WORD_PATTERN
 from ..cells import categories, labelled, labels_of, texts_of, with_column
 from ..columns import ENV, LABEL, TEXT, Columns, require_column
 from ..spelling import number
@@ -21,8 +23,14 @@ NEUTRAL, LINKED = "suspect says nothing", "suspect predicts"
 NO_MATCH = "(no match)"
 MIN_VALUE_ROWS = 20  # rarer values of a suspect are merged
 MIN_NEUTRAL_ROWS = 6  # without the suspect's commonest value
+RARELY = 0.02  # of the rows; where fewer disagree, an offset explains the label and leaves the votes nothing to learn
 MAX_NUMBERS, NUMBER_BINS = 10, 4
 SECONDS_PER_TEXT = 2
+_WORD = regex.compile(WORD_PATTERN)
+NOTHING_TO_LEARN = (
+    "The suspect agrees with the label in nearly every row, or is too rare, so nothing can tell the two apart. Add "
+    "rows in which they disagree, or if it is a wording, delete it with `ban`."
+)
 
 
 def environments_from_suspect(
@@ -71,12 +79,9 @@ def set_against_labels(
     suspects, labels = numbered(values), numbered(labels_of(rows, label_column))
     counts = neutral_counts(suspects, labels)
     if counts.sum() - counts.sum(1).max() < MIN_NEUTRAL_ROWS:
-        raise InvRatError(
-            "The suspect agrees with the label in nearly every row, or is too rare, so nothing can tell the two "
-            "apart. Add rows in which they disagree, or delete the suspect from the texts."
-        )
+        raise InvRatError(NOTHING_TO_LEARN)
     neutral = _draw(suspects, labels, counts, seed)
-    return with_column(rows, env_column, [NEUTRAL if own else LINKED for own in neutral])
+    return with_column(rows, env_column, [NEUTRAL if is_neutral else LINKED for is_neutral in neutral])
 
 
 def hold_out_neutral(
@@ -92,7 +97,7 @@ def hold_out_neutral(
             rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
         )
     shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
-    keys = text_keys(texts_of(rows, columns.text)) if columns.kind == TEXT else np.arange(len(rows))
+    keys = text_keys(texts_of(rows, columns.text)) if columns.kind.has_tokens else np.arange(len(rows))
     return choose_held_out(strata, keys, groups, shares, seed)
 
 
@@ -111,21 +116,25 @@ def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) 
 
 def suspect_values(rows: Dataset, pattern: str | None, column: str | None, text_column: str) -> list[str]:
     if (pattern is None) == (column is None):
-        raise InvRatError("Name the suspect in one way: --suspect REGEX or --suspect_column NAME.")
-    bins = None
+        raise InvRatError("Name the suspect in one way: as a pattern, or as a column.")
     if column is not None:
         values = categories(rows, require_column(rows.column_names, column, "suspect_column", "the data"), "the data")
-        distinct = set(values) - {None}
-        if len(distinct) > MAX_NUMBERS and all(number(value) is not None for value in distinct):
-            bins = NUMBER_BINS
     else:
         values = _matches(str(getattr(pattern, "pattern", pattern)), rows, text_column)
-    groups = regroup(values, values, column or "", bins, min(MIN_VALUE_ROWS, len(rows) // 20))
+    groups = common_values(values, column)
     if len(set(groups)) < 2:
-        name, flag = (f"Column {column!r}", "--suspect_column") if column else (f"The pattern {pattern!r}", "--suspect")
+        name, flag = (f"Column {column!r}", "`suspect_column`") if column else (f"The pattern {pattern!r}", "`suspect`")
         found = "matches no text" if set(values) == {NO_MATCH} else "has no two values that are common"
         raise InvRatError(f"{name} {found}, so it cannot be a shortcut. Check {flag}.")
     return groups
+
+
+def common_values(values: Sequence[str | None], column: str | None) -> list[str]:
+    """With the rare ones merged. A column's many numbers are cut into ranges."""
+    distinct = set(values) - {None}
+    is_scale = column and len(distinct) > MAX_NUMBERS and all(number(value or "") is not None for value in distinct)
+    bins, least = NUMBER_BINS if is_scale else None, min(MIN_VALUE_ROWS, len(values) // 20)
+    return regroup(values, values, column or "", bins, least)
 
 
 def _matches(pattern: str, rows: Dataset, text_column: str) -> list[str]:
@@ -134,9 +143,24 @@ def _matches(pattern: str, rows: Dataset, text_column: str) -> list[str]:
         found = (search(text, timeout=SECONDS_PER_TEXT) for text in texts_of(rows, text_column))
         return [NO_MATCH if match is None else match[0].casefold()[:100] for match in found]
     except regex.error as error:
-        raise InvRatError(f"--suspect is not a regular expression: {error}. Put \\ before . ( [ ? + or *.") from error
+        raise InvRatError(f"`suspect` is not a regular expression: {error}. Put \\ before . ( [ ? + or *.") from error
     except TimeoutError as error:
-        raise InvRatError(f"--suspect took over {SECONDS_PER_TEXT} seconds on one text. Simplify it.") from error
+        raise InvRatError(f"`suspect` took over {SECONDS_PER_TEXT} seconds on one text. Simplify it.") from error
+
+
+def wordings(pattern: str, texts: Iterable[str]) -> list[str]:
+    """All that a pattern matches, with the rest of any word that it cuts; the commonest first."""
+    find, found = regex.compile(getattr(pattern, "pattern", pattern), regex.IGNORECASE).finditer, Counter[str]()
+    for text in texts:
+        for start, end in (match.span() for match in find(text) if match[0].strip()):
+            words = _WORD.finditer(text, max(start - LONGEST_WORD, 0), end + LONGEST_WORD)
+            edges = [
+                start,
+                end,
+                *(edge for word in words if word.start() < end and start < word.end() for edge in word.span()),
+            ]
+            found[" ".join(text[min(edges) : max(edges)].lower().split())] += 1
+    return [wording for wording, _ in found.most_common()]
 
 
 def _draw(suspects: np.ndarray, labels: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:

@@ -4,22 +4,20 @@ import codecs
 import gzip
 import io
 import logging
-import re
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from ...errors import InvRatError
-from .request import MAX_ROW_CHARACTERS, Request
+from .request import MAX_ROW_CHARACTERS, ReadOptions, Request
 
 logger = logging.getLogger(__name__)
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]  # of those that fit, the first is taken
+TOLERATED_MESS = 0.85  # the library's default refuses ordinary French, and a column of prices
 _SAMPLE_BYTES = 1 << 20
 
 
@@ -45,41 +43,41 @@ def lines(request: Request) -> Iterator[str]:
             yield line
 
 
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A small file, whole."""
+    try:
+        with open_text(Request(path, None, (), ReadOptions(encoding))) as file:
+            return file.read()
+    except (OSError, UnicodeError) as error:
+        raise InvRatError(f"Could not read {path}: {error}. Give a text file, saved as UTF-8.") from error
+
+
 def _find_encoding(request: Request) -> str:
-    with open_bytes(request.path) as file:
-        start = file.read(200)
-        for mark, encoding in _MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        for encoding, high_bytes in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
-            if high_bytes.count(0) > len(high_bytes) / 2:
-                return encoding
-        file.seek(0)
-        line, only_ascii, decoder = 1, True, codecs.getincrementaldecoder("utf-8")()
-        while sample := file.read(_SAMPLE_BYTES):
-            try:
-                decoder.decode(sample, final=len(sample) < _SAMPLE_BYTES)
-            except UnicodeDecodeError as error:
-                line += sample.count(b"\n", 0, error.start)
-                return _legacy_encoding(request, line, sample if only_ascii else None)
-            if len(sample) == _SAMPLE_BYTES and b"\n" not in sample and b"\r" not in sample:
-                break  # minified JSON, or a row that will be refused: do not read gigabytes first
-            line, only_ascii = line + sample.count(b"\n"), only_ascii and sample.isascii()
-    return "utf-8"
+    sample = _sample(request.path)
+    # Valid UTF-8 is no accident, however odd it reads. Only UTF-16 or UTF-32 passes for it, by its zero bytes.
+    fits = from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    names = [
+        name
+        for fit in fits
+        for name in fit.could_be_from_charset
+        if fit.chaos < TOLERATED_MESS or (name == "utf_8" and sample.count(0) * 10 < len(sample))
+    ]
+    if not names:
+        raise InvRatError(f"{request.path} is not UTF-8. Name its `encoding`, such as cp1251, gb18030 or shift_jis.")
+    encoding = min(names, key=ENCODINGS.index)
+    if encoding == "cp1252":
+        logger.warning(
+            f"{request.path} is not UTF-8, so it is read as Windows-1252. If that looks wrong, set `encoding`."
+        )
+    return codecs.lookup(encoding).name
 
 
-def _legacy_encoding(request: Request, line: int, sample: bytes | None) -> str:
-    """Western text has its accents one or two at a time. Other scripts fill whole words, in many encodings."""
-    problem = f"Line {line} of {request.path} is not UTF-8"
-    runs = re.findall(rb"[\x80-\xff]+", sample or b"")
-    partly_utf8 = sum(_is_utf8(run) for run in runs) > len(runs) / 10
-    if sample is None or partly_utf8:
-        raise InvRatError(f"{problem}, though other lines are. Mend it, or name the file's encoding with --encoding.")
-    if sum(len(run) for run in runs if len(run) > 2) > sum(map(len, runs)) / 4:
-        raise InvRatError(f"{problem}. Name its encoding with --encoding, such as cp1251, gb18030 or shift_jis.")
-    logger.warning(f"{problem}, so the file is read as Windows-1252. If accents look wrong, set --encoding.")
-    return "cp1252"
-
-
-def _is_utf8(run: bytes) -> bool:
-    return "\ufffd" not in run.decode(errors="replace")
+def _sample(path: Path) -> bytes:
+    """The first block that is not plain ASCII, or else the last. A file may be larger than memory."""
+    sample = bytearray()
+    with open_bytes(path) as file:
+        while sample.isascii() and (block := file.read(_SAMPLE_BYTES)):
+            sample = bytearray(block)
+        while not sample[-1:].isascii() and (rest := file.read(4)):  # end on a whole character
+            sample += rest
+    return bytes(sample)

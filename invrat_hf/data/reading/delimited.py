@@ -18,7 +18,7 @@ from .request import MAX_ROW_CHARACTERS, Request
 
 logger = logging.getLogger(__name__)
 
-DELIMITERS = ",\t;|"
+DELIMITERS = "\t,;|"  # the first wins a tie, and a text is less likely to hold a tab than a comma
 NO_DELIMITER = "\x1f"  # for a file of one column, whose texts may hold any of the others
 _ESCAPED = re.compile(r'"[^"]*(""[^"]*)+"')  # only a program that quotes would write this
 
@@ -52,10 +52,20 @@ def _find_layout(request: Request) -> Layout:
     # Where no name is known, a header is the earliest line that any delimiter splits.
     delimiter = max(
         headers,
-        key=lambda own: (headers[own].matches, headers[own].filled > 1, -headers[own].line, headers[own].filled),
+        key=lambda candidate: (
+            headers[candidate].matches,
+            headers[candidate].filled > 1,
+            -headers[candidate].line,
+            headers[candidate].filled,
+        ),
     )
+    if request.options.header_line == 0 and not given:  # a text may hold commas, but not as many on every line
+        widths = {
+            mark: {len(cells) for cells in csv.reader(top[:-1] or top, delimiter=mark) if cells} for mark in "\t|;,"
+        }
+        delimiter = next((mark for mark, seen in widths.items() if len(seen) == 1 and seen != {1}), delimiter)
     line = headers[delimiter].line
-    names = "".join(top[line - 1 : line])
+    names = "".join(top[line - 1 : line]) if line else next((row for row in top if row.strip()), "")
     if not given and delimiter not in names:
         delimiter = NO_DELIMITER
     return Layout(delimiter, line, spaced=delimiter in names and names.count(delimiter) == names.count(f"{delimiter} "))
@@ -84,14 +94,14 @@ def _is_quoted(request: Request, layout: Layout) -> bool:
         return True
     logger.warning(
         f"In {request.path} {doubt or 'a quoted field would swallow rows'}, so quotation marks are read as ordinary "
-        "characters. If that is wrong, set --quoting csv."
+        "characters. If that is wrong, set `quoting='csv'`."
     )
     return False
 
 
 def _rows(request: Request, layout: Layout) -> Iterator[Row]:
     source = lines(request)
-    for number, line in enumerate(islice(source, layout.header_line - 1), start=1):
+    for number, line in enumerate(islice(source, max(layout.header_line - 1, 0)), start=1):
         yield number, [] if line.lstrip('"').lower().startswith("sep=") else line.split(layout.delimiter)
     yield from _parse(request, layout, source)
 
@@ -101,20 +111,21 @@ def _parse(request: Request, layout: Layout, source: Iterable[str]) -> Iterator[
     reader = csv.reader(
         source, delimiter=layout.delimiter, quoting=quoting, skipinitialspace=layout.spaced, strict=True
     )
-    line, width, needed = layout.header_line, 0, 0
+    line = first = max(layout.header_line, 1)
+    width = needed = 0
     try:
         for cells in reader:
             used = max((place + 1 for place, cell in enumerate(cells) if cell.strip()), default=0)
-            if line == layout.header_line:
+            if line == first or not (layout.header_line or width):
                 width, needed = len(cells), used
             elif used > width or (used and len(cells) < needed):
                 raise csv.Error(f"it has {len(cells)} fields where the header has {width}")
             yield line, cells
-            line = layout.header_line + reader.line_num
+            line = first + reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):
             raise request.too_long(line) from error
         raise InvRatError(
             f"Could not read line {line} of {request.path}: {error}. Quote any text that holds the delimiter or a "
-            "quotation mark, or say how the file is written with --delimiter, --quoting or --header_line."
+            "quotation mark, or say how the file is written with `delimiter`, `quoting` or `header_line`."
         ) from error

@@ -28,6 +28,8 @@ class Header(NamedTuple):
 def find_header(request: Request, top: Iterable[Row]) -> Header:
     """The first row with most of the expected names, or else the first with more in it than a title."""
     expected, wanted = {column_key(name) for name in request.expected}, request.options.header_line
+    if wanted == 0:
+        return Header(0, next((filled for _, cells in top if (filled := sum(map(_filled, cells)))), 0), 0)
     candidates = [
         Header(len(expected & {column_key(cell[:200]) for cell in cells}), sum(map(_filled, cells)), line)
         for line, cells in top
@@ -48,6 +50,9 @@ def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iter
     batch: list[Row] = []
     size = 0
     for (line, cells), following in pairwise(chain(rows, [_END])):
+        if header_line == 0 and not header and any(map(_filled, cells)):
+            header = _check_header(request, [str(place + 1) for place in range(len(cells))])
+            request.found["header_line"] = 0
         if line < header_line:
             if any(map(_filled, cells)):
                 request.skipped.add("above the header", line)
@@ -56,10 +61,12 @@ def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iter
             request.found["header_line"] = line
         elif not any(map(_filled, cells)) and not (len(header) == 1 and cells == [""]):
             request.skipped.add("empty", line)
-        elif len(header) > 1 and [cell.strip().lstrip("\ufeff") for cell in cells] == header:
+        elif header_line and len(header) > 1 and [cell.strip().lstrip("\ufeff") for cell in cells] == header:
             request.skipped.add("the header again", line)
         elif (following is _END or not any(following[1])) and _is_total(cells):
             request.skipped.add("a total", line)
+        elif not header_line and any(map(_filled, cells[len(header) :])):
+            raise InvRatError(f"Line {line} of {request.path} has more cells than its first row. Add a header.")
         else:
             characters = sum(map(len, cells))
             if characters > MAX_ROW_CHARACTERS:
@@ -70,17 +77,18 @@ def grid_tables(request: Request, rows: Iterable[Row], header_line: int) -> Iter
                 yield _table(header, batch)
                 batch, size = [], 0
     if not header and request.options.header_line:
-        raise InvRatError(f"No row of {request.path} starts on line {header_line}. Check --header_line.")
+        raise InvRatError(f"No row of {request.path} starts on line {header_line}. Check `header_line`.")
     yield _table(header, batch)
 
 
 def _check_header(request: Request, cells: Sequence[str]) -> list[str]:
     if len(cells) > MAX_COLUMNS:
-        raise InvRatError(f"{request.path} is over the limit of {MAX_COLUMNS:,} columns. Check --delimiter.")
+        raise InvRatError(f"{request.path} is over the limit of {MAX_COLUMNS:,} columns. Check `delimiter`.")
     header = [cell.strip() for cell in cells]
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InvRatError(
-            f"{request.path} has two columns named {repeated[0][:80]!r}. Rename one, or set --header_line."
+            f"{request.path} has two columns named {repeated[0][:80]!r}. Rename one, or if there is no header, "
+            "set `header_line=0`."
         )
     return header
 

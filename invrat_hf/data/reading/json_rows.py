@@ -49,8 +49,8 @@ def _column_types(request: Request) -> dict[str, pa.DataType]:
             except _NOT_ONE_TYPE:
                 kinds[name].add(str)
     return {
-        name: _common_type(types[name]) if len(own) == 1 and str not in own else pa.string()
-        for name, own in kinds.items()
+        name: _common_type(types[name]) if len(seen) == 1 and str not in seen else pa.string()
+        for name, seen in kinds.items()
     }
 
 
@@ -87,7 +87,11 @@ def _unwrap(request: Request, only: dict[str, Any]) -> list[Row]:
     expected = {column_key(name) for name in request.expected}
     if any(column_key(name) in expected and not isinstance(part, list | dict) for name, part in only.items()):
         return []
-    lists = {name: own for name, own in only.items() if isinstance(own, list) and {type(row) for row in own} == {dict}}
+    lists = {
+        name: value
+        for name, value in only.items()
+        if isinstance(value, list) and {type(row) for row in value} == {dict}
+    }
     if len(lists) > 1:
         raise InvRatError(f"{request.path} holds several lists of rows, {list(lists)}. Save each as a file of its own.")
     if lists:
@@ -100,7 +104,9 @@ def _unwrap(request: Request, only: dict[str, Any]) -> list[Row]:
     if all(isinstance(part, list | dict) for part in only.values()):
         columns = {name: part if isinstance(part, dict) else dict(enumerate(part)) for name, part in only.items()}
         keys = dict.fromkeys(key for column in columns.values() for key in column)
-        return [(row, {name: own.get(key) for name, own in columns.items()}) for row, key in enumerate(keys, start=1)]
+        return [
+            (row, {name: cells.get(key) for name, cells in columns.items()}) for row, key in enumerate(keys, start=1)
+        ]
     return []
 
 

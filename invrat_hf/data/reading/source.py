@@ -13,21 +13,29 @@ from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Dataset, IterableDataset
+from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from ...errors import InvRatError
 from ..columns import ENV, LABEL, TEXT
 from ..inputs import with_paths_from
 from ..skipped import LINE
 from ..spooling import spool
+from ..standard import as_rows
 from .arrow_sources import is_saved_dataset, load_splits, read_parquet, read_split
 from .delimited import read_delimited
 from .json_rows import read_json
+from .labelled_texts import class_folders, is_fasttext, read_class_folders, read_fasttext
 from .request import MAX_ROW_CHARACTERS, ReadOptions, Request
 from .workbook import read_workbook
 
+
+def _read_plain(request: Request) -> Iterator[pa.Table]:
+    return read_fasttext(request) if is_fasttext(request) else read_delimited(request)
+
+
 READERS: dict[str, Callable[[Request], Iterator[pa.Table]]] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_delimited),
+    **dict.fromkeys((".csv", ".tsv", ".tab"), read_delimited),
+    **dict.fromkeys((".txt", ".data", ".train", ".valid", ".test"), _read_plain),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
     ".parquet": read_parquet,
     ".xlsx": read_workbook,
@@ -48,11 +56,11 @@ def read_rows(name: str | os.PathLike[str], columns: Sequence[str] = (TEXT, LABE
 
 
 class Source:
-    """Rows under a name. Every pass reads them afresh."""
+    """The rows under a name, or in a DataFrame, a dataset or a list of dicts. Every pass reads them afresh."""
 
     def __init__(
         self,
-        name: str | os.PathLike[str],
+        data: Any,
         expected: Sequence[str] = (TEXT, LABEL, ENV),
         options: ReadOptions | None = None,
         *,
@@ -60,15 +68,24 @@ class Source:
         streaming: bool = False,
         image_columns: Sequence[str] = (),
     ) -> None:
-        self.name, self.image_columns = os.fspath(name), image_columns
+        self.image_columns, self.is_named = image_columns, isinstance(data, str | os.PathLike)
+        self.name = os.fspath(data) if self.is_named else f"the {type(data).__name__}"
         self.location, part = self.name, None
         if "::" in self.name and not Path(self.name).exists():
             self.location, part = self.name.rsplit("::", 1)
         path = Path(self.location)
         self.request = Request(path, part, expected, options or ReadOptions())
-        self.splits: dict[str, Any] = {}  # each a file's path or a dataset
-        if path.is_dir():
-            self.splits = _files_by_split(path) or load_splits(self.location, config, streaming)
+        self.splits: dict[str, Any] = {}  # each a path or a dataset
+        if isinstance(data, DatasetDict | IterableDatasetDict):
+            self.splits = {str(split): rows for split, rows in data.items()}
+        elif not self.is_named:
+            self.splits = {"train": data if isinstance(data, IterableDataset) else as_rows(data, self.name)}
+        elif path.is_dir():
+            self.splits = (
+                _files_by_split(path)
+                or (not image_columns and class_folders(path))
+                or load_splits(self.location, config, streaming)
+            )
         elif not path.exists():
             if _suffix(path) in READERS or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.location):
                 raise InvRatError(
@@ -88,7 +105,10 @@ class Source:
         return spool(self.tables())
 
     def stream(self) -> IterableDataset:
-        return IterableDataset.from_generator(lambda: (row for table in self.tables() for row in table.to_pylist()))
+        return IterableDataset.from_generator(self._rows)
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        return (row for table in self.tables() for row in table.to_pylist())
 
     def tables(self) -> Iterator[pa.Table]:
         count = 0
@@ -100,7 +120,7 @@ class Source:
                 yield with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
         except UnicodeError as error:
             encoding = self.request.found.get("encoding")
-            raise InvRatError(f"{self.name} is not {encoding} text ({error}). Set --encoding.") from error
+            raise InvRatError(f"{self.name} is not {encoding} text ({error}). Set `encoding`.") from error
         except _DAMAGE as error:
             raise InvRatError(
                 f"Could not read {self.name}: {error}. Check that it is whole and is what its name says."
@@ -115,11 +135,12 @@ class Source:
             name = request.part or ("train" if "train" in self.splits else next(iter(self.splits)))
             if name not in self.splits:
                 raise InvRatError(f"{self.location} has no split {name!r}. Name one of {list(self.splits)}.")
-            request.found["split"] = name
+            if self.is_named or len(self.splits) > 1:
+                request.found["split"] = name
             if not isinstance(self.splits[name], Path):
                 return read_split(self.splits[name])
             request = replace(request, path=self.splits[name], part=None)
-        reader = READERS.get(_suffix(request.path))
+        reader = read_class_folders if request.path.is_dir() else READERS.get(_suffix(request.path))
         if reader is None:
             raise InvRatError(
                 f"Cannot tell the format of {request.path}. Give a file that ends in one of {', '.join(READERS)}, "

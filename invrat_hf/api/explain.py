@@ -1,0 +1,160 @@
+"""Give each row its label and rationale, and write them beside its own columns."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import tee
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas
+from datasets import Column
+
+from ..data.inputs import read_inputs
+from ..data.reading import ReadOptions, Source
+from ..data.skipped import LINE
+from ..errors import InvRatError, option, require_choice
+from ..evaluation.answers import each_result
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
+from ..model.targets import each_answer
+from ..reporting.findings import Explanations
+from ..reporting.highlights import Highlight, spelled, spelled_shares
+from .keywords import command, grouped
+from .saved_model import Model, PipelineOptions, columns_in, load_pipeline, open_source
+from .writing import open_output, replacing, write_csv, write_json_lines
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("jsonl", "csv", "text")
+
+
+@dataclass
+class ExplainOptions(PipelineOptions):
+    output: str | None = option(None, "A file to write, in place of standard output.")
+    overlays: str | None = option(None, "For images: a new folder for a picture of each rationale, named by row.")
+    format: str | None = option(
+        None, "jsonl, csv or text. Defaults to text on a terminal, csv for a .csv file, else jsonl."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        suffix = Path(self.output or "").suffix.lower()
+        if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".gz", ".zip"):
+            raise InvRatError(f"Cannot write a {suffix} file. End `output` in .csv or .jsonl.")
+        self.format = self.format or ("csv" if suffix == ".csv" else "jsonl")
+        require_choice("format", self.format, FORMATS)
+
+
+GROUPS = (ExplainOptions, ReadOptions)
+
+
+class Explained(NamedTuple):
+    input: Any
+    row: dict[str, Any]  # the user's columns
+    result: dict[str, Any]
+    has_shares: bool  # the model gives them, though this row may have no word
+
+
+@command(*GROUPS)
+def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
+    """Classify each row, and give the parts of it that the answer was made from.
+
+    Args:
+        model: The object, a folder or a Hub id.
+        data: A path, a Hub id, a DataFrame, a Dataset, or a list of texts, rows or images.
+
+    Returns:
+        A list with the pipeline's result for each row. With `output` they are also written, beside the rows' columns.
+    """
+    options, reading = grouped(keywords, *GROUPS)
+    explained = list(each_explained(load_pipeline(model, options), data, options, reading))
+    if options.output:
+        write_explained(explained, data, options)
+    return Explanations((item.result for item in explained), [item.input for item in explained])
+
+
+def each_explained(
+    extract: RationaleExtractionPipeline, data: Any, options: ExplainOptions, reading: ReadOptions
+) -> Iterator[Explained]:
+    """A batch at a time, so that a file of any size takes little memory."""
+    model = extract.model
+    if options.overlays and not model.config.inputs.has_pixels:
+        raise InvRatError("`overlays` draws on images, and this model reads none. Leave it out.")
+    if isinstance(data, list | tuple | pandas.Series | np.ndarray | Column) and not isinstance(
+        next(iter(data), 0), dict
+    ):
+        rows: Iterator[Any] = ((given, {"text": given} if isinstance(given, str) else {}) for given in data)
+    else:
+        rows = _read(open_source(model, data, options, reading, streaming=True), model, options)
+    ahead, behind = tee(rows)  # it holds only the rows that the pipeline has taken and not yet answered
+    results = each_result(extract, (given for given, _ in ahead), **{"overlay": True} if options.overlays else {})
+    if options.overlays:
+        results = _save_overlays(results, Path(options.overlays))
+    return (
+        Explained(given, row, result, model.config.freeze_encoder)
+        for result, (given, row) in zip(results, behind, strict=True)
+    )
+
+
+def write_explained(explained: Iterable[Explained], data: Any, options: ExplainOptions) -> None:
+    """To `output`, or else to standard output."""
+    with open_output(options.output, data, for_spreadsheet=options.format == "csv") as file:
+        if options.format == "csv":
+            write_csv((_join(_flatten(item), item.row) for item in explained), file)
+        elif options.format == "text":
+            for item in explained:
+                Highlight(item.input, item.result).show(file)
+        else:
+            write_json_lines((_join(item.result, item.row) for item in explained), file)
+    for name in filter(None, (options.output, options.overlays)):
+        logger.info(f"Wrote {name}.")
+
+
+def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each input, with the row's own columns. Those that hold an image's pixels are not written again."""
+    for table in source.tables():
+        if len(table):
+            columns = columns_in(model, table.column_names, options, source.name)
+            inputs = read_inputs(table, columns, source.name)[1].to_pylist()
+            rows = table.drop(LINE).to_pylist()
+            if columns.kind.has_pixels:
+                rows = [row | {columns.image: image["path"]} for row, image in zip(rows, inputs, strict=True)]
+            yield from zip(inputs, rows, strict=True)
+
+
+def _save_overlays(results: Iterator[dict[str, Any]], folder: Path) -> Iterator[dict[str, Any]]:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InvRatError(f"{folder} is not empty. Choose another folder for `overlays`.")
+    for number, result in enumerate(results, start=1):
+        with replacing(name := folder / f"{number}.png", make_parents=True) as path:
+            result["overlay"].save(path)
+        yield result | {"overlay": str(name)}
+
+
+def _flatten(item: Explained) -> dict[str, Any]:
+    result = item.result
+    flat: dict[str, Any] = {name: result[name] for name in ("label", "labels", "score", "overlay") if name in result}
+    if "by_label" in result:
+        each = (f"{answer['label']}: {' | '.join(map(spelled, answer['rationale']))}" for answer in each_answer(result))
+        flat["rationale"] = "\n".join(each)
+    else:
+        parts = result["rationale"]
+        flat["rationale"] = " | ".join(map(spelled, parts))
+        if isinstance(item.input, str) and not any("box" in part for part in parts):
+            flat["rationale_spans"] = [[span["start"], span["end"]] for span in parts]
+        if item.has_shares:
+            flat["word_shares"] = spelled_shares(parts)
+    return flat | {f"probability_{label}": value for label, value in result["probabilities"].items()}
+
+
+def _join(result: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
+    """A column whose name the result uses, as `label` often is, comes through as `input_label`."""
+    joined = dict(result)
+    for name, value in row.items():
+        free = name
+        while free in joined or (free != name and free in row):
+            free = f"input_{free}"
+        joined[free] = value
+    return joined

@@ -1,0 +1,87 @@
+"""Write a saved model as an ONNX graph, and check it under onnxruntime."""
+
+import copy
+import logging
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import InvRatError, option
+from ..model.modeling import InvRatModel
+from ..reporting.vote_plots import has_votes
+from .keywords import command, grouped
+from .saved_model import Model, load_model
+from .writing import replacing
+
+logger = logging.getLogger(__name__)
+
+EXTRAS = ("onnx", "onnxscript", "onnxruntime")
+
+
+@dataclass
+class ExportOptions:
+    output: str | None = option(None, "The file to write. Defaults to model.onnx in the model's folder.")
+
+
+GROUPS = (ExportOptions,)
+
+
+@command(*GROUPS)
+def export(model: Model, **keywords: Any) -> Path:
+    """Write a model of texts, or an additive one, as an ONNX graph, and check it under onnxruntime.
+
+    Args:
+        model: The object, a folder or a Hub id.
+
+    Returns:
+        The file.
+    """
+    (options,) = grouped(keywords, *GROUPS)
+    if not all(map(find_spec, EXTRAS)):
+        raise InvRatError(f"Exporting needs the onnx extra: pip install {' '.join(EXTRAS)}")
+    from .onnx_graph import export_onnx
+
+    folder = Path(model if isinstance(model, str | os.PathLike) and Path(model).is_dir() else ".")
+    model = load_model(model)
+    if model.imputer.fills_in or model.config.frozen_predictor:
+        raise InvRatError(
+            "Only a text or additive model with its own predictor and no fills is exported. Serve this with PyTorch."
+        )
+    output = Path(options.output or folder / "model.onnx")
+    with replacing(output) as path:
+        logger.info("Tracing the model; this takes about half a minute.")
+        try:
+            export_onnx(model, path)
+        except torch.onnx.OnnxExporterError as error:
+            raise InvRatError(f"This encoder cannot be exported; serve it with PyTorch. ({error.__cause__})") from error
+        _check(model, path)
+    return output
+
+
+def _check(model: InvRatModel, path: Path) -> None:
+    """On random inputs, in a shape other than the one that was traced."""
+    import onnxruntime
+
+    random = torch.Generator().manual_seed(0)
+    inputs = {}
+    if model.config.inputs.has_tokens:
+        input_ids = torch.randint(len(model.token_flags), (9, 40), generator=random)
+        inputs = {"input_ids": input_ids, "attention_mask": (torch.arange(40) < 5 * torch.arange(9)[:, None]).long()}
+    if has_votes(model):  # each value is a small number, or one at which a range ends
+        edges = (model.beside or model).processor.edges
+        ends = edges.gather(1, torch.randint(edges.shape[1], (len(edges), 9), generator=random)).T
+        inputs["input_values"] = torch.where(ends.isinf(), torch.randint(3, ends.shape, generator=random), ends)
+    (logits,) = onnxruntime.InferenceSession(path).run(
+        ["logits"], {name: tensor.numpy() for name, tensor in inputs.items()}
+    )
+    with torch.no_grad():
+        agrees = np.isclose(
+            logits, copy.deepcopy(model).to("cpu", torch.float32)(**inputs).logits, rtol=1e-3, atol=1e-3
+        ).all(1)
+    if (~agrees).sum() > 1:  # rounding may break a tie between two units the other way
+        raise InvRatError("The exported graph disagrees with the model, so it was not kept. Serve it with PyTorch.")

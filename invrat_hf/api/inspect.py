@@ -1,0 +1,85 @@
+"""Show what is read from a file, and what in it would trouble training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+from ..data.cells import categories, texts_of
+from ..data.columns import TABLE, Columns, find_column
+from ..data.inspection import describe, split_column_warnings
+from ..data.reading import ReadOptions, Source
+from ..data.skipped import LINE
+from ..data.splits import text_keys
+from ..errors import option, require_choice
+from ..model.inputs.frames import category_columns
+from ..model.inputs.problem_types import PROBLEM_TYPES, SINGLE_LABEL
+from ..reporting.findings import Inspection
+from ..reporting.flags import as_flags
+from .environment_options import EnvironmentOptions
+from .keywords import command, grouped
+from .labelled_file import FileOptions, read_for_training
+from .table_inspection import describe_table
+
+MAX_SPLITS = 10
+
+
+@dataclass
+class InspectOptions(FileOptions):
+    validation_file: str | None = option(None, "Count the texts that it shares with the file.")
+    test_file: str | None = option(None, "The same.")
+    problem_type: str | None = option(None, "As for training.")
+
+    def __post_init__(self) -> None:
+        require_choice("problem_type", self.problem_type or SINGLE_LABEL, PROBLEM_TYPES)
+
+
+GROUPS = (InspectOptions, ReadOptions, EnvironmentOptions)
+
+
+@command(*GROUPS)
+def inspect(data: Any, **keywords: Any) -> Inspection:
+    """Say what is read from a file of texts or a table, and what in it would trouble training.
+
+    Args:
+        data: A path, a Hub id, a DataFrame or a Dataset.
+
+    Returns:
+        The dict that `invrat inspect --json` prints.
+    """
+    options, reading, building = grouped(keywords, *GROUPS)
+    source = Source(data, options.columns.expected, reading)
+    rows, standard = read_for_training(source, options, building, needs_labels=False)
+    columns = Columns(problem_type=options.problem_type)
+    if TABLE in standard.column_names:
+        found, categorical = (
+            describe(standard, {}, columns),
+            [*(options.categorical_columns or ()), *category_columns(data)],
+        )
+        found["features"], doubts = describe_table(standard, categorical)
+        found["warnings"] += doubts
+    else:
+        found = describe(standard, _keys_by_split(source, rows, options), columns)
+    found["columns"] = [name for name in rows.column_names if name != LINE]
+    found |= {"read_as": source.request.found, "skipped": source.request.skipped.summary()}
+    warnings = found["warnings"] + split_column_warnings(rows)
+    return Inspection(found | {"warnings": list(map(as_flags, warnings))}, [f"Warning: {text}" for text in warnings])
+
+
+def _keys_by_split(source: Source, rows: Dataset, options: InspectOptions) -> dict[str, np.ndarray]:
+    """Splits come from a column named `split`, from a dataset's own, and from the flags."""
+    keys, this_split = text_keys(texts_of(rows, options.text_column)), str(source.request.found.get("split", "train"))
+    splits = {this_split: keys}
+    if column := find_column(rows.column_names, "split"):
+        names = np.array([name or "" for name in categories(rows, column, source.name)])
+        if len(distinct := sorted(set(names.tolist()), key=lambda name: (name != "train", name))) <= MAX_SPLITS:
+            splits = {name: keys[names == name] for name in distinct}
+    others = {name: source.split(name) for name in source.splits if name != this_split}
+    files = {"validation": options.validation_file, "test": options.test_file}
+    others |= {
+        name: Source(file, source.request.expected, source.request.options)
+        for name, file in files.items()
+        if file is not None
+    }
+    return splits | {name: text_keys(texts_of(other.dataset(), options.text_column)) for name, other in others.items()}

@@ -1,0 +1,77 @@
+"""What the commands that look at a labelled file, with no model, have in common."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from datasets import Dataset
+
+from ..data.cells import has_labels, labelled
+from ..data.columns import ENV, LABEL, TEXT, Columns, find_column, label_column, require_column
+from ..data.inputs import feature_columns, is_table
+from ..data.label_sets import with_label_sets
+from ..data.reading import Source
+from ..data.skipped import LINE
+from ..data.spelling import column_key
+from ..data.standard import standardise
+from ..errors import option
+from ..model.inputs.kinds import TABLES
+from .environment_options import EnvironmentOptions
+from .train_data import problem_type_of
+
+
+@dataclass
+class FileOptions:
+    text_column: str = option(TEXT, "The column that holds the texts.")
+    label_column: str = option(LABEL, "The column that holds the classes.")
+    env_column: str = option(ENV, "The column that holds the environments.")
+    ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
+    categorical_columns: list[str] | None = option(None, "A table's columns whose numbers are codes, and not sizes.")
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.text_column, self.label_column, self.env_column)
+
+
+def read_for_training(
+    source: Source, options: FileOptions, building: EnvironmentOptions, needs_labels: bool, with_others: bool = False
+) -> tuple[Dataset, Dataset]:
+    """The rows as `invrat train` would have them: with the user's columns, and with the standard ones.
+
+    `with_others` leaves the columns that have no role beside those.
+    """
+    rows, columns, ignored = source.dataset(), options.columns, options.ignore_columns or ()
+    if hasattr(options, "problem_type"):  # an audit takes one class a row
+        columns.problem_type = options.problem_type = problem_type_of(
+            rows, replace(columns, problem_type=options.problem_type)
+        )
+    if columns.has_label_sets:
+        rows = with_label_sets(rows, columns.label, source.name)
+    if is_table(rows, columns, ignored):
+        columns = replace(columns, kind=TABLES, features=feature_columns(rows, columns, ignored, None, source.name))
+        needs_labels, with_others = needs_labels or with_others, False
+        if building.suspect_column:  # a table's suspect is an offset, and builds no environments
+            building = EnvironmentOptions()
+    needs_labels = needs_labels or bool(building.chosen) or columns.label != LABEL or has_labels(rows, columns.label)
+    if needs_labels:
+        rows = labelled(rows, columns.label, source.name, source.request.skipped)
+        rows = building.apply({"train": rows}, columns)["train"]
+    if columns.env != ENV:
+        require_column(rows.column_names, columns.env, "env_column", source.name)
+    names = rows.column_names
+    roles = {LINE, label_column(names, columns.label), *(find_column(names, name) for name in columns.expected)}
+    others = [
+        name for name in names if with_others and name not in roles and column_key(name) not in (TEXT, LABEL, ENV)
+    ]
+    return rows, standardise(rows, columns, source.name, needs_labels, others)
+
+
+def reading_keywords(options: FileOptions, *groups: Any) -> dict[str, Any]:
+    """Those by which another command reads the data in the same way."""
+    keywords = {f"{role}_column": name for role, name in options.columns.names.items() if name != role}
+    keywords |= {name: value for name in ("ignore_columns", "categorical_columns") if (value := getattr(options, name))}
+    return keywords | {
+        field.name: value
+        for group in groups
+        for field in fields(group)
+        if (value := getattr(group, field.name)) != field.default
+    }

@@ -1,0 +1,86 @@
+"""Write one HTML page of a model's rationales and scores on a file, or of two models' side by side."""
+
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..data.cells import has_labels
+from ..data.reading import ReadOptions
+from ..errors import InvRatError, option
+from ..evaluation.answers import Answers
+from ..reporting.findings import Report
+from ..reporting.hub import RESULTS
+from ..reporting.page import Subject, page
+from ..training.checkpoints import STATE
+from .keywords import command, grouped
+from .saved_model import Model, ScoringOptions, inputs_of, load_pipeline, read_for
+from .writing import open_output
+
+logger = logging.getLogger(__name__)
+
+MAX_ROWS = 100_000
+
+
+@dataclass
+class ReportOptions(ScoringOptions):
+    against: str | None = option(None, "A second model, shown beside the first.")
+    output: str = option("report.html", "The page to write.")
+
+
+GROUPS = (ReportOptions, ReadOptions)
+
+
+@command(*GROUPS)
+def report(model: Model, data: Any, **keywords: Any) -> Report:
+    """Write one HTML page of a model's rationales and scores, or of two models' side by side.
+
+    Args:
+        model: The object, a folder or a Hub id. So is `against`.
+        data: A path, a Hub id, a DataFrame or a Dataset.
+
+    Returns:
+        The page's `path` and `html`. It can be used as a path.
+    """
+    options, reading = grouped(keywords, *GROUPS)
+    models = [model, *filter(None, [options.against])]
+    pipelines = [load_pipeline(given, options) for given in models]
+    if len({frozenset(extract.model.config.id2label.values()) for extract in pipelines}) > 1:
+        raise InvRatError("The two models have different classes. Give `against` one trained on the same labels.")
+    if len({inputs_of(extract.model) for extract in pipelines}) > 1:
+        raise InvRatError("The two models read different inputs. Give `against` one trained on the same columns.")
+    rows, columns, source = read_for(pipelines[0].model, data, options, reading)
+    if len(rows) > MAX_ROWS:
+        raise InvRatError(f"{source} has {len(rows):,} rows, and a page holds {MAX_ROWS:,}. Give a sample of it.")
+    standard = Answers.to(pipelines[0], rows, columns, source, has_labels(rows, columns.label)).rows
+
+    folders = [Path(extract.model.name_or_path or "model") for extract in pipelines]
+    titles = [folder.absolute().name for folder in folders]
+    titles = (
+        titles if len(set(titles)) == len(titles) else [f"{title} ({place})" for place, title in enumerate(titles, 1)]
+    )
+    subjects = [
+        Subject(title, Answers(extract, standard), *_history(folder) if extract.model.name_or_path else ())
+        for title, extract, folder in zip(titles, pipelines, folders, strict=True)
+    ]
+    written = Report(Path(options.output), page(f"Rationales for {Path(source).name}", subjects))
+    with open_output(options.output, data, for_spreadsheet=False) as file:
+        file.write(written.html)
+    logger.info(f"Wrote {options.output}. It holds the file's rows, so share it as you would them.")
+    return written
+
+
+def _history(folder: Path) -> tuple[list[dict[str, Any]], int | None]:
+    """The trainer's log, and the step whose weights were kept."""
+    try:
+        state, results = _saved(folder / STATE), _saved(folder / RESULTS)
+        best = None if results.get("chosen_by", "last") == "last" else state.get("best_global_step")
+        return state.get("log_history", []), best or state.get("global_step")
+    except (ValueError, AttributeError):
+        logger.warning(f"{folder / STATE} or {RESULTS} is damaged, so the page has no training curves.")
+        return [], None
+
+
+def _saved(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else {}

@@ -1,0 +1,55 @@
+"""How `train` takes out a named suspect: by a ban, as an offset, or with environments built against it."""
+
+import logging
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+import regex
+from datasets import Dataset
+
+from ..data.cells import labels_of, texts_of, with_column
+from ..data.columns import SUSPECT, Columns
+from ..data.environments.suspects import MIN_NEUTRAL_ROWS, NO_MATCH, NOTHING_TO_LEARN, RARELY, neutral_counts, wordings
+from ..data.splits import numbered
+from ..errors import InvRatError
+from .environment_options import EnvironmentOptions
+
+logger = logging.getLogger(__name__)
+
+MAX_WORDINGS = 200
+
+
+def ban_for(building: EnvironmentOptions, train: Dataset, columns: Columns, as_offset: bool) -> list[str]:
+    """The wordings of a pattern that almost never disagrees with the label. None, if it can be taken out otherwise."""
+    if building.suspect is None or not columns.kind.has_tokens:
+        return []
+    values = building.suspect_values(train, columns)
+    counts = neutral_counts(numbered(values), numbered(labels_of(train, columns.label)), 1.0 if as_offset else 0.5)
+    matching = len(values) - Counter(values)[NO_MATCH]
+    if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching * as_offset):
+        return []
+    terms = wordings(building.suspect, texts_of(train, columns.text))
+    if not 0 < len(terms) <= MAX_WORDINGS or not all(regex.search(r"\w", term) for term in terms):
+        return []
+    logger.warning(
+        "Hardly a row sets the suspect against the label, so training could not tell the two apart. Its wording is "
+        f"banned instead, and no text is read with it: {', '.join(map(repr, terms[:10]))}{', ...' * (len(terms) > 10)}."
+    )
+    return terms
+
+
+def with_offset(building: EnvironmentOptions, splits: dict[str, Dataset], columns: Columns) -> dict[str, Dataset]:
+    """The rows with the suspect's value in a column of its own. All of them are kept."""
+    train = splits["train"]
+    values = building.suspect_values(train, columns)
+    neutral = neutral_counts(numbered(values), numbered(labels_of(train, columns.label)), 1.0).sum()
+    if neutral < max(MIN_NEUTRAL_ROWS, RARELY * len(train)):
+        raise InvRatError(NOTHING_TO_LEARN)
+    logger.info("The suspect is taken out: it explains what it can of each training label, and the votes the rest.")
+    splits = splits | {"train": with_column(train, SUSPECT, values)}
+    if "validation" in splits:
+        with suppress(InvRatError):  # these rows lack the suspect or its column
+            held = replace(building, infer_environments=False).suspect_values(splits["validation"], columns)
+            splits["validation"] = with_column(splits["validation"], SUSPECT, held)
+    return splits

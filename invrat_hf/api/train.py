@@ -1,0 +1,235 @@
+"""Train a model on labelled rows, and save it."""
+
+import copy
+import logging
+import os
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from transformers.trainer_utils import HubStrategy
+
+from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns
+from ..data.label_sets import label_flags, names_in
+from ..data.labels import label_numbers
+from ..data.spooling import values
+from ..data.standard import standardise
+from ..errors import InvRatError
+from ..evaluation.answers import SCORED_COLUMNS, Answers
+from ..evaluation.scoring import score
+from ..evaluation.verdict import log_verdict
+from ..model.from_encoder import GRU, kind_read_by
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
+from ..objectives import OBJECTIVES
+from ..objectives.regimes import REGIMES
+from ..reporting.findings import Scores
+from ..reporting.hub import open_repository, push_model, repository_name, require_access
+from ..training.arguments import InvRatTrainingArguments
+from ..training.best_checkpoint import has_environments
+from ..training.checkpoints import checkpoint_in, last_whole_checkpoint
+from ..training.imitation import answered_by_classifier
+from ..training.origin import knows_no_origin
+from ..training.output_folder import holding, writing_to
+from ..training.progress import show_one_bar
+from ..training.rows import NO_INVARIANCE, Rows, check_rows
+from ..training.sharing import write_results
+from ..training.trainer import InvRatTrainer
+from ..training.vector_cache import recalling
+from .bans import report_bans
+from .first_model import first_model
+from .keywords import command
+from .saved_model import load_model
+from .search import CANDIDATES, search
+from .suspect_removal import ban_for, with_offset
+from .train_data import labelled_splits, problem_type_of, read_splits
+from .train_options import GROUPS, TrainOptions, settle_encoder, train_options
+
+logger = logging.getLogger(__name__)
+
+ASKS_FOR_INVARIANCE = {"objective", "invariance", "env_column", "preset", "search_gap_weight"}
+
+
+@command(*GROUPS)
+def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **keywords: Any) -> InvRatModel:
+    """Train a model on labelled rows. It also takes any field of Transformers' `TrainingArguments`.
+
+    Args:
+        data: A path, a Hub id, a DataFrame or a Dataset; so are `validation_file` and `test_file`. Splits named
+            validation and test are used as such.
+        output_dir: Where the model, its card and its checkpoints are saved. Without one, nothing is left on disk.
+
+    Returns:
+        The model. Its `results` are the scores and the verdict, as in `all_results.json`. Where a launcher has started
+        several processes, only the first returns it.
+    """
+    if data is not None and keywords.setdefault("dataset_name", data) is not data:
+        raise InvRatError("Give the training data once: as the first argument, or as `dataset_name`.")
+    if output_dir is not None:
+        return _train(train_options(keywords | {"output_dir": output_dir}), keywords)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        options = train_options(keywords | {"output_dir": scratch})
+        if options.args.world_size > 1 or options.args.push_to_hub:
+            raise InvRatError("Pushing, and training in several processes, need an `output_dir`. Name one.")
+        model = _train(options, keywords)
+    model.name_or_path = model.config.name_or_path = ""
+    return model
+
+
+def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
+    with holding(options.args.output_dir, options.args.process_index == 0):
+        return _train_alone(options, given)
+
+
+def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
+    args = options.args
+    candidates = options.search.candidates(args)
+    checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
+    if knows_no_origin(checkpoint):
+        options.model.encoder = options.model.encoder or GRU  # the default when it was made
+    name = repository_name(args)
+    if args.push_to_hub:
+        require_access(name, args.hub_token)
+    imitates = options.model.classifier is not None and REGIMES[OBJECTIVES[args.objective](args).regime].imitates
+    rows, test = _read(options, given, needs_labels=not imitates)
+    assert rows.train is not None
+    has_column = ENV in rows.train.column_names and any(values(rows.train, ENV))
+    if rows.columns.has_label_sets and not (ASKS_FOR_INVARIANCE - {"env_column"}) & set(given):
+        args.objective = rows.columns.kind.defaults.objective
+        if has_column:
+            logger.warning("With several labels a row there is no invariance. The environments are only scored.")
+    elif not has_column and not ASKS_FOR_INVARIANCE & set(given):
+        args.objective = rows.columns.kind.defaults.objective
+        if SUSPECT not in rows.train.column_names:
+            logger.info(
+                "There are no environments, so this trains without invariance. With `env_column` (where each row came "
+                "from) or `suspect_column`, it would also learn to ignore shortcuts."
+            )
+    if args.push_to_hub and args.should_save:
+        name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
+
+    with redirect_stdout(sys.stderr):  # Trainer prints its log
+        if len(candidates) > 1:
+            results = search(candidates, args, partial(_fit_candidate, rows, options))
+        else:
+            args.gap_weight = candidates[0]["gap_weight"]
+            results = _fit(_trainer(rows, options, args, checkpoint), checkpoint)
+    if not args.should_save:
+        return None
+
+    model = load_model(args.output_dir, options.model.classifier).to(args.device)
+    if test is not None:
+        extract = RationaleExtractionPipeline(model=model, device=args.device)
+        with recalling(model):
+            scores = score(Answers(extract, answered_by_classifier(model, test) if imitates else test))
+        results |= {f"test_{metric}": value for metric, value in scores.items()}
+    model.results = Scores(results)
+    write_results(Path(args.output_dir), name, model.config, results)
+    if "verdict" in results:
+        log_verdict(results["verdict"], "the validation rows")
+    if args.push_to_hub:
+        push_model(args.output_dir, name, args.hub_token, revision=args.hub_revision)
+        logger.info(f"Pushed {name}.")
+    return model
+
+
+def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> tuple[Rows, Dataset | None]:
+    """The checked rows, and the test rows: a mistake in those should show now, and not after training."""
+    args, model = options.args, options.model
+    columns = replace(args.columns, kind=kind_read_by(model.encoder), problem_type=model.problem_type)
+    read = read_splits(options.data, options.reading, columns)
+    splits = {name: rows for name, (rows, _) in read.items()}
+    if needs_labels:
+        columns.problem_type = model.problem_type = problem_type_of(splits["train"], columns)
+        splits = labelled_splits(read, columns)
+    if columns.has_label_sets and options.building.chosen:
+        raise InvRatError(NO_INVARIANCE)
+    columns = settle_encoder(options, given, splits["train"])
+    options.bans.ban, options.bans.ban_file = options.bans.terms(), None
+    splits = _against_shortcuts(options, given, splits, columns)
+    ignored = options.model.ignore_columns or ()
+    rows = check_rows(splits["train"], splits.get("validation"), columns, args, needs_labels, ignored)
+    if options.bans.ban and all(options.bans.ban) and rows.train and TEXT in rows.train.column_names:
+        report_bans(options.bans.ban, values(rows.train, TEXT))
+    if "test" not in splits:
+        return rows, None
+    test = standardise(splits["test"], rows.columns, "the test data", needs_labels, SCORED_COLUMNS)
+    if options.model.classifier is None:
+        known = set(values(rows.train, LABEL))
+        number, names = (label_flags, names_in([*known], columns)) if columns.has_label_sets else (label_numbers, known)
+        number(list(values(test, LABEL)), dict(enumerate(sorted(names))), False)
+    return rows, test
+
+
+def _against_shortcuts(
+    options: TrainOptions, given: dict[str, Any], splits: dict[str, Any], columns: Columns
+) -> dict[str, Any]:
+    """The rows with the environments or the suspect that the keywords ask for. A suspect may become a ban."""
+    building, args = options.building, options.args
+    wants_environments = OBJECTIVES[args.objective](args).needs_environments and (
+        ASKS_FOR_INVARIANCE - {"env_column"}
+    ) & set(given)
+    as_offset = building.has_suspect and options.model.casts_votes and not wants_environments
+    if terms := ban_for(building, splits["train"], columns, as_offset):
+        options.bans.ban = [*(options.bans.ban or ()), *terms]
+        return splits
+    if as_offset:
+        if columns.kind.has_features and building.suspect_column:
+            options.model.ignore_columns = [*(options.model.ignore_columns or ()), building.suspect_column]
+        return with_offset(building, splits, columns)
+    return building.apply(splits, columns, args.seed, args.validation_share, args.group_column)
+
+
+def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, checkpoint: str | None) -> InvRatTrainer:
+    args = copy.copy(args)
+    args.push_to_hub &= args.hub_strategy != HubStrategy.END  # our own push has the test scores
+    if knows_no_origin(checkpoint):  # the same rows might now give another vocabulary, or other scales
+        model = load_model(checkpoint or "", options.model.classifier)
+    else:
+        model = first_model(rows, options.model, options.bans.terms(), args.seed, not args.disable_tqdm)
+    trainer = InvRatTrainer(model, args, train_dataset=rows)
+    if args.log_level not in ("info", "debug"):
+        show_one_bar(trainer)
+    return trainer
+
+
+def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
+    metrics = trainer.train(resume_from_checkpoint=checkpoint).metrics
+    trainer.save_model(_internal_call=True)  # no push yet: the test scores belong on the card
+    with writing_to(trainer.args.output_dir):
+        trainer.save_state()
+    return metrics | trainer.results()
+
+
+def _fit_candidate(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments) -> dict[str, Any]:
+    args.push_to_hub = False
+    trainer = _trainer(rows, options, args, checkpoint := last_whole_checkpoint(args.output_dir))
+    if trainer.eval_dataset is None:
+        raise InvRatError("Choosing among runs needs validation rows. Give `validation_file` or a `validation_share`.")
+    if trainer.objective.needs_environments and not has_environments(trainer.eval_dataset):
+        logger.warning("The validation rows have no environments, so the choice may favour a run that uses a shortcut.")
+    return _fit(trainer, checkpoint)
+
+
+def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str | None:
+    wanted = args.resume_from_checkpoint
+    if wanted is None:
+        traces = (Path(args.output_dir, name).exists() for name in ("config.json", CANDIDATES))
+        if last_whole_checkpoint(args.output_dir) or any(traces):
+            raise InvRatError(
+                f"{args.output_dir} already holds a model or its checkpoints. Choose another `output_dir`, delete "
+                f"it, or carry on with `resume_from_checkpoint={args.output_dir!r}`."
+            )
+        return None
+    if searching:
+        if Path(wanted).resolve() != Path(args.output_dir).resolve():
+            raise InvRatError(
+                f"A search carries on in its own folder. Give `resume_from_checkpoint={args.output_dir!r}`."
+            )
+        return None
+    return checkpoint_in(wanted)

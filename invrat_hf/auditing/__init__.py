@@ -1,0 +1,1 @@
+"""Find shortcuts in labelled texts, and test whether a model uses them."""

@@ -1,0 +1,15 @@
+import sys
+
+from ..api.explain import GROUPS, each_explained, write_explained
+from ..api.keywords import grouped
+from ..api.saved_model import load_pipeline
+from .parsing import Parser
+
+
+def main(arguments: list[str]) -> None:
+    given = Parser("explain", *GROUPS, positionals=("model", "file")).given(arguments)
+    model, file = given.pop("model"), given.pop("file")
+    on_terminal = "output" not in given and sys.stdout.isatty()
+    options, reading = grouped(({"format": "text"} if on_terminal else {}) | given, *GROUPS)
+    # The two halves of `explain`, without the list between them that would hold a whole file.
+    write_explained(each_explained(load_pipeline(model, options), file, options, reading), file, options)

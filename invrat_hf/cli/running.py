@@ -1,0 +1,52 @@
+"""Run a command with its log on standard error, and turn a user's mistake into one message."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+import datasets
+import transformers
+
+from ..errors import InvRatError
+from ..reporting.flags import as_flags
+from ..reporting.highlights import printable
+
+USER_MISTAKE, INTERRUPTED = 2, 130
+
+
+def _for_the_shell(message: str) -> str:
+    """A message names keywords, and may quote a user's file."""
+    return "\n".join(map(printable, as_flags(message).split("\n")))
+
+
+class _PlainText(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _for_the_shell(super().format(record))
+
+
+def run_command(command: Callable[[], int | None]) -> int:
+    """The exit status."""
+    logger, handler = logging.getLogger(__name__.partition(".")[0]), logging.StreamHandler()
+    handler.setFormatter(_PlainText())
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character
+    try:
+        return command() or 0
+    except InvRatError as error:
+        print(f"invrat: error: {_for_the_shell(str(error))}", file=sys.stderr)
+        return USER_MISTAKE
+    except KeyboardInterrupt as stop:
+        print(_for_the_shell(" ".join(["\ninvrat: stopped.", *getattr(stop, "__notes__", ())])), file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+    return 0

@@ -1,1 +1,0 @@
-"""One module per `invrat` command. Each has `main(arguments)`."""

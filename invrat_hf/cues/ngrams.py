@@ -1,0 +1,91 @@
+"""Which words, phrases and first or last tokens each text holds."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import count, pairwise
+
+import numpy as np
+import regex
+from scipy import sparse
+
+from ..model.inputs.tokenization import SPACELESS_SCRIPTS, WORD_PATTERN
+from .table import CueTable
+
+MAX_PHRASE_TOKENS = 8
+_WORD = regex.compile(WORD_PATTERN)
+_SPACED_LETTER = rf"[[\p{{L}}\p{{N}}]--[{SPACELESS_SCRIPTS}]]"
+_IS_SPACED = regex.compile(_SPACED_LETTER, regex.V1)
+_NO_SPACE = regex.compile(rf"\s(?=[,.;:!?)'’/\-{SPACELESS_SCRIPTS}])|(?<=[('’/\-{SPACELESS_SCRIPTS}])\s")
+
+
+@dataclass(frozen=True)
+class Cue:
+    kind: str  # word, phrase, first token or last token
+    tokens: tuple[str, ...]  # in lower case
+
+    @property
+    def text(self) -> str:
+        return _NO_SPACE.sub("", " ".join(self.tokens))
+
+    @property
+    def is_placed(self) -> bool:
+        """It counts only as the first or the last token."""
+        return self.kind.endswith("token")
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression that finds the cue, if it ignores case."""
+        pattern = regex.escape(self.tokens[0])
+        for before, token in pairwise(self.tokens):
+            pattern += (r"\s+" if _IS_SPACED.match(before) and _IS_SPACED.match(token) else r"\s*") + regex.escape(
+                token
+            )
+        start = (
+            r"(?<=^\s*)" if self.kind == "first token" else r"(?<![a-z0-9])" * bool(_IS_SPACED.match(self.tokens[0]))
+        )
+        end = r"(?=\s*$)" if self.kind == "last token" else r"(?![a-z0-9])" * bool(_IS_SPACED.match(self.tokens[-1]))
+        return start + pattern + end
+
+
+def find_cues(texts: Iterable[str], min_texts: int) -> CueTable:
+    """The `Cue`s that at least `min_texts` texts hold."""
+    words, tokens, lengths = _tokenize(texts)
+    owners, ends = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), lengths.cumsum()
+    is_word = np.array([word[0].isalnum() for word in words], dtype=bool)
+    cues: list[Cue] = []
+    blocks = [sparse.csc_array((len(lengths), 0), dtype=bool)]
+
+    def add(kind: str, places: np.ndarray, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Occurrences with equal keys are one cue. Returns the places of the common ones, and new keys for them."""
+        _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        holds = sparse.csc_array((np.ones(len(places), bool), (owners[places], numbers)), (len(lengths), len(first)))
+        common, starts = np.diff(holds.indptr) >= min_texts, places[first]
+        # A phrase neither starts nor ends with punctuation, but it may grow into one that does not.
+        listed = np.flatnonzero(common & ((size == 1) | (is_word[tokens[starts]] & is_word[tokens[starts + size - 1]])))
+        cues.extend(Cue(kind, tuple(words[token] for token in tokens[at : at + size])) for at in starts[listed])
+        blocks.append(holds[:, listed])
+        return places[common[numbers]], numbers[common[numbers]]
+
+    places, keys = add("word", np.arange(len(tokens)), tokens, 1)
+    for size in range(2, MAX_PHRASE_TOKENS + 1):
+        # Only a common phrase can grow into a common one.
+        grows = (places + size <= ends[owners[places]]) & is_word[tokens[places]]
+        places, keys = add("phrase", places[grows], keys[grows] * len(words) + tokens[places[grows] + size - 1], size)
+    for kind, places in (("first token", (ends - lengths)[lengths > 0]), ("last token", ends[lengths > 0] - 1)):
+        add(kind, places, tokens[places], 1)
+    return CueTable(cues, sparse.hstack(blocks, format="csc"))
+
+
+def _tokenize(texts: Iterable[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The vocabulary, all texts' token numbers end to end, and the texts' lengths."""
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    split = cache(lambda chunk: [numbers[word] for word in _WORD.findall(chunk)])
+    tokens, ends = array("i"), [0]
+    for text in texts:
+        for chunk in text.lower().split():
+            tokens.extend(split(chunk))
+        ends.append(len(tokens))
+    return list(numbers), np.array(tokens, dtype=np.int32), np.diff(ends)

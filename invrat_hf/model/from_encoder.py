@@ -1,0 +1,267 @@
+"""Turn `from_encoder`'s arguments into a config, a tokenizer, and the pretrained parts to start from."""
+
+import copy
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+from ..errors import InvRatError, require_at_least
+from .configuration import TABLE_SETTLED_WITHIN, InvRatConfig
+from .encoders.additive import AdditiveConfig
+from .encoders.arrays import CNNEncoderConfig, MLPEncoderConfig
+from .encoders.gru import GRUEncoder, GRUEncoderConfig
+from .encoders.ngrams import NgramEncoderConfig
+from .encoders.sentence_vectors import pooling_of, prefix_of, weights_digest
+from .encoders.token_windows import window_size
+from .encoders.word_vectors import WordVectors, names_vector_file
+from .inputs.frames import category_columns, named_rows, with_frame_types
+from .inputs.image import common_shape
+from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXTS, InputKind
+from .inputs.problem_types import MULTI_LABEL
+from .inputs.table_columns import Reader, count_cells, describe_columns
+from .inputs.tokenization import build_piece_tokenizer, build_word_tokenizer, require_fast, special_token_frame
+from .networks.wrapped import check_kind, class_names_of
+
+GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"
+FROZEN_MAX_WORDS = {"phrase": 8, "sentence": 40}
+NOT_FEATURES = ("label", "env")
+
+
+def kind_read_by(encoder: Any) -> InputKind:
+    return {ADDITIVE: ADDITIVE_TABLES, MLP: TABLES, CNN: IMAGES}.get(encoder, TEXTS)
+
+
+@dataclass
+class Start:
+    settings: dict[str, Any]  # of the config; the user's own override them
+    classifier: Any = None
+    encoder: Any = None
+    tokenizer: Any = None
+    masked_lm: PreTrainedModel | None = None
+
+    def __post_init__(self) -> None:
+        check_kind(self.classifier)
+        if names := class_names_of(self.classifier):
+            self.settings["id2label"] = dict(enumerate(names))
+
+
+def check_form(settings: dict[str, Any], is_frozen: bool) -> None:
+    """Several labels, and columns beside a text, are for units that cast votes."""
+    has_several, has_columns = settings.get("problem_type") == MULTI_LABEL, bool(settings.get("text_columns"))
+    encoders = "the default encoder of texts, `encoder='ngrams'` or `freeze_encoder`"
+    if has_several and (has_columns or not is_frozen):
+        raise InvRatError(
+            f"Several labels a row take one text and {encoders}. Otherwise train one yes-or-no model for each label."
+        )
+    if has_columns and not is_frozen:
+        raise InvRatError(f"`feature_columns` go with {encoders}. For a table with no text, leave it out.")
+
+
+def start_table(
+    rows: Any, ignored: Collection[str], categorical: Collection[str], hidden_size: int | None, classifier: Any
+) -> Start:
+    is_function = callable(classifier) and not isinstance(classifier, torch.nn.Module)
+    columns = table_columns(rows, ignored, categorical, Reader(verbatim=is_function, drops_ids=classifier is None))
+    config = MLPEncoderConfig(features=with_frame_types(columns, rows) if is_function else columns)
+    return _start_arrays(config, hidden_size, classifier)
+
+
+def start_additive(rows: Any, ignored: Collection[str], categorical: Collection[str]) -> Start:
+    config = AdditiveConfig(features=table_columns(rows, ignored, categorical, Reader(binned=True)))
+    return Start({"encoder_config": config, "settled_within": TABLE_SETTLED_WITHIN})
+
+
+def table_columns(rows: Any, ignored: Collection[str], categorical: Collection[str], reader: Reader) -> list[Any]:
+    if rows is None:
+        raise InvRatError("The model is shaped to a table's columns: pass the training `rows=`.")
+    ignored, categorical = ([names] if isinstance(names, str) else names for names in (ignored, categorical))
+    cells = count_cells(named_rows(rows), [*NOT_FEATURES, *ignored], reader.verbatim)
+    return describe_columns(cells, ignored, [*categorical, *category_columns(rows)], reader)
+
+
+def start_images(images: Iterable[Any] | None, size: int | None, hidden_size: int | None, classifier: Any) -> Start:
+    require_at_least("image_size", size, 1)
+    config = CNNEncoderConfig(image_shape=common_shape(() if images is None else images, size))
+    return _start_arrays(config, hidden_size, classifier)
+
+
+def _start_arrays(config: Any, hidden_size: int | None, classifier: Any) -> Start:
+    if isinstance(classifier, str | os.PathLike):
+        raise InvRatError("`classifier` names a text model. Pass one of tables or images in Python, as an object.")
+    require_at_least("hidden_size", hidden_size, 1)
+    config.hidden_size = hidden_size or config.hidden_size
+    return Start({"encoder_config": config}, classifier)
+
+
+def start_text(
+    encoder: str | PreTrainedModel,
+    embeddings: str | None,
+    tokenizer: PreTrainedTokenizerBase | None,
+    texts: Iterable[str] | None,
+    hidden_size: int | None,
+    classifier: Any,
+    masked_lm: Any,
+) -> Start:
+    """A classifier or a masked language model reads the same token ids, and so brings the tokenizer."""
+    settings: dict[str, Any] = {}
+    classifier, masked_lm = load_classifier(classifier), _load_if_named(AutoModelForMaskedLM, masked_lm)
+    readers = {"classifier_config": classifier, "masked_lm_config": masked_lm}
+    readers = {name: model for name, model in readers.items() if isinstance(model, PreTrainedModel)}
+    settings |= {name: _config_of(model) for name, model in readers.items()}
+    theirs = [load_tokenizer(model.name_or_path) for model in readers.values() if model.name_or_path]
+    lender = next(iter(readers.values()), None)
+    if lender is not None and encoder == GRU:
+        if not (tokenizer := tokenizer or next(iter(theirs), None)):
+            raise InvRatError("A model given as an object needs its tokenizer: pass `tokenizer=`.")
+        settings["freeze_embeddings"] = embeddings is None
+    start, tokenizer = _load_encoder(
+        encoder, embeddings or (lender if encoder == GRU else None), tokenizer, texts, hidden_size
+    )
+    require_fast(tokenizer)
+    if any(other.get_vocab() != tokenizer.get_vocab() for other in theirs):
+        raise InvRatError(
+            "The encoder, `classifier` and `masked_lm` must share a vocabulary. Try `encoder='gru'` alone."
+        )
+
+    frame = special_token_frame(tokenizer)
+    prefix, suffix = frame if getattr(start.config, "uses_special_tokens", True) else ([], [])
+    settings |= {
+        "encoder_config": _config_of(start),
+        "window": window_size(start.config, len(prefix) + len(suffix), InvRatConfig.longest_window),
+        "prefix_token_ids": prefix,
+        "suffix_token_ids": suffix,
+        "tokenizer_frame": list(frame),
+    }
+    settings |= {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos", "mask")}
+    if masked_lm is not None:
+        settings["imputer"] = "masked_lm"
+        settings["masked_lm_config"].tie_word_embeddings = False  # loading does not tie the weights of a part
+    return Start(settings, classifier, start, tokenizer, masked_lm)
+
+
+def start_frozen(
+    encoder: str | PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, texts: Iterable[str] | None
+) -> Start:
+    if encoder in (GRU, ADDITIVE, MLP, CNN):
+        raise InvRatError(
+            f"`freeze_encoder` is for a pretrained encoder, and {encoder} is none. Leave out one of them."
+        )
+    if encoder == NGRAMS:
+        if tokenizer is None and texts is None:
+            raise InvRatError("N-grams need a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
+        tokenizer = tokenizer or build_piece_tokenizer(texts or ())
+        require_fast(tokenizer)
+        config = NgramEncoderConfig(vocab_size=len(tokenizer))
+        start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)
+    else:
+        start = start_text(encoder, None, tokenizer, texts, None, None, None)
+        name = start.encoder.name_or_path
+        prefix = start.tokenizer(prefix_of(name).strip(), add_special_tokens=False)["input_ids"]
+        start.settings |= {
+            "prefix_token_ids": [*start.settings["prefix_token_ids"], *prefix],
+            "window": start.settings["window"] - len(prefix),
+            "pooling": pooling_of(name),
+            "encoder_name": name if name and not Path(name).exists() else None,
+            "encoder_digest": weights_digest(start.encoder),
+        }
+    start.settings |= {"freeze_encoder": True, "cut_at_punctuation": True, "max_words": dict(FROZEN_MAX_WORDS)}
+    return start
+
+
+def _config_of(model: PreTrainedModel) -> Any:
+    config = copy.deepcopy(model.config)
+    config.name_or_path = ""  # it may be a folder of the user's, and the config gets shared
+    config.return_dict, config.dtype = True, torch.float32  # whatever it was loaded with
+    return config
+
+
+def load_classifier(classifier: Any) -> Any:
+    return _load_if_named(AutoModelForSequenceClassification, classifier)
+
+
+def _load_if_named(auto_class: Any, given: Any) -> Any:
+    if not isinstance(given, str | os.PathLike):
+        return given
+    model, info = _load(auto_class, os.fspath(given), dtype=torch.float32, output_loading_info=True)
+    if info["missing_keys"]:  # upstream would make up the head
+        raise InvRatError(f"{os.fspath(given)!r} has no trained head for {auto_class.__name__}. Name a model that has.")
+    return model
+
+
+def _load_encoder(
+    encoder: str | PreTrainedModel,
+    embeddings: str | PreTrainedModel | None,
+    tokenizer: PreTrainedTokenizerBase | None,
+    texts: Iterable[str] | None,
+    hidden_size: int | None,
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    if encoder == GRU:
+        return _build_gru(embeddings, tokenizer, texts, hidden_size or GRUEncoderConfig.hidden_size)
+    if embeddings is not None or hidden_size is not None:
+        raise InvRatError("`embeddings` and `hidden_size` shape the GRU. Leave them out, or use `encoder='gru'`.")
+    if not isinstance(encoder, PreTrainedModel):
+        return _load_transformer(str(encoder)), tokenizer or load_tokenizer(str(encoder))
+    if tokenizer is None:
+        raise InvRatError("An encoder given as an object needs its tokenizer: pass `tokenizer=`.")
+    return encoder, tokenizer
+
+
+def _build_gru(
+    embeddings: Any, tokenizer: PreTrainedTokenizerBase | None, texts: Iterable[str] | None, width: int
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    if width < 2 or width % 2:
+        raise InvRatError(f"`hidden_size` counts both directions of the GRU, so make it even, not {width}.")
+    table = None
+    if isinstance(embeddings, str) and not names_vector_file(embeddings):
+        embeddings, tokenizer = _load_transformer(embeddings), load_tokenizer(embeddings)
+    if isinstance(embeddings, PreTrainedModel):
+        table = embeddings.get_input_embeddings().weight.detach()
+        table = table * (0.4 / table.std())  # a transformer's vectors are tiny; this is GloVe's scale
+    else:
+        vectors = None if embeddings is None else WordVectors(embeddings)
+        if tokenizer is None:
+            if texts is None:
+                raise InvRatError("The GRU needs a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
+            tokenizer = build_word_tokenizer(texts, vectors.words() if vectors else ())
+        if vectors:
+            table = vectors.table(tokenizer.get_vocab())
+
+    assert tokenizer is not None
+    vocabulary, size = (len(tokenizer), GRUEncoderConfig.embedding_size) if table is None else table.shape
+    encoder = GRUEncoder(GRUEncoderConfig(vocab_size=vocabulary, embedding_size=size, hidden_size=width))
+    if table is not None:
+        encoder.embeddings.weight.data.copy_(table)  # after construction, which would overwrite it
+    return encoder, tokenizer
+
+
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+    return _load(AutoTokenizer, name, split_special_tokens=True)  # "[SEP]" in a text stays text
+
+
+def _load_transformer(name: str) -> PreTrainedModel:
+    model = _load(AutoModel, name, dtype=torch.float32)
+    if model.config.is_encoder_decoder or not hasattr(model.config, "vocab_size"):
+        raise InvRatError(f"{name!r} is a {model.config.model_type} model. Name a BERT-family text encoder instead.")
+    return model
+
+
+def _load(auto_class: Any, name: str, **options: Any) -> Any:
+    try:
+        return auto_class.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InvRatError(
+            f"Could not load the model {name!r}. Give a Hub id, or a folder with a model and its tokenizer. ({reason})"
+        ) from error

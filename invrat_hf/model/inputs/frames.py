@@ -1,0 +1,124 @@
+"""Rows out of DataFrames and NumPy matrices, and back into the kind of frame that a user's function was fitted on."""
+
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ...errors import InvRatError
+
+try:  # only where a user gives a frame; Transformers demands any import outside a `try`
+    import pandas
+except ImportError:
+    pandas = None
+
+
+def is_frame(rows: Any) -> bool:
+    return bool(pandas) and isinstance(rows, pandas.DataFrame)
+
+
+def is_series(row: Any) -> bool:
+    return bool(pandas) and isinstance(row, pandas.Series)
+
+
+def with_named_columns(frame: Any) -> Any:
+    frame = frame.rename(columns=str)
+    if repeated := frame.columns[frame.columns.duplicated()].tolist():
+        raise InvRatError(f"The DataFrame has two columns named {repeated[0]!r}. Rename or drop one.")
+    return frame
+
+
+def records(rows: Any) -> Any:
+    """A DataFrame as a list of rows; anything else as it is."""
+    return with_named_columns(rows).to_dict("records") if is_frame(rows) else rows
+
+
+def named_rows(rows: Any, names: Sequence[str] | None = None) -> Any:
+    """`records`, and the same of a matrix, whose columns have these `names` or else their numbers."""
+    if not isinstance(rows, np.ndarray):
+        return records(rows)
+    if rows.dtype.names:
+        return [dict(zip(rows.dtype.names, row, strict=True)) for row in rows.tolist()]
+    if rows.ndim != 2 or (names and rows.shape[1] != len(names)):
+        wanted = f"{len(names)} columns, in the order {list(names)[:30]}" if names else "two axes"
+        raise InvRatError(f"The array has the shape {rows.shape}, and needs {wanted}. Or give a DataFrame.")
+    return [dict(zip(names or map(str, range(len(row))), row, strict=True)) for row in rows.tolist()]
+
+
+def category_columns(rows: Any) -> list[str]:
+    """Those of pandas' category type whose values are numbers."""
+    types = rows.dtypes.items() if is_frame(rows) else ()
+    return [str(name) for name, kind in types if kind == "category" and kind.categories.dtype.kind in "iuf"]
+
+
+def seconds_of(date: Any) -> float:
+    try:
+        return float(pandas.Timestamp(date).timestamp())
+    except (ValueError, TypeError) as error:
+        raise InvRatError(f"{str(date)[:60]!r} is not a date. Write it as 2024-03-31, or leave it empty.") from error
+
+
+def date_at(seconds: float) -> str:
+    return str(pandas.Timestamp(round(seconds), unit="s"))
+
+
+def with_frame_types(columns: list[dict[str, Any]], rows: Any) -> list[dict[str, Any]]:
+    """The columns, each with a note under `given` of how the user's rows held it."""
+    if isinstance(rows, np.ndarray) and not rows.dtype.names:
+        return [column | {"given": {"dtype": str(rows.dtype), "in_matrix": True}} for column in columns]
+    frame = rows if is_frame(rows) else pandas.DataFrame(list(named_rows(rows)))
+    names = {str(name): name for name in frame.columns}
+    return [column | {"given": _type_of(frame[names[column["name"]]])} for column in columns]
+
+
+def _type_of(cells: Any) -> dict[str, Any]:
+    note: dict[str, Any] = {"dtype": str(cells.dtype)}
+    if isinstance(cells.name, int | np.integer):
+        note["name"] = int(cells.name)
+    if cells.dtype == "category":
+        values = [
+            value if isinstance(value, str | int | float) else str(value) for value in cells.cat.categories.tolist()
+        ]
+        note |= {"categories": values, "ordered": bool(cells.cat.ordered)}
+    elif cells.dtype == object:
+        note["gap"] = next((str(cell) for cell in cells[cells.isna()]), "None")
+        note["days"] = any(type(cell) is datetime.date for cell in cells.dropna()[:1])
+    return note
+
+
+def frame_of(columns: Sequence[Mapping[str, Any]], cells: Sequence[Sequence[Any]]) -> Any:
+    """From each column's cells, with None for a missing one."""
+    notes = [column.get("given", {}) for column in columns]
+    if notes[0].get("in_matrix"):
+        matrix = np.array([[math.nan if cell is None else cell for cell in column] for column in cells], object).T
+        return matrix.astype(
+            float if notes[0]["dtype"].startswith(("int", "uint")) and (matrix != matrix).any() else notes[0]["dtype"]
+        )
+    return pandas.DataFrame(
+        {
+            note.get("name", column["name"]): _series(column, note, contents)
+            for column, note, contents in zip(columns, notes, cells, strict=True)
+        }
+    )
+
+
+def _series(column: Mapping[str, Any], note: Mapping[str, Any], cells: Sequence[Any]) -> Any:
+    if "categories" in note:
+        return pandas.Series(cells, dtype=pandas.CategoricalDtype(note["categories"], note["ordered"]))
+    if column.get("is_date"):
+        dates = pandas.to_datetime(pandas.Series(cells, dtype=object), utc=True, format="ISO8601")
+        zone = getattr(pandas.api.types.pandas_dtype(note["dtype"]), "tz", None)
+        cells = [
+            None if date is pandas.NaT else date.date() if note.get("days") else date
+            for date in dates.dt.tz_convert(zone)
+        ]
+    if "gap" in note:
+        gap = {"nan": math.nan, "<NA>": pandas.NA, "NaT": pandas.NaT}.get(note["gap"])
+        return pandas.Series([gap if cell is None else cell for cell in cells], dtype=object)
+    if note and not (None in cells and note["dtype"] == "bool"):
+        with suppress(ValueError, TypeError, OverflowError):  # such as a gap among NumPy's integers
+            return pandas.Series(cells, dtype=note["dtype"])
+    return pandas.Series(cells, dtype=None if "categories" in column else float)

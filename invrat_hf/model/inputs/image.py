@@ -1,0 +1,167 @@
+"""Images as inputs: pixels in, boxes and overlays out."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ...errors import InvRatError
+from .base import ArrayProcessor, Kept, Rationale
+from .image_files import open_image
+
+logger = logging.getLogger(__name__)
+
+LONGEST_SIDE = 128
+SURVEYED = 500  # images, to settle the size and whether there is colour
+CUE_SIDE = 4
+TINT, TINT_SHARE, FADE = (255, 196, 0), 0.45, 0.55
+
+
+def common_shape(images: Iterable[Any], longest_side: int | None) -> list[int]:
+    """[channels, height, width]: the commonest size, scaled down if it is large."""
+    seen = list(map(attrgetter("size", "mode"), map(open_image, islice(images, SURVEYED))))
+    if not seen:
+        raise InvRatError("The network is shaped to the images: pass the training `images=`.")
+    sizes = [size for size, _ in seen]
+    size = max(sizes, key=sizes.count)
+    width, height = (max(round(side * (longest_side or min(max(size), LONGEST_SIDE)) / max(size)), 1) for side in size)
+    if set(sizes) != {(width, height)}:
+        logger.warning(f"Images are resized to {width} by {height} pixels. `image_size` sets the longer side.")
+    return [3 if any(mode == "RGB" for _, mode in seen) else 1, height, width]
+
+
+def covered(rationale: Rationale, size: tuple[int, int]) -> np.ndarray:
+    """(height, width): True within the boxes."""
+    mask = np.zeros(size[::-1], dtype=bool)
+    for left, top, right, bottom in (item["box"] for item in rationale):
+        mask[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)] = True
+    return mask
+
+
+def overlay(image: Any, rationale: Rationale) -> Image.Image:
+    """The image with its rationale tinted, and the rest faded."""
+    picture = open_image(image).convert("RGB")
+    pixels = np.asarray(picture, dtype=np.float32)
+    tinted = pixels + TINT_SHARE * (np.array(TINT) - pixels)
+    return Image.fromarray(np.where(covered(rationale, picture.size)[..., None], tinted, FADE * pixels).astype("uint8"))
+
+
+class Picture(NamedTuple):
+    """An image at the model's size. A batch of photographs would not fit in memory at their own."""
+
+    source: Any  # as it was given
+    size: tuple[int, int]  # its own
+    pixels: np.ndarray
+
+
+class ImageProcessor(ArrayProcessor):
+    dtype = "uint8"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.config.encoder_config.image_shape)
+
+    @property
+    def side(self) -> int:
+        return self.config.patch_size if self.config.unit == "patch" else 1
+
+    @cached_property
+    def unit_of_cell(self) -> Tensor:
+        rows, columns = (torch.arange(length) // self.side for length in self.shape[1:])
+        return rows[:, None] * (columns[-1] + 1) + columns
+
+    @cached_property
+    def unit_of_position(self) -> Tensor:
+        return self.unit_of_cell.flatten().repeat(self.shape[0])
+
+    def is_one(self, inputs: Any) -> bool:
+        if isinstance(inputs, np.ndarray | Tensor) and inputs.ndim > 1:  # of three axes, one may be a batch of greys
+            return inputs.ndim == 2 or (
+                inputs.ndim == 3 and (inputs.shape[0] in (1, 3) or inputs.shape[2] in (1, 3, 4))
+            )
+        is_collection = isinstance(inputs, Iterable | torch.utils.data.Dataset)
+        return not is_collection or isinstance(inputs, str | bytes | dict | os.PathLike)
+
+    def pick(self, row: Any, column: str | None) -> Any:
+        return row if isinstance(row, dict) and set(row) == {"bytes", "path"} else super().pick(row, column)
+
+    @classmethod
+    def hands_on_originals(cls, config: Any) -> bool:
+        return False  # a classifier gets the scaled pixels, which lose nothing more
+
+    def load(self, inputs: Sequence[Any]) -> list[Picture]:
+        return list(map(self._scaled, inputs))
+
+    def _scaled(self, source: Any) -> Picture:
+        (channels, height, width), image = self.shape, open_image(source)
+        mode = "L" if channels == 1 else "RGB"
+        return Picture(
+            source,
+            image.size,
+            np.asarray((image if image.mode == mode else image.convert(mode)).resize((width, height))),
+        )
+
+    def batch(self, loaded: Sequence[Picture]) -> dict[str, Tensor]:
+        (channels, height, width), pixels = self.shape, np.stack([picture.pixels for picture in loaded])
+        return {"input_values": torch.from_numpy(pixels).reshape(-1, height, width, channels).permute(0, 3, 1, 2)}
+
+    def flatten(self, input_values: Tensor) -> Tensor:
+        return super().flatten(input_values) / (1 if input_values.is_floating_point() else 255)
+
+    def rationale(self, loaded: Picture, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
+        """A box per run of kept units in a row, in the caller's own image."""
+        side = self.side
+        kept, scores = (output[name][::side, ::side].tolist() for name in ("rationale_mask", "rationale_scores"))
+        tops, lefts = map(self._edges, self.shape[1:], loaded.size[::-1])
+        boxes = []
+        for row, line in enumerate(kept):
+            columns = range(len(line))
+            runs = (
+                ([at] for at in columns)
+                if all_units
+                else (list(run) for on, run in groupby(columns, line.__getitem__) if on)
+            )
+            for run in runs:
+                box = [lefts[run[0]], tops[row], lefts[run[-1] + 1], tops[row + 1]]
+                boxes.append({"box": box, "score": sum(scores[row][at] for at in run) / len(run)})
+        return boxes
+
+    def _edges(self, length: int, own_length: int) -> list[int]:
+        return [round(edge * own_length / length) for edge in (*range(0, length, self.side), length)]
+
+    def mask(self, loaded: Picture, rationale: Rationale) -> Tensor:
+        _, height, width = self.shape
+        mask = Image.fromarray(covered(rationale, loaded.size)).resize((width, height), Image.Resampling.NEAREST)
+        return torch.from_numpy(np.array(mask, dtype=np.int64))
+
+    def snap(self, values: Tensor) -> Tensor:
+        return values.clamp(0, 1)
+
+    def natural(self, values: Tensor, kept: Kept | None = None) -> Tensor:
+        return values.unflatten(1, self.shape)
+
+    def plain(self, loaded: Sequence[Picture]) -> np.ndarray:
+        return self.natural(self.flatten(self.batch(loaded)["input_values"])).numpy()
+
+    def plain_again(self, inputs: Tensor, read: Tensor, kept: Kept | None = None) -> np.ndarray:
+        return self.natural(inputs).cpu().numpy()
+
+    def cues(self, inputs: Tensor, rationale_mask: Tensor) -> list[str]:
+        """For each channel, the squares of a grid that are mostly kept, and whether they are light or dark."""
+        kept = rationale_mask[None].float()
+        light = self.natural(self.flatten(inputs[None]))[0] * kept
+        kept, light = (torch.nn.functional.avg_pool2d(plane, CUE_SIDE, ceil_mode=True) for plane in (kept, light))
+        places, is_light = (kept > 0.25).expand_as(light), light > kept / 2
+        colours = ("",) if len(light) == 1 else (" red", " green", " blue")
+        return [
+            f"{'light' if level else 'dark'}{colours[channel]} at x={column * CUE_SIDE} y={row * CUE_SIDE}"
+            for (channel, row, column), level in zip(places.nonzero().tolist(), is_light[places].tolist(), strict=True)
+        ]

@@ -1,0 +1,155 @@
+"""Cut token ids into words, phrases or sentences.
+
+The model is given no offsets, so it works from flags that are saved for each entry of the vocabulary.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntFlag, auto
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from .units import Units
+
+DOUBLINGS = 10  # a sentence is cut into at most 2 ** 10 pieces
+
+
+class TokenFlag(IntFlag):
+    """The values are stored in checkpoints: add at the end, never reorder."""
+
+    SPECIAL = auto()  # padding, [CLS] and the like
+    BLANK = auto()  # only white space
+    STARTS_WORD = auto()
+    ENDS_WORD = auto()
+    PUNCTUATION = auto()
+    APOSTROPHE = auto()
+    TRAILS = auto()  # belongs with what precedes it, as a comma or a closing bracket does
+    ENDS_PHRASE = auto()
+    ENDS_SENTENCE = auto()
+    FULL_STOP = auto()
+    NUMERAL = auto()
+    ABBREVIATION = auto()  # a full stop after it ends nothing
+    DOMAIN = auto()  # nor does one before it
+
+
+@dataclass(frozen=True)
+class TextUnit:
+    stop: TokenFlag | None  # the punctuation that ends one; None for single words
+    read_alone: bool  # encoded without its context, which makes its effect on the loss exact
+    sampler: str = ""  # that suits it, if the usual one does not
+
+
+TEXT_UNITS = {
+    "phrase": TextUnit(TokenFlag.ENDS_PHRASE, read_alone=True),
+    "sentence": TextUnit(TokenFlag.ENDS_SENTENCE, read_alone=True, sampler="threshold"),
+    "word": TextUnit(None, read_alone=False),
+}
+
+
+def segment(
+    input_ids: Tensor,
+    attention_mask: Tensor,
+    token_flags: Tensor,
+    unit: str,
+    max_words: Mapping[str, int],
+    within: Tensor | None = None,
+    at_punctuation: bool = False,
+) -> Units:
+    """Find the units of a batch. With `within`, only those tokens are cut up and no other affects the cuts.
+
+    A unit of more than `max_words` is cut evenly; or with `at_punctuation`, where a phrase ends, if any does.
+    """
+    flags = token_flags[input_ids]
+    readable = attention_mask.bool() & ~_has(flags, TokenFlag.SPECIAL)
+    member = readable if within is None else readable & within.bool()
+    member = member & ((member & ~_has(flags, TokenFlag.BLANK)).cumsum(1) > 0)
+    flags = flags * member
+
+    after_gap = member & ~_previous(member)
+    starts = after_gap | (member & _word_starts(flags))
+    if (stop := TEXT_UNITS[unit].stop) is not None:
+        # From here on a word includes the punctuation that trails it.
+        words = after_gap | (starts & ~_has(flags, TokenFlag.TRAILS))
+        if at_punctuation:
+            flags = flags * ~_false_stops(flags, starts)
+
+        def after(ending: TokenFlag) -> Tensor:
+            return after_gap | (words & _previous(_group_sum(_has(flags, ending), words) > 0))
+
+        if at_punctuation:
+            starts = _split_at(after(TokenFlag.ENDS_PHRASE), after(stop), words, max_words[unit])
+        else:
+            starts = _split_evenly(after(stop), words, max_words[unit])
+    return Units(input_ids, readable, torch.where(member, starts.cumsum(1) - 1, -1))
+
+
+def _word_starts(flags: Tensor) -> Tensor:
+    starts = _has(flags, TokenFlag.STARTS_WORD) | _previous(_has(flags, TokenFlag.ENDS_WORD))
+    letters = ~_has(flags, TokenFlag.PUNCTUATION | TokenFlag.BLANK)
+    inner_apostrophe = _has(flags, TokenFlag.APOSTROPHE) & _previous(letters)  # don ' t
+    joined = inner_apostrophe | (_previous(inner_apostrophe) & letters)
+    return starts & ~joined & ~_has(flags, TokenFlag.BLANK)
+
+
+def _false_stops(flags: Tensor, word_starts: Tensor) -> Tensor:
+    """Those of `Mr. Lee`, `example.com`, `3.5` and `1,000`."""
+    before, behind = _previous(flags), pad(flags, (0, 1))[:, 1:]
+    in_name = (_has(before, TokenFlag.ABBREVIATION) & _previous(word_starts)) | _has(behind, TokenFlag.DOMAIN)
+    in_number = _has(before, TokenFlag.NUMERAL) & _has(behind, TokenFlag.NUMERAL) & _has(flags, TokenFlag.ENDS_PHRASE)
+    return in_number | (in_name & _has(flags, TokenFlag.FULL_STOP))
+
+
+def _split_at(allowed: Tensor, starts: Tensor, words: Tensor, max_words: int) -> Tensor:
+    """Add a start at the first `allowed` place that has `max_words` since the last start.
+
+    Only what comes after a start decides the next, so any run of neighbouring pieces splits into the same again.
+    """
+    width = words.shape[1]
+    places, seen = torch.arange(width, device=words.device).expand_as(words), words.cumsum(1)
+
+    def first_from(marked: Tensor, beginnings: Tensor) -> Tensor:
+        """The first marked place at or after each beginning, or `width`."""
+        return nth(marked, pad(marked.cumsum(1), (1, 0)).gather(1, beginnings) + 1)
+
+    def nth(marked: Tensor, numbers: Tensor) -> Tensor:
+        table = (torch.zeros_like(pad(places, (0, 2))) + width).scatter(1, marked.cumsum(1) * marked, places)
+        return table.gather(1, numbers.minimum(places[:, -1:] + 2))
+
+    following = first_from(allowed, nth(words, seen + max_words)).minimum(first_from(starts, places + 1))
+    following = torch.cat([following, places[:, -1:] + 1], 1)  # the end leads to itself
+    reached = pad(starts.long(), (0, 1))
+    for _ in range(DOUBLINGS):  # each round follows the chain of starts twice as far
+        reached, following = reached.scatter_reduce(1, following, reached, "amax"), following.gather(1, following)
+    return reached[:, :-1] > 0
+
+
+def _split_evenly(starts: Tensor, words: Tensor, max_words: int) -> Tensor:
+    """Add starts so that no group exceeds `max_words`, the longer pieces first.
+
+    Any run of neighbouring pieces splits into the same pieces again, so a rationale that is fed back to the
+    model as a mask gives the same logits.
+    """
+    seen = words.cumsum(1)
+    place = seen - _group_sum(seen * starts, starts)  # of each word in its group, from 0
+    length = _group_sum(words, starts).clamp(min=1)
+    pieces = (length + max_words - 1) // max_words
+    short = length // pieces
+    in_long_pieces = (length % pieces) * (short + 1)
+    offset = torch.where(place < in_long_pieces, place % (short + 1), (place - in_long_pieces) % short)
+    return words & (offset == 0)
+
+
+def _group_sum(values: Tensor, starts: Tensor) -> Tensor:
+    """For each token, the sum of `values` over the tokens from its group's start to the next start."""
+    groups = starts.cumsum(1)
+    return torch.zeros_like(pad(groups, (0, 1))).scatter_add(1, groups, values.long()).gather(1, groups)
+
+
+def _has(flags: Tensor, flag: TokenFlag) -> Tensor:
+    return (flags & int(flag)) > 0
+
+
+def _previous(values: Tensor) -> Tensor:
+    return pad(values, (1, 0))[:, :-1]

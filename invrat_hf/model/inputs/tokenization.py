@@ -1,0 +1,139 @@
+"""Build the word tokenizer, and describe any tokenizer's vocabulary for `segmentation`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import regex
+import torch
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from ...errors import InvRatError
+from .cell_values import plain_cell
+from .frames import is_frame
+from .segmentation import TokenFlag
+
+MAX_VOCABULARY, MAX_PIECES, LONGEST_WORD = 50_000, 10_000, 40
+PAD, UNKNOWN, STOPS = "[PAD]", "[UNK]", ".,;:!?。、"
+
+# In scripts written without spaces, each character with its marks counts as a word.
+SPACELESS_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+WORD_PATTERN = rf"(?:(?![{SPACELESS_SCRIPTS}])[\p{{L}}\p{{N}}]\p{{M}}*)+|(?=\S)\X"
+_NORMALIZER = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+_SPLITTER = pre_tokenizers.Split(Regex(WORD_PATTERN), behavior="removed", invert=True)
+_HALF_CHARACTERS = regex.compile("[\ud800-\udfff]")
+_SENTENCE_STOPS = r"\p{Sentence_Terminal}…"
+_PHRASE_STOPS = rf"\p{{Terminal_Punctuation}}{_SENTENCE_STOPS}"
+_FLAG_PATTERNS = {
+    TokenFlag.BLANK: regex.compile(r"^\s*\Z"),
+    TokenFlag.STARTS_WORD: regex.compile(rf"^(?!\p{{M}}|['’]\p{{L}})[\s\p{{P}}{SPACELESS_SCRIPTS}]"),
+    TokenFlag.ENDS_WORD: regex.compile(rf"[\s\p{{P}}]\Z|[{SPACELESS_SCRIPTS}](?<!\p{{M}})\Z"),
+    TokenFlag.PUNCTUATION: regex.compile(r"^\s*\p{P}+\s*\Z"),
+    TokenFlag.APOSTROPHE: regex.compile(r"^ ?['’]\Z"),
+    TokenFlag.TRAILS: regex.compile(rf"^\s*[\p{{Pe}}\p{{Pf}}{_PHRASE_STOPS}]\p{{P}}*\s*\Z"),
+    TokenFlag.ENDS_PHRASE: regex.compile(rf"[{_PHRASE_STOPS}][\p{{P}}\s]*\Z"),
+    TokenFlag.ENDS_SENTENCE: regex.compile(rf"[{_SENTENCE_STOPS}][\p{{P}}\s]*\Z"),
+    TokenFlag.FULL_STOP: regex.compile(r"^ ?\.\Z"),
+    TokenFlag.NUMERAL: regex.compile(r"^ ?\d+\Z"),
+    TokenFlag.ABBREVIATION: regex.compile(r"(?i)^ ?([a-hj-z]|mr|mrs|ms|dr|prof|st|jr|sr|vs|approx)\Z"),
+    TokenFlag.DOMAIN: regex.compile(r"^ ?(com|org|edu|gov)\Z"),
+}
+# Byte-level vocabularies spell the first bytes of Thai, Chinese and Japanese characters with these letters.
+_SPACELESS_LEAD_BYTES = ("à¸", "à¹", *"ãäåæçèé")
+
+
+def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) -> PreTrainedTokenizerFast:
+    """A lower-casing word tokenizer for `texts`.
+
+    `known_words` have pretrained vectors. They are kept however rare, and fill the room that `texts` leave.
+    """
+    counts = _count_words(texts)
+    known = set(known_words)
+    # A word seen once stays unknown, which is also what teaches the model the unknown token.
+    common = [word for word, count in counts.most_common() if count > 1 or word in known]
+    reachable = [word for word in known_words[:MAX_VOCABULARY] if word == word.lower()]
+    words = list(dict.fromkeys([PAD, UNKNOWN, *STOPS, *common, *reachable]))[:MAX_VOCABULARY]
+
+    return _tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token=UNKNOWN))
+
+
+def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
+    """The same, but it spells a word that it lacks in common pieces. The library's trainers differ from run to run."""
+    counts = _count_words(texts)
+    words = [word for word, count in counts.most_common(MAX_VOCABULARY) if count > 1]
+    pieces = Counter(
+        "##" * (start > 0) + word[start : start + size]
+        for word, _ in counts.most_common(2 * MAX_VOCABULARY)
+        for size in range(1, 6)
+        for start in range(min(len(word), LONGEST_WORD) - size + 1)
+    )
+    letters = [piece for piece in pieces if len(piece.removeprefix("##")) == 1]
+    common = [piece for piece, count in pieces.most_common(MAX_PIECES) if count > 2]
+    entries = dict.fromkeys([PAD, UNKNOWN, *STOPS, *words, *letters, *common])
+    vocabulary = {entry: index for index, entry in enumerate(entries)}
+    model = models.WordPiece(vocabulary, unk_token=UNKNOWN, max_input_chars_per_word=LONGEST_WORD)
+    return _tokenizer(model, decoders.WordPiece(cleanup=False))
+
+
+def _count_words(texts: Iterable[str]) -> Counter[str]:
+    if isinstance(texts, str) or is_frame(texts):
+        raise InvRatError(f"Give texts= a list or one column of strings, not a {type(texts).__name__}.")
+    # Counting space-separated chunks first makes the splitter run once per distinct chunk.
+    chunks = Counter(chunk for text in texts for chunk in as_text(text).split())
+    counts: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        for word, _ in _SPLITTER.pre_tokenize_str(_NORMALIZER.normalize_str(chunk)):
+            counts[word] += count
+    return counts
+
+
+def _tokenizer(model: models.Model, decoder: decoders.Decoder | None = None) -> PreTrainedTokenizerFast:
+    backend = Tokenizer(model)
+    backend.normalizer, backend.pre_tokenizer, backend.decoder = _NORMALIZER, _SPLITTER, decoder
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, pad_token=PAD, unk_token=UNKNOWN, split_special_tokens=True
+    )
+
+
+def require_fast(tokenizer: Any) -> None:
+    if not getattr(tokenizer, "is_fast", False):
+        raise InvRatError(f"{type(tokenizer).__name__} gives no offsets, which rationales need. Give a fast tokenizer.")
+
+
+def as_text(given: Any) -> str:
+    """A missing text is empty. Half an emoji becomes U+FFFD, so that every offset stays as it is."""
+    if isinstance(given, str):
+        return str(given) if given.isascii() else _HALF_CHARACTERS.sub("\ufffd", given)
+    if plain_cell(given) is None:
+        return ""
+    raise InvRatError(f"This model takes one string per text, not {type(given).__name__}.")
+
+
+def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:
+    """(size,): the `TokenFlag`s of each token id."""
+    decoder = tokenizer.backend_tokenizer.decoder
+    flags = [int(TokenFlag.SPECIAL)] * size
+    special = set(tokenizer.all_special_ids)
+    for token, index in tokenizer.get_vocab().items():
+        if index == tokenizer.unk_token_id:
+            flags[index] = TokenFlag.STARTS_WORD | TokenFlag.ENDS_WORD
+        elif index not in special:
+            surface = surface_of(token, decoder)
+            flags[index] = sum(flag for flag, pattern in _FLAG_PATTERNS.items() if pattern.search(surface))
+            if surface.startswith("\ufffd") and token.startswith(_SPACELESS_LEAD_BYTES):
+                flags[index] |= TokenFlag.STARTS_WORD
+    return torch.tensor(flags, dtype=torch.int32)
+
+
+def surface_of(token: str, decoder: decoders.Decoder | None) -> str:
+    """The token's text as it reads after a word: " good" begins a new word, "ness" goes on."""
+    return f" {token}" if decoder is None else decoder.decode(["a", token])[1:]
+
+
+def special_token_frame(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:
+    """The ids that the tokenizer puts before and after a text."""
+    encoded = tokenizer("a", return_special_tokens_mask=True)
+    ids = encoded["input_ids"]
+    of_the_text = [place for place, special in enumerate(encoded["special_tokens_mask"]) if not special]
+    return ids[: of_the_text[0]], ids[of_the_text[-1] + 1 :]

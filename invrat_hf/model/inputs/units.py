@@ -1,0 +1,119 @@
+"""Units: the pieces of an input that are kept or dropped whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+def count_true(values: Tensor) -> Any:
+    """Sizes that depend on the input are taken with `item` and `shape`: `int` and `len` would fix them in an export."""
+    return values.sum().item()
+
+
+@dataclass
+class Originals:
+    """A batch's inputs as they were given, for a user's classifier. They travel beside the tensors."""
+
+    loaded: Sequence[Any]
+
+    def to(self, *_: Any, **__: Any) -> Self:
+        return self
+
+    def repeat(self, times: int) -> "Originals":
+        return Originals([item for item in self.loaded for _ in range(times)])
+
+
+@dataclass
+class Asked:
+    """Where a batch has a row for each input and label."""
+
+    units: "Units"  # with each input once
+    rows: Tensor  # (batch,); in those
+    labels: Tensor  # (batch,)
+
+    def repeat(self, times: int) -> "Asked":
+        return Asked(self.units, self.rows.repeat_interleave(times), self.labels.repeat_interleave(times))
+
+
+@dataclass
+class Units:
+    """A batch of inputs, and the unit to which each position (a token, for text) belongs.
+
+    Samplers and objectives work on `(batch, units)` grids and know nothing else of the input.
+    """
+
+    inputs: Tensor  # (batch, positions)
+    readable: Tensor  # (batch, positions); False at padding and special tokens
+    index: Tensor  # (batch, positions); the unit's number within its row, or -1
+    memos: dict[Any, Any] = field(default_factory=dict)  # what a part of the model has worked out from them
+    originals: Originals | None = None
+    asked: Asked | None = None
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        """(batch, units): positions per unit; 0 pads the rows that have fewer units."""
+        width: Any = (self.index.max() + 1).clamp(min=1).item()
+        sizes = torch.zeros(self.index.shape[0], width, device=self.index.device)
+        return sizes.scatter_add(1, self.index.clamp(min=0), (self.index >= 0).to(sizes.dtype))
+
+    @cached_property
+    def present(self) -> Tensor:
+        """(batch, units): False where the grid is only padding."""
+        return self.sizes > 0
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Give each position its unit's value, or 0 outside any: (batch, units) -> (batch, positions)."""
+        return pad(values, (1, 0)).gather(1, self.index + 1)
+
+    def number(self, chosen: Tensor) -> Tensor:
+        """(batch, positions): number the `chosen` units through the batch from 0; -1 elsewhere."""
+        return self.spread(chosen.flatten().cumsum(0).view_as(chosen) * chosen) - 1
+
+    def fold(self, folds: int) -> Tensor:
+        """(batch,): a number below `folds` that follows from a row's tokens, so that copies of a text get the same."""
+        return ((self.inputs * 40_503 % 65_521) * self.readable).sum(1) % 65_521 % folds
+
+    def repeat(self, times: int) -> Self:
+        """Each row `times` over."""
+        if times == 1:
+            return self
+        inputs, readable, index = (
+            part.repeat_interleave(times, 0) for part in (self.inputs, self.readable, self.index)
+        )
+        originals, asked = self.originals and self.originals.repeat(times), self.asked and self.asked.repeat(times)
+        return type(self)(inputs, readable, index, originals=originals, asked=asked)
+
+    def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
+        """(batch * fills, positions): the inputs with what `mask` drops filled in or removed, and which to read."""
+        kept = self.spread(mask) > 0.5
+        if fills is None:
+            return self.inputs, kept
+        filled = torch.where(kept[:, None], self.inputs[:, None], fills).flatten(0, 1)
+        return filled, self.readable.repeat_interleave(fills.shape[1], 0)
+
+
+class ArrayUnits(Units):
+    """Of tables and images. All rows have the same units, and each counts as one however many values it has."""
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return self.inputs.new_ones(len(self.inputs), int(self.index[0].max()) + 1)
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values.index_select(1, self.index[0])
+
+    def repeat(self, times: int) -> Self:
+        inputs = self.inputs.repeat_interleave(times, 0)
+        readable, index = (part[0].expand_as(inputs) for part in (self.readable, self.index))
+        return type(self)(inputs, readable, index, originals=self.originals and self.originals.repeat(times))
+
+    def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Differentiable in the mask."""
+        keep = self.spread(mask)[:, None]
+        filled = (keep * self.inputs[:, None] + (0 if fills is None else (1 - keep) * fills)).flatten(0, 1)
+        return filled, self.readable[0].expand_as(filled)

@@ -1,0 +1,243 @@
+"""Samplers turn the generator's scores into a mask. All tensors are (batch, units) unless noted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool1d, pad
+
+EXPLORATION = 0.1  # share of draws made by a fair coin, so that the predictors keep meeting rejected units
+SCORE_DECAY = 0.005
+BAR_MOMENTUM = 0.05
+WIDENING = 0.25  # the share of the rest of a text that the threshold sampler's draws add
+
+
+@dataclass
+class Selection:
+    best: Tensor  # bool; the mask that inference uses
+    mask: Tensor  # bool; the mask of this pass: a draw in training, else `best`
+    probabilities: Tensor
+    relaxed: Tensor  # receives the loss's gradient in the mask and passes it on to the scores
+    log_probability: Tensor  # (batch,); of `mask`
+    regulariser: Tensor | float = 0.0  # (batch,); goes with the gradient through `relaxed`
+    penalty: Tensor | float = 0.0  # (batch,); a part of the generator's loss that no draw affects
+    starved: Tensor | None = None  # (batch,); True where only the rule "at least one unit" keeps anything
+    logits: Tensor | None = None
+
+
+SAMPLERS: dict[str, type["Sampler"]] = {}
+
+
+class Sampler(nn.Module, ABC):
+    """Subclassing it with a `name` makes it available as `sampler`."""
+
+    name: ClassVar[str]
+    words_only: ClassVar[bool] = True
+    uses_chunk_length: ClassVar[bool] = False
+    uses_keep: ClassVar[bool] = False
+    flips_coins: ClassVar[bool] = False  # a plain one per unit, and gives their logits
+    may_want_none: ClassVar[bool] = False  # takes a `sparsity` of 0
+    needs_generator: ClassVar[bool] = True
+    has_fixed_size: ClassVar[bool] = True  # or asks the predictor how much is needed
+    size_advice: ClassVar[str]  # what to change when the mask keeps everything or nothing
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            SAMPLERS[cls.name] = cls
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+
+    @abstractmethod
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        """`sizes` counts each unit's positions, and is 0 at padding."""
+
+    def shortened(
+        self, selection: Selection, read: Callable[[Tensor], Any], calibrated: Callable[[Tensor], Tensor]
+    ) -> Selection:
+        """Without the units that the answer does not need, if that decides the size. `read` gives a mask's reading."""
+        return selection
+
+    def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
+        """Named (batch,) terms of the generator's loss, differentiable in the mask."""
+        return {}
+
+    def ranking(self, scores: Tensor, present: Tensor) -> Tensor:
+        # Repeated phrases tie. Rounding lets position break the tie, not noise that depends on the batch.
+        rounded = (scores.detach() * self.config.score_steps).round()
+        return rounded.masked_fill(~present, -torch.inf).argsort(dim=1, descending=True, stable=True)
+
+    def take_best(self, scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:
+        """The best units, to the size nearest `budget`, and at least one."""
+        order = self.ranking(scores, sizes > 0)
+        ranked_sizes = sizes.gather(1, order)
+        before = ranked_sizes.cumsum(1) - ranked_sizes
+        fits = (before + ranked_sizes / 2 <= budget) | (before == 0)
+        return torch.zeros_like(fits).scatter(1, order, fits) & (sizes > 0)
+
+    def wanted_share(self, count: Tensor) -> Tensor | float:
+        """Of `count` units."""
+        return self.config.sparsity if self.config.keep is None else self.config.keep / count.clamp(min=1)
+
+
+class BudgetSampler(Sampler):
+    """Keep the same share of every text, so that the size of the mask says nothing of the label.
+
+    The loss's gradient in a unit's probability goes to its score as it is (the natural gradient), and scores
+    decay. Each score then settles at its unit's worth, and a harmful unit ranks below an idle one. Through
+    a sigmoid both would stop moving just under the threshold, from where a shortcut drifts back in.
+    """
+
+    name = "budget"
+    words_only = False
+    size_advice = "Change `sparsity`, or choose a smaller `unit` if each text is a single unit."
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        return self._within(self.config.sparsity, scores, sizes, draw)
+
+    def _within(self, share: float, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present = sizes > 0
+        total = sizes.sum(1, keepdim=True)
+        budget = share * total
+        mean_size = total / present.sum(1, keepdim=True).clamp(min=1)
+        probabilities = _shift_to_budget(scores, sizes, budget.maximum(mean_size)) * present
+        best = self.take_best(scores, sizes, budget)
+        mask, log_probability = flip_coins(probabilities, best, present, draw)
+        return Selection(best, mask, probabilities, scores, log_probability, _decay(scores, present))
+
+
+class ThresholdSampler(BudgetSampler):
+    """Keep each text's best unit and all that clear one bar, set so that `sparsity` is kept of the training texts.
+
+    A few sentences fit a share of one text badly: a review may spend none of them on the service, or all. Training
+    draws are wider than that. A unit is then worth only what it adds to the others, which a sentence on a
+    correlated topic does not.
+    """
+
+    name = "threshold"
+    bar: Tensor
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.register_buffer("bar", torch.zeros(()))
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present, share = sizes > 0, self.config.sparsity
+        first = self.take_best(scores, sizes, torch.zeros_like(sizes[:, :1]))
+        if self.training and present.any() and scores.isfinite().all():
+            self._follow(scores.detach().masked_fill(first, torch.inf)[present], sizes[present])
+        best = first | (((scores > self.bar) | (share == 1)) & present)
+        if draw:
+            return replace(self._within(share + WIDENING * (1 - share), scores, sizes, draw), best=best)
+        probabilities = (scores - self.bar).sigmoid() * present
+        return Selection(best, best, probabilities, scores, scores.new_zeros(scores.shape[0]), _decay(scores, present))
+
+    def _follow(self, scores: Tensor, sizes: Tensor) -> None:
+        """Move the bar toward the score of the best unit that this batch's share has no room for."""
+        ranked, order = scores.sort(descending=True)
+        left_out = ranked[(sizes[order].cumsum(0) > self.config.sparsity * sizes.sum()) & ranked.isfinite()]
+        if len(left_out):
+            self.bar.lerp_(left_out[0].to(self.bar.dtype), BAR_MOMENTUM if self.bar else 1.0)
+
+
+class PenaltySampler(Sampler):
+    """Let the generator decide how many words to keep, with soft terms for how many and how scattered.
+
+    With deterministic masks it keeps the words whose probability is above a half. With sampled ones it keeps
+    as many of the best as a draw would hold: a threshold could leave none where draws meet the target.
+    """
+
+    name = "penalty"
+    size_advice = "Raise `sparsity_weight`, or use `sampler='budget'`."
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present = sizes > 0
+        probabilities = scores.sigmoid() * present
+        wanted = probabilities.detach() if self.config.sample_masks else scores > 0
+        size = (wanted * sizes).sum(1, keepdim=True)
+        best = self.take_best(scores, sizes, size)
+        mask, log_probability = flip_coins(probabilities, best, present, draw)
+        starved = present.any(1) & (size[:, 0] < 0.5)
+        return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
+
+    def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
+        share = (mask * sizes).sum(1) / sizes.sum(1).clamp(min=1)
+        neighbours = sizes[:, 1:] > 0
+        left, right = mask[:, :-1], mask[:, 1:]
+        # The two are equal for 0s and 1s. The first also has a gradient where neighbours agree, which is right
+        # for draws and would lock a deterministic mask in its first shape.
+        changes = left + right - 2 * left * right if self.config.sample_masks else (left - right).abs()
+        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).clamp(min=1)
+        return {
+            "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
+            "continuity_loss": self.config.continuity_weight * scatter,
+        }
+
+
+class ChunkSampler(Sampler):
+    """Keep one run of `chunk_length` words, scored by the words that it covers."""
+
+    name = "chunk"
+    uses_chunk_length = True
+    size_advice = "Change `chunk_length` to suit the length of the texts."
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present, length = sizes > 0, self.config.chunk_length
+        places = torch.arange(scores.shape[1], device=scores.device)
+
+        def sum_runs(values: Tensor, padding: tuple[int, int]) -> Tensor:
+            return avg_pool1d(pad(values, padding)[:, None], length, stride=1)[:, 0] * length
+
+        last_start = (present.sum(1, keepdim=True) - length).clamp(min=0)
+        allowed = places <= last_start
+        start_scores = sum_runs(scores * present, (0, length - 1)) / length**0.5
+        log_starts = start_scores.masked_fill(~allowed, -torch.inf).log_softmax(1)
+
+        def cover(start: Tensor) -> Tensor:
+            return (places >= start[:, None]) & (places < start[:, None] + length) & present
+
+        best_start = self.ranking(start_scores, allowed)[:, 0]
+        start = best_start
+        if draw:  # Gumbel-max: unlike multinomial, it survives a NaN long enough for the trainer to report it
+            start = (log_starts - torch.empty_like(log_starts).exponential_().log()).argmax(1)
+        probabilities = sum_runs(log_starts.exp(), (length - 1, 0)) * present
+        log_probability = log_starts.gather(1, start[:, None])[:, 0]
+        return Selection(cover(best_start), cover(start), probabilities, probabilities, log_probability)
+
+
+class KeepAll(Sampler):
+    """For the full-text objectives."""
+
+    name = "all"
+    words_only = needs_generator = False
+    size_advice = "Choose another `sampler`."
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present = sizes > 0
+        return Selection(present, present, present.float(), scores, scores.new_zeros(scores.shape[0]))
+
+
+def _decay(scores: Tensor, present: Tensor) -> Tensor:
+    return SCORE_DECAY / 2 * (scores.square() * present).sum(1)
+
+
+def _shift_to_budget(scores: Tensor, sizes: Tensor, budget: Tensor) -> Tensor:
+    """Probabilities sigmoid(score - t), with t found by bisection so that the expected size is `budget`."""
+    with torch.no_grad():
+        high = (scores.abs() * (sizes > 0)).amax(1, keepdim=True) + 20
+        low = -high
+        for _ in range(24):
+            middle = (low + high) / 2
+            too_many = ((scores - middle).sigmoid() * sizes).sum(1, keepdim=True) > budget
+            low, high = torch.where(too_many, middle, low), torch.where(too_many, high, middle)
+    return (scores - middle).sigmoid()
+
+
+def flip_coins(probabilities: Tensor, best: Tensor, present: Tensor, draw: bool) -> tuple[Tensor, Tensor]:
+    chance = probabilities * (1 - EXPLORATION) + EXPLORATION / 2
+    mask = (torch.rand_like(chance) < chance) & present if draw else best
+    return mask, (torch.where(mask, chance, 1 - chance).log() * present).sum(1)

@@ -1,0 +1,100 @@
+"""The additive model's players: each column votes from its own value, and the loudest are heard."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from ..configuration import InvRatConfig
+from ..inputs.binned_table import bin_counts
+from ..inputs.units import Units
+from .readings import Reading, loudness
+
+GROUPS = 8  # into which a column's bins fall, where it votes with another
+
+
+@dataclass(kw_only=True)
+class ColumnReading(Reading):
+    """One row per input: logits = base + the kept columns' votes + those of the pairs of which both are kept."""
+
+    base: Tensor  # (classes,)
+    alone: Tensor  # (batch, columns, classes)
+    together: Tensor  # (batch, pairs, classes)
+    pairs: list[list[int]]
+
+    @property
+    def logits(self) -> Tensor:
+        return self.votes + self.correction
+
+    def contributions(self, direction: Tensor) -> Tensor:
+        return (column_votes(self.alone, self.together, self.pairs, self.mask) * direction[:, None]).sum(2)
+
+    def loudness(self) -> Tensor:
+        return loudness(column_votes(self.alone, self.together, self.pairs, self.mask))
+
+    def running_logits(self, order: Tensor) -> Tensor:
+        """As `UnitReading.running_logits`. A pair's vote comes in with the later of its columns."""
+        steps = (self.alone * self.mask[..., None]).gather(1, order[..., None].expand_as(self.alone)).cumsum(1)
+        for pair, (first, second) in enumerate(self.pairs):
+            is_in = ((order == first) | (order == second)).long().cumsum(1) > 1
+            is_heard = is_in * (self.mask[:, first] * self.mask[:, second])[:, None]
+            steps = steps + is_heard[..., None] * self.together[:, pair, None]
+        return self.base + steps
+
+
+def column_votes(alone: Tensor, together: Tensor, pairs: list[list[int]], mask: Tensor) -> Tensor:
+    """(batch, columns, classes): those of the kept columns, each with half of its pairs'."""
+    votes, columns = alone * mask[..., None], torch.arange(mask.shape[1], device=mask.device)
+    for pair, (first, second) in enumerate(pairs):
+        halves = ((columns == first) | (columns == second)) * (mask[:, first] * mask[:, second])[:, None] / 2
+        votes = votes + halves[..., None] * together[:, pair, None]
+    return votes
+
+
+class ColumnPredictor(nn.Module):
+    """A convex fit sets the votes, and the game only their gain."""
+
+    trunk = None
+    is_differentiable = True  # in the mask
+    base: Tensor  # (classes,)
+    votes: Tensor  # (bins of all columns, classes)
+    groups: Tensor  # (bins of all columns,)
+    pair_votes: Tensor  # (pairs * GROUPS**2, classes)
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.table = table = config.encoder_config
+        bins = sum(bin_counts(table.features))
+        self.register_buffer("base", torch.zeros(config.num_labels))
+        self.register_buffer("votes", torch.zeros(bins, config.num_labels))
+        self.register_buffer("groups", torch.zeros(bins, dtype=torch.long))
+        self.register_buffer("pair_votes", torch.zeros(len(table.pairs or ()) * GROUPS**2, config.num_labels))
+        self.log_gain = nn.Parameter(torch.zeros(()))
+
+    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+        bins, pairs, gain, width = units.inputs, self.table.pairs or [], self.log_gain.exp(), self.table.hidden_size
+        alone = self.votes[bins].float() * gain
+        together = alone
+        if pairs:
+            first, second = (self.groups[bins[:, list(columns)]] for columns in zip(*pairs, strict=True))
+            tables = torch.arange(len(pairs), device=bins.device)
+            together = self.pair_votes[(tables * GROUPS + first) * GROUPS + second].float() * gain
+        votes, base = column_votes(alone, together, pairs, mask), self.base.float()
+        features = pad(votes[..., 0], (0, -bins.shape[1] % width)).unflatten(1, (-1, width)).sum(1)
+        rows = torch.arange(bins.shape[0], device=bins.device)
+        return ColumnReading(
+            features, base + votes.sum(1), rows, mask, base=base, alone=alone, together=together, pairs=pairs
+        )
+
+
+class LoudnessGate(nn.Module):
+    trunk = None
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+
+    def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
+        """(batch, columns) scores."""
+        return predictor(units, units.sizes).loudness().detach()

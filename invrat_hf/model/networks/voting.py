@@ -1,0 +1,156 @@
+"""The players over a frozen encoder: each unit casts a linear vote, and a linear gate says which are heard."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+from transformers import initialization as init
+
+from ..configuration import InvRatConfig
+from ..encoders.ngrams import NgramEncoderConfig, NgramTable, ngram_keys, sketch
+from ..inputs.units import Asked, Units, count_true
+from .frozen_trunk import FrozenTrunk
+from .readings import Reading, UnitReading, loudness, no_and_yes
+
+
+@dataclass
+class Ballots:
+    """All that is known of a batch's units. Each depends on its own tokens alone."""
+
+    cells: Tensor  # (units, 2); each one's text, and its place there
+    features: Tensor  # (units, hidden); centred, and of mean square length 1
+    votes: Tensor  # (units, classes)
+    tokens: Tensor  # (tokens,)
+    numbers: Tensor  # (tokens,); each one's unit
+    sizes: Tensor  # (units,)
+    token_votes: Tensor  # (tokens, classes); of the n-grams
+    token_vectors: Tensor | None  # (tokens, hidden); each one's part in its unit's vector
+
+
+@dataclass
+class FoldFits:
+    """What the predictor would be without each fold of the training rows. It is not saved."""
+
+    ngram_votes: Tensor  # (folds, ngrams + 1, classes)
+    weights: Tensor  # (folds, hidden + 1, classes)
+
+
+class VotingPredictor(nn.Module):
+    """A unit's vote is linear in its vector and its n-grams. A convex fit sets them, and the game only their gain."""
+
+    is_differentiable = True  # in the mask
+    centre: Tensor
+    spread: Tensor
+    weights: Tensor  # (hidden + 1, classes); the last row is a vote that every unit casts
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.encoder_config.hidden_size
+        self.trunk = None if config.encoder_config.model_type == NgramEncoderConfig.model_type else FrozenTrunk(config)
+        self.ngrams = NgramTable(config.ngram_count, config.num_labels)
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(()))
+        self.register_buffer("weights", torch.zeros(width + 1, config.num_labels))
+        self.log_gain = nn.Parameter(torch.zeros(()))
+        self.fold_fits: FoldFits | None = None
+        self.meets_training_rows = False  # though not in training mode
+
+    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+        ballots = self.ballots(units)
+        texts, places = ballots.cells.unbind(1)
+        return UnitReading(ballots.features, ballots.votes * self.log_gain.exp(), texts, mask, places=places)
+
+    def ballots(self, units: Units) -> Ballots:
+        if self not in units.memos:
+            with torch.no_grad(), torch.autocast(units.inputs.device.type, enabled=False):
+                units.memos[self] = self._ballots(units) if units.asked is None else self._on_labels(units, units.asked)
+        return units.memos[self]
+
+    def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
+        if self.trunk is None:
+            return sketch(tokens, numbers, count, len(self.centre)), None
+        return self.trunk.vectors(tokens, numbers, count)
+
+    def _ballots(self, units: Units) -> Ballots:
+        numbers, cells, count = units.number(units.present), units.present.nonzero(), count_true(units.present)
+        tokens, numbers, sizes = units.inputs[numbers >= 0], numbers[numbers >= 0], units.sizes[units.present]
+        vectors, token_vectors = self.vectors(tokens, numbers, count)
+        features = (vectors - self.centre) / self.spread
+        rows = self.ngrams.rows(ngram_keys(tokens, numbers, self.config.encoder_config.vocab_size))
+        if self.fold_fits is not None and (self.training or self.meets_training_rows):
+            # On rows that it has fitted, the predictor is too good for the game or a calibration to learn anything.
+            folds, fits = units.fold(len(self.fold_fits.weights))[cells[:, 0]], self.fold_fits
+            singles, pairs = fits.ngram_votes.to(rows.device)[folds[numbers], rows]
+            by_fold = pad(features, (0, 1), value=1.0) @ fits.weights.to(features)
+            votes = by_fold[folds, torch.arange(count, device=folds.device)]
+        else:
+            singles, pairs = self.ngrams.votes[rows].float().unbind()
+            votes = features @ self.weights[:-1].float() + self.weights[-1]
+        # A pair's vote is shared between its two tokens.
+        token_votes = (singles + (pairs + pad(pairs, (0, 0, 0, 1))[1:]) / 2) / sizes[numbers, None].sqrt()
+        votes = votes.scatter_add(0, numbers[:, None].expand_as(token_votes), token_votes)
+        return Ballots(cells, features, votes, tokens, numbers, sizes, token_votes, token_vectors)
+
+    def _on_labels(self, units: Units, asked: Asked) -> Ballots:
+        """Each row's votes are for or against its own label."""
+        whole, cells = self.ballots(asked.units), units.present.nonzero()
+        own_units = _numbered(asked.units.present)[asked.rows][units.present]
+        own_tokens = _numbered(asked.units.index >= 0)[asked.rows][units.index >= 0]
+        numbers, labels = units.number(units.present)[units.index >= 0], asked.labels[cells[:, 0]]
+        votes = no_and_yes(whole.votes[own_units, labels])
+        token_votes = no_and_yes(self._by_token(whole)[own_tokens, labels[numbers]])
+        features, sizes = whole.features[own_units], whole.sizes[own_units]
+        return Ballots(cells, features, votes, whole.tokens[own_tokens], numbers, sizes, token_votes, None)
+
+    def _by_token(self, ballots: Ballots) -> Tensor:
+        if ballots.token_vectors is None:
+            return ballots.token_votes
+        return ballots.token_votes + ballots.token_vectors @ self.weights[:-1].float() / self.spread
+
+    def shares(self, units: Units, contributions: Tensor, direction: Tensor) -> Tensor:
+        """(batch, positions): each unit's contribution, shared out among its tokens.
+
+        `direction`, (batch, classes), turns a kept unit's vote into its contribution. What no token accounts for, such
+        as the encoder's frame, is shared evenly.
+        """
+        ballots = self.ballots(units)
+        (texts, places), numbers = ballots.cells.unbind(1), ballots.numbers
+        known = (self._by_token(ballots) * direction[texts[numbers]]).sum(1) * self.log_gain.exp()
+        rest = contributions[texts, places].scatter_add(0, numbers, -known) / ballots.sizes
+        return torch.zeros_like(units.index, dtype=known.dtype).masked_scatter(units.index >= 0, known + rest[numbers])
+
+
+def _numbered(chosen: Tensor) -> Tensor:
+    return chosen.flatten().cumsum(0).view_as(chosen) - 1
+
+
+class Gate(nn.Module):
+    """Scores a unit by how loud its vote is, and learns from its vector and its tokens when that misleads."""
+
+    trunk = None
+    relevance: Tensor  # (hidden + 1,); a unit for which this line is below zero is on another subject
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(config.encoder_config.hidden_size))
+        self.token_weight = nn.Parameter(torch.empty(config.encoder_config.vocab_size))
+        self.register_buffer("relevance", torch.zeros(config.encoder_config.hidden_size + 1))
+        self.config = config
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init.zeros_(self.weight)
+        init.zeros_(self.token_weight)
+
+    def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
+        """(batch, units) scores."""
+        ballots = predictor.ballots(units)
+        by_tokens = self.token_weight[ballots.tokens].float() / ballots.sizes[ballots.numbers].sqrt()
+        scores = (loudness(ballots.votes) + (ballots.features * self.weight).sum(1)).scatter_add(
+            0, ballots.numbers, by_tokens
+        )
+        relevance = (ballots.features * self.relevance[:-1]).sum(1) + self.relevance[-1]
+        scores = torch.where(relevance < 0, relevance + self.config.irrelevant_score, scores)
+        return torch.zeros_like(units.sizes).masked_scatter(units.present, scores)

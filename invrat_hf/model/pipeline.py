@@ -1,0 +1,117 @@
+"""The `rationale-extraction` pipeline."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from transformers import Pipeline
+
+from ..errors import InvRatError
+from .encoders.gru import prefers_cpu
+from .inputs.image import overlay as draw_overlay
+
+TASK = "rationale-extraction"
+
+
+class RationaleExtractionPipeline(Pipeline):
+    """Classify texts, rows or images, and return the parts that each decision was made from.
+
+    ```python
+    extract = pipeline("rationale-extraction", model=path)
+    extract("Slow to start, but a joy to watch.")
+    # {"label": "pos", "score": 0.97, "rationale": [
+    #     {"start": 15, "end": 34, "text": "but a joy to watch.", "score": 0.9, "contribution": 3.5}],
+    #  "probabilities": {"neg": 0.03, "pos": 0.97}}
+    ```
+
+    The contributions and `base`, where there is one, add up to the label's log-odds. Over a frozen encoder each span
+    also has `words`, whose `share`s add up to its contribution.
+
+    One input gives one result, and a list or a DataFrame gives a list. A generator, a dataset or one of its columns
+    gives an iterator; for a dataset, `text_column=` or `image_column=` names the column if it is not the one used in
+    training. `all_units=True` adds `units`, with a score for every unit, kept or not. For an image, `overlay=True` adds
+    `overlay`, a picture of the rationale.
+
+    A model of several labels gives `labels`, `probabilities` and `by_label`. That has the `score`, `threshold`, `base`
+    and `rationale` of each label that it gives, or with `all_labels=True` of every one.
+    """
+
+    tokenizer: Any
+    _load_tokenizer = None  # if there is one
+    _load_processor = _load_image_processor = _load_feature_extractor = False
+
+    def __init__(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> None:
+        model = args[0] if args else kwargs["model"]
+        if kwargs.get("device") is None and prefers_cpu(model.config.encoder_config):
+            kwargs["device"] = "cpu"
+        super().__init__(*args, batch_size=batch_size or model.config.inputs.answered_at_once, **kwargs)
+        self._classes, self._target = self.model.config.id2label, self.model.config.target
+        if self.model.config.inputs.has_tokens:
+            self.model.tokenizer = self.tokenizer or self.model.tokenizer
+            self.tokenizer = self.model.tokenizer  # with the model's bans
+
+    def __call__(
+        self,
+        inputs: Any,
+        *,
+        text_column: str | None = None,
+        image_column: str | None = None,
+        batch_size: int | None = None,
+        num_workers: int | None = None,  # upstream's; preparing a batch costs less than a process does
+        **options: Any,
+    ) -> Any:
+        options = self._postprocess_params | self._sanitize_parameters(**options)[2]
+        processor, size = self.model.processor, batch_size or self._batch_size
+        inputs = processor.as_inputs(inputs)
+        if not isinstance(inputs, list | tuple) and processor.is_one(inputs):
+            return next(self._answer(iter([inputs]), size, options))
+        results = self._answer((processor.pick(row, text_column or image_column) for row in inputs), size, options)
+        return list(results) if isinstance(inputs, list | tuple) else results
+
+    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """The model saves the tokenizer and the code. Upstream's own copying could not follow its imports."""
+        self.model.save_pretrained(save_directory, **kwargs)
+
+    def _answer(self, inputs: Iterator[Any], size: int, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        self._classes = self.model.config.id2label  # reading the config is slow beside a table's row
+        # Upstream's batching pads for tokenizers and image processors only.
+        while batch := list(islice(inputs, size)):
+            loaded = self.model.processor.load(batch)
+            output = self.forward(self.preprocess(loaded))
+            for item, *values in zip(loaded, *map(self.model.processor.by_input, output.values()), strict=True):
+                yield self.postprocess(dict(zip(output, values, strict=True)), item, **options)
+
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
+        config = self.model.config
+        known = ("all_units", *["overlay"] * config.inputs.has_pixels, *config.target.options)
+        if unknown := [name for name in options if name not in known]:
+            raise InvRatError(f"The {TASK} pipeline has no option {unknown[0]!r} for a {config.kind} model.")
+        return {}, {}, options
+
+    def preprocess(self, loaded: list[Any]) -> dict[str, Any]:
+        return self.model.processor.model_inputs(loaded)
+
+    def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        output = dict(self.model(**inputs))
+        output["probabilities"] = self._target.probabilities(output["logits"].float())
+        if "contributions" in output and (base := self.model.base_logits()) is not None:
+            output["base"] = self._target.base(output["logits"], base)
+        return output
+
+    def postprocess(
+        self, output: dict[str, Any], loaded: Any = None, all_units: bool = False, overlay: bool = False, **options: Any
+    ) -> dict[str, Any]:
+        names, processor = self._classes, self.model.processor
+
+        def explained(answer: Mapping[str, Any]) -> dict[str, Any]:
+            found = {"rationale": processor.rationale(loaded, answer)}
+            if "base" in answer:
+                found["base"] = answer["base"].item()
+            if all_units:
+                found["units"] = processor.rationale(loaded, answer, all_units=True)
+            if overlay:
+                found["overlay"] = draw_overlay(loaded.source, found["rationale"])
+            return found
+
+        probabilities = {names[at]: probability for at, probability in enumerate(output["probabilities"].tolist())}
+        return self._target.result(probabilities, output, explained, **options)

@@ -1,0 +1,130 @@
+"""An audit in words. The terminal, a notebook and the page all show these lines."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from .findings import Findings
+from .flags import as_flags
+from .highlights import printable
+
+GROUPS_SHOWN, IN_FULL = 4, 3  # per suspect; and the suspects that are shown in full though they do not stand out
+EDITS = {"delete": "deleted", "insert": "inserted", "swap": "swapped"}
+NAMES = {
+    "length": "a length of {text}",
+    "formatting": "the formatting ({text})",
+    "swap": "swapping {wordings}",
+    **dict.fromkeys(("column", "leak"), "the column {text!r}"),
+    "id": "the id {text!r}",
+    "order": "the order of the rows",
+    "shift": "the shifting link of {text!r}",
+    "gaps": "the gaps in {text!r}",
+    "proxy": "the proxy {text!r}",
+}
+
+
+class Audit(Findings):
+    def facts(self) -> Iterator[RenderableType]:
+        yield f"{opening(self)}\n"
+        for place, suspect in enumerate(in_order(self), start=1):
+            yield Text(printable(f"{place}. {heading(suspect)}"), style="bold" * suspect["stands_out"])
+            lines = measures(suspect)
+            if suspect["stands_out"] or place <= IN_FULL:
+                lines = [*count_lines(suspect.get("counts", {})), *lines, *_quotes(suspect)]
+                word = "repair" if suspect["stands_out"] else "if you judge it a shortcut"
+                lines += [f"{word}: {suspect['command']}"] if suspect["command"] else []
+            yield from (f"   {printable(line)}" for line in lines)
+        yield ""
+        yield from map(printable, asides(self))
+
+
+def in_order(found: dict[str, Any]) -> list[dict[str, Any]]:
+    """All suspects, with those that stand out first."""
+    return sorted(found["suspects"] + found["other_suspects"], key=lambda suspect: not suspect["stands_out"])
+
+
+def opening(found: dict[str, Any]) -> str:
+    rate = f"{100 * found['false_discovery_rate']:g}%"
+    parts, wholes = _nouns(found)
+    tested = found[f"{parts}_tested"]
+    line = f"Tested {tested:,} {parts} in {found['rows']:,} {wholes}, at a false-discovery rate of {rate}."
+    return line + (f" The model was asked about {found['calls']:,} {wholes}." if "calls" in found else "")
+
+
+def _nouns(found: dict[str, Any]) -> tuple[str, str]:
+    return ("cues", "texts") if "cues_tested" in found else ("columns", "rows")
+
+
+def title_of(suspect: dict[str, Any]) -> str:
+    wordings = [suspect["text"], *suspect.get("related", ())]
+    usual = "the {kind}" + "s" * (len(wordings) > 1) + " {wordings}"
+    listed = ", ".join(map(repr, wordings[:8])) + ", ..." * (len(wordings) > 8)
+    return NAMES.get(suspect["kind"], usual).format(kind=suspect["kind"], text=suspect["text"], wordings=listed)
+
+
+def heading(suspect: dict[str, Any]) -> str:
+    line = title_of(suspect)
+    if "q_value" in suspect:
+        first = "the first " * bool(suspect["related"])
+        line += f", {first}in {suspect['rows']:,} texts, going with {suspect['label']!r} (q = {suspect['q_value']:.1g})"
+    return line + ": stands out" * (suspect["stands_out"] and suspect["kind"] != "swap")
+
+
+def measures(suspect: dict[str, Any]) -> list[str]:
+    lines = []
+    if "accuracy_resting" in suspect:
+        lines.append(f"{100 * suspect['accuracy_resting']:.1f} points of a simple classifier's accuracy rest on it")
+    if "accuracy_alone" in suspect:
+        lines.append(f"alone it tells the label with a balanced accuracy of {suspect['accuracy_alone']:.0%}")
+    lines += [f"the model's answers that change: {_changes(suspect)}"] if suspect.get("tests") else []
+    return lines + ([as_flags(suspect["note"])] if "note" in suspect else [])
+
+
+def asides(found: dict[str, Any]) -> list[str]:
+    lines, conflicts = [], found.get("conflicts", {})
+    if "control" in found and (control := found["control"])["tests"]:
+        ordinary = "words" if "cues_tested" in found else "columns"
+        lines.append(f"Control, of ordinary {ordinary} ({', '.join(control['words'][:4])}): {_changes(control)}.")
+    if found.get("likely_causes"):
+        lines.append(f"Not listed, since their meaning explains their link: {', '.join(found['likely_causes'])}.")
+    if conflicts.get("texts"):
+        first = conflicts["examples"][0]
+        lines.append(
+            f"{conflicts['texts']:,} texts occur with different labels, in {conflicts['rows']:,} rows, such as "
+            f"{first['text']!r} ({', '.join(first['labels'])}). Give each one label."
+        )
+    return lines
+
+
+def _changes(outcome: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{test['changed'] / test['rows']:.0%} of {test['rows']:,} when {EDITS[edit]}"
+        for edit, test in outcome["tests"].items()
+    )
+
+
+def _quotes(suspect: dict[str, Any]) -> list[str]:
+    pairs = [
+        f"{word} {pair[side]['label']}: {pair[side]['text']}"
+        for pair in suspect.get("pairs", ())[:2]
+        for word, side in (("from", "before"), ("  to", "after"))
+    ]
+    return pairs or [f"e.g. {row['label']}: {row['text']}" for row in suspect.get("examples", ())]
+
+
+def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
+    """Of many environments or values, those that depart most from the cue's overall mix of labels."""
+    if not counts:
+        return []
+    overall = {label: sum(by_label[label] for by_label in counts.values()) for label in next(iter(counts.values()))}
+    labels = sorted(overall, key=lambda label: -overall[label])[:5]
+
+    def departure(name: str) -> float:
+        size = sum(counts[name].values())
+        return max(abs(counts[name][label] - size * overall[label] / sum(overall.values())) for label in labels)
+
+    shown = sorted(sorted(counts, key=departure)[-GROUPS_SHOWN:])
+    lines = [f"{name}: " + ", ".join(f"{counts[name][label]:,} {label}" for label in labels) for name in shown]
+    return lines + [f"({len(counts) - len(shown)} more under --json)"] * (len(counts) > len(shown))

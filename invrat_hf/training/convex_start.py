@@ -1,0 +1,165 @@
+"""Fit the predictor over a frozen encoder before the game, in a way that is the same on every seed."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from scipy import sparse
+from torch import Tensor
+
+from ..data.spooling import values
+from ..model.encoders.ngrams import NgramTable, ngram_keys
+from ..model.inputs.text import padded
+from ..model.inputs.tokenization import surface_of
+from ..model.inputs.units import Units
+from ..model.modeling import InvRatModel
+from ..model.networks.voting import FoldFits
+from . import voters
+from .confound_search import hidden_confound
+from .confounds import offsets_of, with_offsets
+from .election import FOLDS, Election
+from .sampling import token_counts, within_tokens
+from .voters import Examples, Voter
+
+logger = logging.getLogger(__name__)
+
+NGRAM_TOKENS, SPELLED_TOKENS = 7_000_000, 1_000_000  # the most that n-grams, and their letters, are fitted on
+MAX_NGRAMS, MAX_VOTES = 500_000, 4_000_000  # the second is n-grams times classes
+SMOOTH, SHARP = 1.0, 20.0  # two strengths of fit for the vectors; many close classes need the second
+WORDS_SHOWN, RARE = 6, 0.02
+
+
+@dataclass
+class Cut:
+    """Some texts' units, one after another."""
+
+    tokens: Tensor  # (tokens,)
+    numbers: Tensor  # (tokens,); each one's unit
+    texts: Tensor  # (units,); each one's text
+    folds: Tensor  # (texts,)
+
+    def summing(self) -> sparse.csr_array:
+        """(texts, units): adds up the units' votes as `UnitReading` does."""
+        texts = self.texts.numpy()
+        weights = (np.bincount(texts)[texts] ** -0.5).astype(np.float32)
+        return sparse.csr_array((weights, (texts, np.arange(len(texts)))), shape=(len(self.folds), len(texts)))
+
+
+def batches_of_units(model: InvRatModel, encoded: Dataset, device: Any = "cpu") -> Iterator[Units]:
+    flags, rows = model.token_flags.to(device), encoded.select_columns("input_ids").with_format("numpy")
+    for start in range(0, len(rows), 64):
+        ids, attended = padded(rows[start : start + 64]["input_ids"], model.config.pad_token_id).values()
+        yield model.processor.find_units(ids.to(device), attended.to(device), None, flags)[0]
+
+
+def cuts(model: InvRatModel, encoded: Dataset) -> Iterator[Cut]:
+    for units in batches_of_units(model, encoded):
+        numbers = units.number(units.present)
+        yield Cut(units.inputs[numbers >= 0], numbers[numbers >= 0], units.present.nonzero()[:, 0], units.fold(FOLDS))
+
+
+def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_confound: bool) -> Dataset:
+    """The n-grams learn from the `encoded` rows. The vectors, and the trust in each voter, from a `sample` of them.
+
+    Returns the sample, with the offsets of a confound if one was found.
+    """
+    predictor, rows = model.predictor, within_tokens(encoded, NGRAM_TOKENS)
+    if len(rows) < len(encoded):
+        logger.info(f"The n-grams learn from {len(rows):,} of the {len(encoded):,} training rows, drawn at random.")
+    predictor.ngrams = table = _common_ngrams(model, rows)
+    model.config.ngram_count = len(table.keys) - 1
+    grams, folds = _ngram_examples(model, rows)
+    sampled, sample_folds = (grams, folds) if len(sample) == len(rows) else _ngram_examples(model, sample)
+    vectors = _vector_examples(model, sample)
+    if seeks_confound and (kinds := _confound(model, sample, sampled, vectors)) is not None:
+        # The rows that are not encoded are of the kind that their n-grams suggest.
+        guess = voters.by_rarity(Examples(sampled.features, kinds, np.ones(len(kinds)), kinds.max() + 1))
+        rows = with_offsets(rows, kinds if sampled is grams else (grams.features @ guess).argmax(1), grams.classes)
+        sample = with_offsets(sample, kinds, grams.classes)
+        grams.offsets, vectors.offsets = offsets_of(rows), offsets_of(sample)
+    of_ngrams: list[Voter] = [voters.by_rarity, voters.by_leaning]
+    if model.config.ngram_count and token_counts(rows).sum() <= SPELLED_TOKENS:
+        of_ngrams.append(voters.by_spelling(_spellings(model)))
+    of_vectors = [voters.of_vectors(strength) for strength in (SMOOTH, SHARP) if predictor.trunk is not None]
+    election = Election(of_ngrams, of_vectors, grams, folds, sampled.features, vectors, sample_folds)
+    votes, weights = map(torch.from_numpy, election.for_each_label() if grams.labels.ndim > 1 else election.held())
+    table.votes, predictor.weights = votes[-1].clone(), weights[-1].to(model.device, copy=True)
+    predictor.fold_fits = FoldFits(votes[:-1], weights[:-1])
+    table.to(model.device)
+    return sample
+
+
+def _confound(model: InvRatModel, sample: Dataset, grams: Examples, vectors: Examples) -> np.ndarray | None:
+    """A kind for each row. The log tells the user what sets them apart."""
+    has_vectors, environments = model.predictor.trunk is not None, np.fromiter(values(sample, "environments"), np.int64)
+    features = vectors.features if has_vectors else voters.topics(grams.features)
+    kinds = hidden_confound(features, grams.labels, environments)
+    if kinds is not None:
+        words = np.array([spelling.strip() * bool(re.fullmatch(r" \w+ ", spelling)) for spelling in _spellings(model)])
+        named = (", ".join(words[places]) for places in _telling(grams.features, kinds, words != ""))
+        logger.warning(
+            "The link between a text's kind and its label differs between environments, so the model learns to "
+            f"ignore the kind. The kinds have words such as: {'; or '.join(named)}."
+        )
+    return kinds
+
+
+def _telling(features: Any, kinds: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """(kinds, `WORDS_SHOWN`): the features that are far commoner in each kind than in the others."""
+    inside = np.eye(kinds.max() + 1)[kinds].T @ features.sign()
+    outside, sizes = inside.sum(0) - inside, np.bincount(kinds)[:, None]
+    ratios = (inside / sizes + RARE) / (outside / (len(kinds) - sizes) + RARE)
+    return np.argsort(-ratios * allowed, axis=1, kind="stable")[:, :WORDS_SHOWN]
+
+
+def _common_ngrams(model: InvRatModel, rows: Dataset) -> NgramTable:
+    """Every token, and the pairs that occur twice or more. Where there is no room for all, the commonest."""
+    vocabulary, classes = len(model.token_flags), model.config.num_labels
+    keys = np.concatenate([ngram_keys(cut.tokens, cut.numbers, vocabulary).flatten() for cut in cuts(model, rows)])
+    keys, counts = np.unique(keys[keys >= 0], return_counts=True)
+    worth = counts + (keys < vocabulary)
+    order = np.argsort(-worth, kind="stable")[: min(MAX_NGRAMS, MAX_VOTES // classes, (worth > 1).sum())]
+    table = NgramTable(len(order), classes)
+    table.keys[:-1] = torch.from_numpy(np.sort(keys[order]))
+    return table
+
+
+def _ngram_examples(model: InvRatModel, rows: Dataset) -> tuple[Examples, np.ndarray]:
+    table, blocks, folds = model.predictor.ngrams, [], []
+    for cut in cuts(model, rows):
+        found = table.rows(ngram_keys(cut.tokens, cut.numbers, len(model.token_flags)))
+        amounts = cut.numbers.bincount()[cut.numbers].rsqrt() * (found < len(table.keys) - 1)
+        cells = (cut.numbers.repeat(2).int().numpy(), found.flatten().int().numpy())
+        by_unit = sparse.csr_array((amounts.flatten().numpy(), cells), shape=(len(cut.texts), len(table.keys)))
+        blocks.append(sparse.csr_matrix(cut.summing() @ by_unit))
+        folds.append(cut.folds)
+    return _examples(sparse.vstack(blocks, format="csr"), rows, model), np.concatenate(folds)
+
+
+def _vector_examples(model: InvRatModel, rows: Dataset) -> Examples:
+    """Also settles the centre and the spread of the vectors."""
+    predictor, summings, parts = model.predictor, [], []
+    for cut in cuts(model, rows):
+        summings.append(cut.summing())
+        parts.append(predictor.vectors(cut.tokens.to(model.device), cut.numbers.to(model.device), len(cut.texts))[0])
+    vectors = torch.cat(parts)
+    predictor.centre = vectors.mean(0).nan_to_num()
+    predictor.spread = vectors.var(0, correction=0).sum().sqrt().nan_to_num().clamp(min=1e-3)
+    features = torch.nn.functional.pad((vectors - predictor.centre) / predictor.spread, (0, 1), value=1.0)
+    return _examples(sparse.block_diag(summings, format="csr") @ features.cpu().numpy(), rows, model)
+
+
+def _examples(features: np.ndarray, rows: Dataset, model: InvRatModel) -> Examples:
+    labels, weights = (np.array(list(values(rows, name))) for name in ("labels", "weights"))
+    return Examples(features, labels, weights / weights.mean(), model.config.num_labels, offsets_of(rows))
+
+
+def _spellings(model: InvRatModel) -> list[str]:
+    keys, decoder = model.predictor.ngrams.keys, model.tokenizer.backend_tokenizer.decoder
+    tokens = model.tokenizer.convert_ids_to_tokens(keys[keys < len(model.token_flags)].tolist())
+    return [f"{surface_of(token or '', decoder)} " for token in tokens] + [""] * (len(keys) - len(tokens))

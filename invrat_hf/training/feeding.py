@@ -1,0 +1,91 @@
+"""What the trainer's data loader reads: encoded rows with their weights, in their order."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+from ..data.cells import with_column
+from ..data.columns import SUSPECT
+from ..data.splits import equal_by_chance, numbered, row_keys
+from ..data.spooling import subset, values
+from ..data.standard import standardise
+from ..model.inputs.base import Processor
+from .batching import MixedEnvironmentSampler, row_weights
+from .confounds import with_offsets
+from .encoding import encode_rows
+from .environments import environment_numbers
+from .plan import Plan
+from .rows import Rows
+from .sampling import token_counts, within_rows, within_tokens
+from .streaming import POOL_ROWS, TrainingStream
+
+logger = logging.getLogger(__name__)
+
+PLAYED_ROWS = 2048  # of a table whose votes are fitted before the game
+
+
+class Feed:
+    def __init__(self, rows: Rows, plan: Plan, processor: Processor) -> None:
+        self.rows, self.plan, self.processor = rows, plan, processor
+        self.encoded = self._encode(rows.train)  # of a stream, the first pool
+        self.dataset = self.encoded if rows.stream is None else TrainingStream(rows.stream, self._arrange)
+        if plan.config.freeze_encoder:
+            self.dataset = self.sample = within_tokens(self.encoded, plan.encoded_tokens)
+            if len(self.dataset) < len(self.encoded):
+                logger.info(
+                    f"To save time, {len(self.dataset):,} of the {len(self.encoded):,} training rows, drawn at "
+                    "random, are encoded and play the game. The n-grams learn from the others too."
+                )
+        elif plan.config.inputs.is_additive:
+            self.dataset = within_rows(self.encoded, PLAYED_ROWS)
+
+    def sampler(self, encoded: Dataset, batch_size: int) -> MixedEnvironmentSampler | None:
+        """None leaves the rows in their own order."""
+        if self.plan.row_order == "sequential":
+            return None
+        lengths = None
+        if self.plan.row_order == "group_by_length" and "input_ids" in encoded.column_names:
+            lengths = token_counts(encoded)
+        return MixedEnvironmentSampler(_present_environments(encoded), batch_size, self.plan.args.split_seed, lengths)
+
+    def _encode(self, standard: Dataset) -> Dataset:
+        args, objective = self.plan.args, self.plan.objective
+        numbers = environment_numbers(standard, self.rows.summary.environments, objective)
+        encoded = encode_rows(standard, self.processor, self.plan.config, cache=self.rows.stream is None)
+        encoded = with_column(encoded, "environments", numbers.tolist())
+        environments, sampler = _present_environments(encoded), self.sampler(encoded, args.train_batch_size)
+        has_classes = not self.plan.config.target.has_several
+        weights = row_weights(
+            np.fromiter(values(encoded, "labels"), np.int64) if has_classes else np.zeros(len(encoded), np.int64),
+            environments,
+            np.bincount(environments) if sampler is None else sampler.draws,
+            even_classes=args.weight_classes,
+            even_environments=objective.needs_environments,
+            even_mixes=args.balance_labels,
+        )
+        encoded = with_column(encoded, "weights", weights.tolist())
+        if SUSPECT in standard.column_names:
+            encoded = with_offsets(encoded, numbered(values(standard, SUSPECT)), self.plan.config.num_labels)
+        return encoded
+
+    def _arrange(self, pool: Dataset, place: tuple[int, int]) -> Iterator[dict[str, Any]]:
+        standard = standardise(pool, self.rows.columns, "the training stream")
+        if self.rows.held_out is not None and not equal_by_chance(standard):
+            standard = subset(standard, ~np.isin(row_keys(standard), row_keys(self.rows.held_out)))
+        if len(standard) == 0:
+            return
+        encoded = self._encode(standard)
+        must_vary = ["labels", "environments"] if self.plan.objective.needs_environments else ["labels"]
+        if len(pool) == POOL_ROWS and any(len(set(values(encoded, name))) < 2 for name in must_vary):
+            logger.warning(f"{POOL_ROWS:,} rows in a row have one class or one environment. Shuffle the stream.")
+        if sampler := self.sampler(encoded, self.plan.args.train_batch_size):
+            sampler.set_epoch(hash(place) % 2**32)
+        yield from encoded.select(list(sampler)) if sampler else encoded
+
+
+def _present_environments(encoded: Dataset) -> np.ndarray:
+    """Numbered without gaps: a pool of a stream may lack some."""
+    return np.unique(np.fromiter(values(encoded, "environments"), np.int64), return_inverse=True)[1]

@@ -1,0 +1,178 @@
+"""Settle every setting of a run: what was given, then the preset's, the objective's, and those of the kind of input."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from transformers.trainer_utils import IntervalStrategy
+
+from ..errors import InvRatError, require_choice
+from ..model.configuration import InvRatConfig, changed, has_class_names, size_setting
+from ..model.inputs.segmentation import TEXT_UNITS
+from ..model.modeling import InvRatModel
+from ..objectives import Objective
+from ..objectives.base import OVERRIDES
+from .arguments import InvRatTrainingArguments
+from .best_checkpoint import RULE
+from .rows import SOURCE, RowsSummary
+
+RATE_TIMES_WIDTH = 0.04  # 5e-5 for a base-size transformer, 3e-4 for a tiny one
+STEPS_PER_EPOCH = 35
+ENCODED_TOKENS, QUICKER = 450_000, 4  # a few minutes on a CPU; and more with a GPU, or with n-grams alone
+# What is recorded is listed, since other settings hold paths and tokens.
+RECORDED = ("objective", "penalty_weight", "schedule", "learning_rate", "per_device_train_batch_size", "seed")
+RECORDED_UNDER_INVARIANCE = ("gap_weight", "gap_function", "gap_floor", "drop_cues")
+PRESETS: dict[str, dict[str, Any]] = {
+    # Chang, Zhang, Yu and Jaakkola 2020. What the paper leaves open is taken from its released code.
+    "paper": {
+        "hidden_size": 512,
+        "freeze_embeddings": True,
+        "shared_trunk": False,
+        "dropout": 0.0,
+        "sampler": "penalty",
+        "sample_masks": False,
+        "sparsity_weight": 1.0,
+        "continuity_weight": 5.0,
+        "gap_weight": 10.0,
+        "gap_function": "relu",
+        "drop_cues": False,
+        "schedule": "1:3:3",
+        "learning_rate": 1e-3,
+        "lr_scheduler_type": "constant",
+        "max_grad_norm": 0.0,
+        "per_device_train_batch_size": 500,
+        "num_train_epochs": 40.0,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: dict[str, Any]  # for `InvRatModel.equip`
+    config: InvRatConfig  # the model's, once equipped
+    args: InvRatTrainingArguments  # with no default left open
+    objective: Objective
+
+    @property
+    def run_settings(self) -> dict[str, Any]:
+        """As `all_results.json` and the card give them."""
+        config, args, objective = self.config, self.args, self.objective
+        of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings")
+        of_the_run = (*RECORDED, "max_steps" if args.max_steps > 0 else "num_train_epochs")
+        settings = {
+            "encoder": config.encoder_name or config.encoder_config.model_type,
+            "freeze_encoder": config.freeze_encoder or None,
+            "hidden_size": config.encoder_config.hidden_size,
+        }
+        settings |= {name: getattr(config, name) for name in of_the_model} | {"invariance": objective.invariant}
+        settings |= {name: getattr(args, name) for name in of_the_run + RECORDED_UNDER_INVARIANCE * objective.invariant}
+        settings |= {name: getattr(objective, name) for name in OVERRIDES if objective.selects}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    @property
+    def screens_cues(self) -> bool:
+        """Inputs without tokens get a `UnitFilter` instead."""
+        return self.objective.invariant and self.args.drop_cues and self.config.inputs.has_tokens
+
+    @property
+    def encoded_tokens(self) -> int:
+        """The most that a frozen encoder reads of the training rows."""
+        is_quick = self.args.device.type != "cpu" or self.config.encoder_digest is None
+        return self.args.encoded_tokens or ENCODED_TOKENS * (QUICKER if is_quick else 1)
+
+    @property
+    def row_order(self) -> str:
+        in_context = self.config.inputs.has_tokens and not TEXT_UNITS[self.config.unit].read_alone
+        return self.args.train_sampling_strategy or ("group_by_length" if in_context else "random")
+
+
+def with_preset(given: dict[str, Any], preset: str | None) -> dict[str, Any]:
+    """A preset also shapes the encoder, so it joins the given keywords before there is a model to `resolve` for."""
+    if preset is None:
+        return given
+    require_choice("preset", preset, PRESETS)
+    return PRESETS[preset] | ({} if given.get("chunk_length") is None else {"sampler": "chunk"}) | given
+
+
+def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objective, rows: RowsSummary) -> Plan:
+    """A pure function: it changes none of its arguments."""
+    args, objective, settings = copy.copy(given), copy.copy(objective), {}
+    _assign(args, _pace(given, model.config, rows) | _validation(given, objective, rows))
+    if args.accelerator_config.dispatch_batches is None:
+        # By default one process would read a stream for all and join their batches, which differ in width.
+        args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
+    if rows.count:
+        wishes, game = objective.choices(model)
+        settings = _names(model.config, rows) | _for_environments(args, model.config, objective, rows) | wishes
+        _assign(objective, game)
+    objective.args = args
+    return Plan(settings, changed(model.config, settings), args, objective)
+
+
+def _assign(target: object, settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        setattr(target, name, value)
+
+
+def _names(config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
+    names = config.id2label
+    if not has_class_names(config) and not set(rows.classes) <= set(names.values()):
+        if len(rows.classes) != len(names):
+            raise InvRatError(
+                f"The model has {len(names)} classes and {SOURCE} has {len(rows.classes)}. "
+                f"Build the model with num_labels={len(rows.classes)}."
+            )
+        names = dict(enumerate(rows.classes))
+    return {
+        "id2label": names,
+        "label2id": {name: number for number, name in names.items()},
+        "trained_on_names": set(rows.classes) <= set(names.values()),
+        "columns": rows.columns,
+    }
+
+
+def _for_environments(
+    args: InvRatTrainingArguments, config: InvRatConfig, objective: Objective, rows: RowsSummary
+) -> dict[str, Any]:
+    if not objective.needs_environments:
+        return {}
+    filters_units = (
+        objective.invariant and args.drop_cues and not (config.inputs.has_tokens or config.inputs.casts_votes)
+    )
+    return {
+        "num_environments": len(rows.environments),
+        "aware": objective.invariant,
+        "blinkered": config.blinkered or filters_units,
+    }
+
+
+def _pace(args: InvRatTrainingArguments, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
+    defaults, encoder = config.inputs.defaults, config.encoder_config
+    batch_size = args.per_device_train_batch_size or min(
+        max(rows.count // STEPS_PER_EPOCH, defaults.smallest_batch), defaults.largest_batch
+    )
+    rows_per_step = batch_size * max(args.n_gpu, 1) * args.gradient_accumulation_steps * args.world_size
+    epochs = math.ceil(defaults.steps * rows_per_step / max(rows.count, 1))
+    usual = {
+        "learning_rate": defaults.learning_rate
+        or getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size),
+        "per_device_train_batch_size": batch_size,
+        "num_train_epochs": max(defaults.fewest_epochs, min(epochs, defaults.most_epochs)),
+    }
+    return {name: value for name, value in usual.items() if getattr(args, name) is None}
+
+
+def _validation(args: InvRatTrainingArguments, objective: Objective, rows: RowsSummary) -> dict[str, Any]:
+    if args.metric_for_best_model and not rows.has_validation:
+        raise InvRatError("Choosing a checkpoint or a rate by a metric needs validation rows. Give `validation_file`.")
+    chosen: dict[str, Any] = {"eval_strategy": args.eval_strategy if rows.has_validation else IntervalStrategy.NO}
+    if args.load_best_model_at_end is None:
+        # Without environments to compare, the best checkpoint on validation could be one that uses a shortcut.
+        is_asked = args.metric_for_best_model and not args.metric_is_for_scheduler
+        can_choose = is_asked or (objective.needs_environments and rows.validation_has_environments)
+        each_epoch = chosen["eval_strategy"] == args.save_strategy == IntervalStrategy.EPOCH
+        chosen["load_best_model_at_end"] = bool(can_choose and each_epoch)
+        if chosen["load_best_model_at_end"] and args.metric_for_best_model is None:
+            chosen |= {"metric_for_best_model": RULE, "greater_is_better": True}
+    return chosen

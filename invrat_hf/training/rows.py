@@ -1,0 +1,158 @@
+"""The trainer's rows: checked once, and then split once."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import torch
+from datasets import Dataset
+
+from ..data.columns import ENV, LABEL, SUSPECT, Columns, find_column, require_column
+from ..data.inputs import feature_columns
+from ..data.label_checks import label_set_warnings, label_warnings
+from ..data.label_sets import members, names_in, rarest_labels
+from ..data.splits import hold_out
+from ..data.spooling import spool, values
+from ..data.standard import as_rows, standardise
+from ..errors import InvRatError
+from ..objectives import Objective
+from .best_checkpoint import has_environments
+from .encoding import is_encoded
+from .environments import environment_names
+from .streaming import first_pool, judged_by, pools
+
+logger = logging.getLogger(__name__)
+
+SOURCE = "the training data"
+NO_INVARIANCE = (
+    "Where a row has several labels there is no invariance, and no suspect can be taken out. Use `objective='rnp'`, "
+    "with `ban` for words that must not count; or train one yes-or-no model for each label."
+)
+
+
+@dataclass(frozen=True)
+class RowsSummary:
+    """All that the settings depend on."""
+
+    count: int = 0  # of training rows
+    classes: Sequence[str] = ()
+    environments: Sequence[str] = ()  # in the order of their numbers
+    columns: dict[str, str] = field(default_factory=dict)
+    has_validation: bool = False
+    validation_has_environments: bool = False
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Standard rows. Of a stream, `train` is the first pool, which settles the classes and gives the held-out rows."""
+
+    columns: Columns
+    train: Dataset | None = None
+    validation: Any = None  # None, one set, or several by name
+    stream: Any = None
+    group: str | None = None  # a column of `train`, whose rows are held out together
+    held_out: Dataset | None = None  # the validation rows, if they came from `train`
+    summary: RowsSummary = field(default_factory=RowsSummary)
+
+    def each_changed(self, change: Callable[[Dataset], Dataset]) -> "Rows":
+        return replace(self, train=each_set(change, self.train), validation=each_set(change, self.validation))
+
+    def environment_sizes(self) -> dict[str, int]:
+        has_any = self.train is not None and ENV in self.train.column_names
+        return dict(Counter(filter(None, values(self.train, ENV)))) if has_any else {}
+
+
+def each_set(change: Callable[[Dataset], Dataset], sets: Any) -> Any:
+    if isinstance(sets, dict):
+        return {name: change(rows) for name, rows in sets.items()}
+    return None if sets is None else change(sets)
+
+
+def check_set(dataset: Any, columns: Columns, source: str, needs_labels: bool) -> Dataset:
+    """Standard rows to evaluate on. A stream is read to its end, and rows that a trainer has encoded stay so."""
+    if is_encoded(dataset):
+        return dataset
+    if isinstance(dataset, torch.utils.data.IterableDataset):
+        return spool(standardise(pool, columns, source, needs_labels).data.table for pool in pools(dataset))
+    return standardise(dataset, columns, source, needs_labels)
+
+
+def check_rows(
+    train_dataset: Any, validation: Any, columns: Columns, args: Any, needs_labels: bool, ignored: Sequence[str] = ()
+) -> Rows:
+    """Where `columns` name no features of a table, all but the `ignored` ones are."""
+    stream = train_dataset if isinstance(train_dataset, torch.utils.data.IterableDataset) else None
+    train = group = None
+    if stream is not None:
+        _check_streaming(args, needs_labels)
+    if train_dataset is not None:
+        given = as_rows(train_dataset if stream is None else first_pool(stream), SOURCE)
+        group = args.group_column and require_column(given.column_names, args.group_column, "group_column", SOURCE)
+        if columns.kind.has_features and not columns.features:
+            columns = replace(columns, features=feature_columns(given, columns, ignored, group, SOURCE))
+        if leaked := [name for name in (columns.label, columns.env) if find_column(columns.features, name)]:
+            raise InvRatError(f"The model takes {leaked[0]!r} for a feature. Build it with ignore_columns={leaked}.")
+        train = standardise(given, columns, SOURCE, needs_labels, keep=[group] if group else [])
+    if isinstance(validation, dict):
+        validation = {
+            name: check_set(rows, columns, f"the set {name!r}", needs_labels) for name, rows in validation.items()
+        }
+    elif validation is not None:
+        validation = check_set(validation, columns, "the validation data", needs_labels)
+    return Rows(columns, train, validation, stream, group)
+
+
+def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
+    """Of labelled rows: settle the classes and the environments, and hold some out if there is no validation set."""
+    if rows.train is not None:
+        labels, has_sets = list(values(rows.train, LABEL)), rows.columns.has_label_sets
+        if has_sets and (objective.needs_environments or args.balance_labels or SUSPECT in rows.train.column_names):
+            raise InvRatError(NO_INVARIANCE)
+        with judged_by(rows.train, rows.stream):
+            classes = names_in(labels, rows.columns)
+            environments = environment_names(rows.train, objective, rows.columns)
+        compared = list(values(rows.train, ENV)) if objective.needs_environments else []
+        if has_sets:
+            warnings = label_set_warnings(Counter(chain.from_iterable(map(members, labels))))
+        else:
+            warnings = label_warnings(labels, compared, args.balance_labels)
+        for warning in warnings:
+            logger.warning(warning)
+        share, strata = args.validation_share * (rows.validation is None), rarest_labels(labels) if has_sets else None
+        train, held_out = hold_out(rows.train, share, args.split_seed, rows.group, strata)
+        _log_sizes(train, has_sets)
+        summary = RowsSummary(len(train), classes, environments, rows.columns.names)
+        validation = rows.validation if held_out is None else held_out
+        rows = replace(rows, train=train, validation=validation, held_out=held_out, summary=summary)
+    facts = {
+        "has_validation": rows.validation is not None,
+        "validation_has_environments": has_environments(rows.validation),
+    }
+    return replace(rows, summary=replace(rows.summary, **facts))  # type: ignore[arg-type]
+
+
+def _check_streaming(args: Any, needs_labels: bool) -> None:
+    if not needs_labels:
+        raise InvRatError("The classifier answers all rows before training starts. Leave out `streaming`.")
+    if args.max_steps <= 0:
+        raise InvRatError("A stream has no length, so say how long to train with `max_steps`.")
+    if args.dataloader_num_workers > 1 or args.group_column:
+        raise InvRatError("A stream takes no `group_column`, and `dataloader_num_workers` of at most 1.")
+
+
+def _log_sizes(train: Dataset, has_sets: bool) -> None:
+    if has_sets:
+        logger.info(f"Training rows per label: {_tally(chain.from_iterable(map(members, values(train, LABEL))))}")
+    else:
+        logger.info(f"Training rows per class: {_tally(values(train, LABEL))}")
+    if ENV in train.column_names and any(values(train, ENV)):
+        logger.info(f"Training rows per environment: {_tally(values(train, ENV))}")
+
+
+def _tally(names: Iterable[str], shown: int = 10) -> str:
+    counts = Counter(names).most_common()
+    more = f" and {len(counts) - shown} more" if len(counts) > shown else ""
+    return ", ".join(f"{value!r} {count}" for value, count in counts[:shown]) + more

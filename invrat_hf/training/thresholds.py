@@ -1,0 +1,52 @@
+"""Calibrate a model of several labels, and choose the probability above which each label is given."""
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from ..evaluation.label_metrics import best_f1
+from ..model.modeling import InvRatModel
+from .calibration import SCALE_DOUBT, answers_to, minimised, unseen_answers
+
+ENOUGH = 30  # validation rows with a label, from which they alone choose its threshold
+BIAS_DOUBT, LOWEST = 3.0, 0.05
+
+
+def calibrate_labels(model: InvRatModel, trained_on: Dataset, validation: Dataset | None, batch_size: int) -> None:
+    """Of encoded rows. A label that is rare among the validation rows draws on the training rows too."""
+    config = model.config
+    for _ in range(2 if config.logit_bias is None else 1):  # where to stop reading depends on the calibration
+        logits, flags = unseen_answers(model, trained_on, batch_size)
+        raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
+        config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double())
+        logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
+        config.thresholds = _thresholds(logits, flags).tolist()
+    if validation is not None and "labels" in validation.column_names:
+        held_logits, held = answers_to(model, validation, batch_size)
+        pooled = _thresholds(torch.cat([held_logits, logits]), torch.cat([held, flags]))
+        config.thresholds = np.where(held.sum(0) >= ENOUGH, _thresholds(held_logits, held), pooled).tolist()
+        given = held_logits.sigmoid() > torch.tensor(config.thresholds)
+        config.validation_score = [int((given == held).all(1).sum()), len(held)]
+
+
+def _scale_and_biases(raw: Tensor, flags: Tensor) -> tuple[float, list[float]]:
+    centre, rates = raw.mean(0), (flags.sum(0) + 0.5) / (len(flags) + 1)
+
+    def loss(point: Tensor) -> Tensor:
+        logits = (raw - centre) * point[0].exp() + rates.logit() + point[1:]
+        misfit = binary_cross_entropy_with_logits(logits, flags, reduction="sum")
+        return misfit + (point[0] / SCALE_DOUBT).square() / 2 + (point[1:] / BIAS_DOUBT).square().sum() / 2
+
+    point = minimised(loss, torch.zeros(1 + len(rates)))
+    return point[0].exp().item(), (rates.logit() + point[1:] - centre * point[0].exp()).tolist()
+
+
+def _thresholds(logits: Tensor, flags: Tensor) -> np.ndarray:
+    """For true probabilities, F1 is best at half of that best F1 (Lipton, Elkan and Narayanaswamy 2014).
+
+    That is steadier than the threshold at which a few rows happen to give it.
+    """
+    best = np.array([best_f1(*pair)[0] for pair in zip(flags.T.numpy(), logits.T.numpy(), strict=True)])
+    return np.where(best > 0, np.maximum(best / 2, LOWEST), 0.5).round(4)

@@ -1,0 +1,74 @@
+import json
+
+import pandas
+import pytest
+from helpers import subword_tokenizer, tiny_transformer
+from transformers import AutoModelForSequenceClassification
+
+from invrat_hf import InvRatError, audit, train
+from invrat_hf.cli import main
+from invrat_hf.data.toys import toy_reviews
+
+ROWS = toy_reviews(600, (0.95,), seed=0).to_pandas()[["text", "label"]]
+
+
+def by_word(word):
+    return lambda texts: ["positive" if word in text.lower() else "negative" for text in texts]
+
+
+def test_a_model_that_reads_the_shortcut_is_caught_and_ordinary_words_change_nothing():
+    found = audit(ROWS, by_word("phone"), fail_above=0.5)
+
+    first = found["suspects"][0]
+    assert (first["changed"], first["is_used"], found["control"]["changed"]) == (1, True, 0)
+    assert first["text"] in found["failed"]
+    assert all(pair["before"]["label"] != pair["after"]["label"] for pair in first["pairs"])
+    assert first["pairs"]
+
+
+def test_a_model_that_reads_only_causes_passes():
+    found = audit(ROWS, by_word("superb"), fail_above=0.01, top=30)
+    assert found["failed"] == []
+    assert "do not clearly change" in found["conclusion"]
+
+
+@pytest.mark.parametrize("holders", [0, 1, 100])
+def test_swapped_terms_are_exchanged_however_few_rows_have_one(holders):
+    rows = ROWS.assign(text=[f"{text} In Peru." if row < holders else text for row, text in enumerate(ROWS.text)])
+    biased, fair = (audit(rows, by_word(word), swap=["Peru", "Chad"])["suspects"][0] for word in ("peru", "superb"))
+
+    assert (biased["kind"], biased["changed"], fair["changed"]) == ("swap", 1, 0)
+    assert biased["tests"]["swap"]["rows"] >= 100
+    assert "--ban Peru --ban Chad" in biased["command"]
+
+
+def test_the_budget_of_calls_holds_also_where_the_model_must_label_the_rows():
+    asked = []
+    found = audit(ROWS[["text"]], lambda texts: asked.extend(texts) or by_word("phone")(texts), max_calls=700, top=2)
+    assert len(asked) == found["calls"] <= 700
+    with pytest.raises(InvRatError, match="max_calls="):
+        audit(ROWS, by_word("phone"), max_calls=10)
+
+
+def test_the_command_fails_for_our_own_model_until_the_shortcut_is_banned(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ROWS.to_csv("rows.csv", index=False)
+    train(ROWS, "plain", max_steps=1)
+    train(ROWS, "repaired", max_steps=1, ban=["phone", "laptop"])
+    command = ["audit", "rows.csv", "--swap", "phone", "laptop", "--fail_above", "0.1", "--top", "1", "--json"]
+
+    assert main([*command, "--model", "plain", "--output", "page.html"]) == 1
+    assert "phone" in json.loads(capsys.readouterr().out)["failed"]
+    assert "swapping" in (tmp_path / "page.html").read_text("utf-8")
+    main([*command, "--model", "repaired"])
+    assert json.loads(capsys.readouterr().out)["suspects"][0]["changed"] == 0
+
+
+def test_any_sequence_classifier_is_read_from_its_folder_and_cut_texts_are_told_of(tmp_path, caplog):
+    tiny_transformer("bert", AutoModelForSequenceClassification).save_pretrained(tmp_path)
+    subword_tokenizer("bert").save_pretrained(tmp_path)
+
+    found = audit(pandas.concat([ROWS] * 2), tmp_path, max_calls=200, top=1)
+
+    assert found["suspects"][0]["tests"]["delete"]["rows"] > 0
+    assert "longer texts are cut" in caplog.text

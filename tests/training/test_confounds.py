@@ -1,0 +1,86 @@
+"""Shortcuts that are spread over many words."""
+
+import numpy as np
+import pandas
+import pytest
+import torch
+
+from invrat_hf import InvRatError, evaluate, explain, train
+from invrat_hf.training.confound_search import hidden_confound
+from invrat_hf.training.confounds import offsets
+from invrat_hf.training.relevance import Votes, _relevance
+
+
+def confounded(rates, count, seed=0):
+    """One opinion that is right nine times in ten, among words of a topic that agrees with the label at these rates."""
+    random, rows = np.random.default_rng(seed), []
+    for row in range(count):
+        label, place = random.integers(2), row % len(rates)
+        opinion, topic = (label ^ (random.random() > rate) for rate in (0.9, rates[place]))
+        words = [f"{('bad', 'good')[opinion]}", *(f"{'pq'[topic]}{word}" for word in random.integers(150, size=8))]
+        rows.append({"text": " ".join(random.permutation(words)), "label": label, "topic": topic, "site": place})
+    return pandas.DataFrame(rows)
+
+
+def test_an_offset_is_the_log_odds_of_the_rows_value_between_the_classes():
+    counts = {(0, 0): 9000, (0, 1): 1000, (1, 0): 3000, (1, 1): 7000}  # by label and value
+    labels, values = np.repeat(list(counts), list(counts.values()), axis=0).T
+    found = offsets(labels, values, np.zeros_like(labels), classes=2)
+    assert (found[:, 1] - found[:, 0])[[0, -1]] == pytest.approx(np.log([0.3 / 0.9, 0.7 / 0.1]), abs=0.01)
+
+
+@pytest.mark.parametrize(("rates", "is_found"), [((0.98, 0.75), True), ((0.85, 0.85), False), ((0.5, 0.5), False)])
+def test_a_confound_is_found_only_where_its_link_differs(rates, is_found):
+    random, rows = np.random.default_rng(0), confounded(rates, 2000)
+    causes = np.c_[rows.label * 1.5, rows.topic * 5, np.zeros((2000, 28))]
+    features = (causes + random.normal(size=causes.shape)) @ np.linalg.qr(random.normal(size=(30, 30)))[0]
+
+    kinds = hidden_confound(features, rows.label.to_numpy(), rows.site.to_numpy())
+
+    assert (kinds is not None) == is_found
+    assert not is_found or abs(np.corrcoef(kinds, rows.topic)[0, 1]) > 0.9
+
+
+def test_an_environment_with_noisier_labels_is_no_confound():
+    random, sites = np.random.default_rng(0), np.arange(4000) % 2
+    labels = random.integers(2, size=4000)
+    features = random.normal(size=(4000, 30)) + 0.2 * labels[:, None]
+    assert hidden_confound(features, labels ^ (random.random(4000) < 0.35 * sites), sites) is None
+
+
+@pytest.mark.parametrize(
+    ("repair", "lowest", "highest"),
+    [({}, 0, 0.6), ({"suspect_column": "topic"}, 0.82, 1), ({"env_column": "site"}, 0.82, 1)],
+    ids=["none", "named", "from environments"],
+)
+def test_a_diffuse_shortcut_is_taken_out(repair, lowest, highest):
+    model = train(confounded((0.99, 0.8), 2000), encoder="ngrams", num_train_epochs=1, validation_share=0, **repair)
+
+    assert lowest < evaluate(model, confounded((0.1,), 400, seed=1))["accuracy"] < highest
+
+
+def test_a_wording_that_never_disagrees_is_banned_and_a_column_that_never_does_is_explained(caplog):
+    rows = confounded((0.5,), 300)
+    rows = rows.assign(text=np.where(rows.label, "(Wire) ", "") + rows.text, desk=rows.label)
+
+    model = train(rows, suspect=r"wire", max_steps=1)
+
+    assert "banned instead" in caplog.text
+    with_it, without = explain(model, ["(WIRE) bad p1", "bad p1"])
+    assert with_it["probabilities"] == pytest.approx(without["probabilities"])
+    with pytest.raises(InvRatError, match="disagree"):
+        train(rows, suspect_column="desk")
+
+
+def test_a_kind_of_unit_whose_vote_fails_in_one_environment_is_less_relevant():
+    labels, environments = torch.randint(2, (600,)), torch.arange(600) % 2
+    rates = torch.stack([torch.full((600,), 0.9), torch.where(environments == 0, 0.95, 0.5)], 1)
+    leads = (torch.where(torch.rand(600, 2) < rates, 1.0, -1.0) * (2 * labels[:, None] - 1)).flatten()
+    features = torch.tensor([[1.0, 3.0], [-1.0, 3.0]]).repeat(600, 1)  # on the food, and on the service
+    of_texts = torch.zeros(600), labels, torch.ones(600), environments, torch.zeros(600, 2)
+    votes = Votes(features, torch.stack([-leads, leads], 1), torch.arange(1200) // 2, *of_texts)
+
+    food, service = features[:2] @ _relevance(votes, torch.ones(600, dtype=torch.bool))
+
+    assert food > 1
+    assert abs(service) < 0.3
