@@ -1,78 +1,110 @@
-"""Does `invrat audit` find a planted shortcut in IMDB, and stay silent where the environments are random?"""
+"""What `invrat audit` finds with no hint: in real files, in files with a planted shortcut, and in files with none."""
 
 import argparse
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from common import ONE_THREAD, polluted_imdb, processor, saved
+from common import ONE_THREAD, processor, saved
+from pandas import DataFrame, read_parquet
 
-from invrat_hf.data import read_rows
-from invrat_hf.data.cells import with_column
-from invrat_hf.data.columns import Columns
-from invrat_hf.data.standard import standardise
-from invrat_hf.evaluation.audit import audit
+import invrat_hf
+from invrat_hf.data.planting import plant
+from invrat_hf.reporting.audits import in_order, title_of
 from invrat_hf.reporting.markdown import markdown
 
-PLANTED = {
-    "first token": {},
-    "word": {"markers": ("monday", "purple"), "position": "anywhere"},
-    "phrase": {"markers": ("seen on a rented disc", "sent from my phone"), "position": "anywhere"},
+REAL = {
+    "isot": "split == 'train'",
+    "news20_religion": "split == 'train'",
+    "bios_nurse_surgeon": "split == 'train'",
+    "imdb_cad": "split == 'train' and version == 'original'",
 }
-ASSIGNMENTS = 20
+PLANTS = {
+    "a word": (("monday", "purple"), "anywhere"),
+    "a phrase": (("seen on a rented disc", "sent from my phone"), "end"),
+    "a first token": ((".", ","), "start"),
+}
+RATES, ROWS, ASSIGNMENTS = (0.9, 0.75, 0.6), 2000, 20
 ENVIRONMENT_SHARES = [(0.5, 0.5), (0.9, 0.1), (0.2,) * 5, (1 / 16,) * 16]  # taken in turn
 
 
-def command(*arguments: str) -> dict[str, Any]:
-    start = perf_counter()
-    words = [sys.executable, "-m", "invrat_hf", "audit", *arguments, "--json"]
-    run = subprocess.run(words, stdout=subprocess.PIPE, env=os.environ | ONE_THREAD, check=True)
+def timed_command(rows: DataFrame) -> dict[str, Any]:
+    """With start-up, and an empty cache of vectors."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows.to_parquet(file := f"{folder}/rows.parquet")
+        words, start = [sys.executable, "-m", "invrat_hf", "audit", file, "--json"], perf_counter()
+        environment = os.environ | ONE_THREAD | {"HF_DATASETS_CACHE": folder}
+        run = subprocess.run(words, stdout=subprocess.PIPE, env=environment, check=True)
     return json.loads(run.stdout) | {"seconds": perf_counter() - start}
 
 
-def planted(source: str, folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    polluted_imdb(source, folder, **settings)
-    return command(str(folder / "train.parquet"))
+def without_shortcuts(data: Path) -> Iterator[tuple[str, DataFrame]]:
+    """None that is known, at least."""
+    reviews = read_parquet(data / "multidomain_sentiment.parquet")
+    files = {name: reviews[reviews.domain == name] for name in ("kitchen_housewares", "music", "software", "MR")}
+    files["banking77"] = read_parquet(data / "banking77.parquet")
+    files["imdb"] = read_parquet(data / "imdb.parquet")
+    for name, rows in files.items():
+        yield name, rows[["text", "label"]].sample(min(ROWS, len(rows)), random_state=1)
 
 
-def suspects_by_chance(path: Path, seed: int) -> int:
-    rows, shares = read_rows(path), ENVIRONMENT_SHARES[seed % len(ENVIRONMENT_SHARES)]
-    rows = with_column(rows, "env", np.random.default_rng(seed).choice(len(shares), len(rows), p=shares).tolist())
-    return len(audit(standardise(rows, Columns(), "IMDB"), top=10, false_discovery_rate=0.05)["suspects"])
+def planted(rows: DataFrame, markers: tuple[str, ...], position: str, rate: float) -> DataFrame:
+    random, labels = np.random.default_rng(0), rows.label.factorize(sort=True)[0]
+    pairs = zip(rows.text, labels, strict=True)
+    return rows.assign(text=[plant(text, label, rate, markers, position, random)["text"] for text, label in pairs])
+
+
+def place_of(markers: tuple[str, ...], found: dict[str, Any]) -> str:
+    for place, suspect in enumerate(in_order(found), start=1):
+        if suspect["text"] in markers:
+            return f"{place}{'*' * suspect['stands_out']}"
+    return "-"
+
+
+def leads(found: dict[str, Any]) -> str:
+    return "; ".join(title_of(suspect) for suspect in in_order(found) if suspect["stands_out"]) or "none"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--imdb", default="stanfordnlp/imdb", help="a Hub id, or a file of text, label and split")
-    parser.add_argument("--multi_domain", help="a file of text, label and domain")
+    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="as for `invrat benchmark`")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
     options = parser.parse_args()
-    work, table = options.work_dir / "audit", []
-    for name, settings in PLANTED.items():
-        report = saved(work / f"{name}.json", partial(planted, options.imdb, work / name, settings))
-        found = ", ".join(f"{cue['kind']} `{cue['text']}`" for cue in report["suspects"])
-        table.append([name, found, f"{report['cues_tested']:,}", f"{report['seconds']:.0f}"])
-    print(
-        f"{processor()}, one thread\n\n" + markdown(["planted", "listed, in order", "cues", "seconds"], table),
-        flush=True,
-    )
+    data, work, table = options.data_dir, options.work_dir / "audit", []
 
-    if options.multi_domain:
-        report = saved(work / "domains.json", partial(command, options.multi_domain, "--env_column=domain"))
-        rows = [[cue["text"], cue["kind"], cue["rows"], f"{cue['q_value']:.0e}"] for cue in report["suspects"]]
-        print(markdown(["multi-domain", "kind", "texts", "q"], rows), flush=True)
+    def audited(name: str, rows: DataFrame) -> dict[str, Any]:
+        return saved(work / f"{name}.json", partial(invrat_hf.audit, rows))
 
-    marked = work / "first token" / "train.parquet"
-    counts = [
-        saved(work / f"random-{seed}.json", partial(suspects_by_chance, marked, seed)) for seed in range(ASSIGNMENTS)
-    ]
-    print(f"No suspect in {counts.count(0)} of {ASSIGNMENTS} random assignments: {counts}")
+    for name, chosen in REAL.items():
+        rows = read_parquet(data / f"{name}.parquet").query(chosen)[["text", "label"]]
+        found = saved(work / f"{name}.json", partial(timed_command, rows))
+        table.append([name, f"{len(rows):,}", title_of(in_order(found)[0]), f"{found['seconds']:.0f}"])
+    print(f"{processor()}, one thread\n\n" + markdown(["File", "Rows", "First finding", "Seconds"], table))
+
+    clean = dict(without_shortcuts(data))
+    print(markdown(["File", "Stands out"], [[name, leads(audited(name, rows))] for name, rows in clean.items()]))
+
+    table = []
+    for name in ("kitchen_housewares", "imdb"):
+        for kind, (markers, position) in PLANTS.items():
+            found = [audited(f"{name} {kind} {rate}", planted(clean[name], markers, position, rate)) for rate in RATES]
+            table.append([f"{name}, {kind}", *(place_of(markers, each) for each in found)])
+    print(markdown(["Place in the list (* stands out)", *map(str, RATES)], table))
+
+    marked, counts = planted(clean["kitchen_housewares"], *PLANTS["a word"], RATES[0]), []
+    for seed in range(ASSIGNMENTS):
+        shares = ENVIRONMENT_SHARES[seed % len(ENVIRONMENT_SHARES)]
+        environments = np.random.default_rng(seed).choice(len(shares), len(marked), p=shares)
+        counts.append(len(audited(f"random {seed}", marked.assign(env=environments))["suspects"]))
+    print(f"No cue differs between environments in {counts.count(0)} of {ASSIGNMENTS} random assignments: {counts}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any
 
 from datasets import DatasetDict
 
-from invrat_hf.data import PollutedImdb
+from invrat_hf.data.corpora import PollutedImdb
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}

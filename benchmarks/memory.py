@@ -1,5 +1,6 @@
 """Peak memory and time of `invrat train` and `invrat explain`, on polluted IMDB and on ten times its rows."""
 
+import argparse
 import csv
 import os
 import shutil
@@ -9,11 +10,12 @@ from functools import partial
 from pathlib import Path
 from time import perf_counter
 
-from common import ONE_THREAD, options_parser, polluted_imdb, processor, saved
+from common import ONE_THREAD, polluted_imdb, processor, saved
 from datasets import Dataset
 
 from invrat_hf.reporting.markdown import markdown
 
+ENCODERS = {"default": [], "gru": ["--encoder=gru"]}
 # A child starts with its parent's peak, so a small process stands between this one and the command.
 MEASURE = """
 import resource, subprocess, sys
@@ -42,34 +44,30 @@ def measure(work: Path, arguments: list[str]) -> tuple[float, float]:
 
 
 def main() -> None:
-    options = options_parser(__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--imdb", default="stanfordnlp/imdb", help="a Hub id, or a file of text, label and split")
+    parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
+    options = parser.parse_args()
     work = options.work_dir / "memory"
     rows, results = polluted_imdb(options.imdb, work / "data")["train"], {}
     for copies in (1, 10):
-        file, model = work / f"rows-{copies}.csv", work / f"model-{copies}"
+        file = work / f"rows-{copies}.csv"
         write_copies(rows, copies, file)
-        if not (work / f"train-{copies}.json").exists():
-            shutil.rmtree(model, ignore_errors=True)
-        commands = {
-            "train": [
-                f"--train_file={file}",
-                f"--output_dir={model}",
-                f"--embeddings={options.glove}",
-                "--num_train_epochs=1",
-            ],
-            "explain": [str(work / "model-1"), str(file)],
-        }
-        for name, flags in commands.items():
-            results[name, copies] = saved(work / f"{name}-{copies}.json", partial(measure, work, [name, *flags]))
+        for name, encoder in ENCODERS.items():
+            model = work / f"{name}-{copies}"
+            if not model.with_suffix(".json").exists():
+                shutil.rmtree(model, ignore_errors=True)
+            # The GRU's time grows with its steps, and one epoch shows its memory.
+            epochs = ["--num_train_epochs=1"] * (name == "gru" and copies > 1)
+            flags = ["train", f"--train_file={file}", f"--output_dir={model}", *encoder, *epochs]
+            results[f"train, {name}", copies] = saved(model.with_suffix(".json"), partial(measure, work, flags))
+        flags = ["explain", str(work / "gru-1"), str(file)]
+        results["explain, gru", copies] = saved(work / f"explain-{copies}.json", partial(measure, work, flags))
 
-    table = []
-    for name in commands:
-        (peak, seconds), (large_peak, large_seconds) = results[name, 1], results[name, 10]
-        large = [
-            f"{large_peak:.0f} ({large_peak / peak:.2f}x)",
-            f"{large_seconds:.0f} ({large_seconds / seconds:.1f}x)",
-        ]
-        table.append([name, f"{peak:.0f}", f"{seconds:.0f}", *large])
+    table = [
+        [name, *(f"{figure:.0f}" for copies in (1, 10) for figure in results[name, copies])]
+        for name in dict.fromkeys(name for name, _ in results)
+    ]
     print(f"{processor()}, one thread\n")
     print(
         markdown(["command", f"{len(rows):,} rows: MiB", "seconds", f"{10 * len(rows):,} rows: MiB", "seconds"], table)

@@ -15,7 +15,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from invrat_hf.cli import main as invrat
-from invrat_hf.commands.demo import METHODS, SPARSITY, TEST_RATES, TRAIN_RATES
+from invrat_hf.cli.demo import METHODS, SPARSITY, TEST_RATES, TRAIN_RATES
 from invrat_hf.data.toys import toy_reviews
 
 ROWS = 10_000
@@ -39,10 +39,11 @@ def main() -> None:
     parser.add_argument("--picture", help="save the first review on which the two models disagree")
     picture = parser.parse_args().picture
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
-        train, test, page_file = (Path(name, own) for own in ("train.parquet", "test.parquet", "report.html"))
+        train, test, page_file = (Path(name, file) for file in ("train.parquet", "test.parquet", "report.html"))
         toy_reviews(8000, TRAIN_RATES, seed=0).to_parquet(train)
         toy_reviews(ROWS, TEST_RATES, seed=1).select_columns(["text", "label"]).to_parquet(test)
         flags = [f"--train_file={train}", f"--sparsity={SPARSITY}", "--num_train_epochs=3", "--validation_share=0"]
+        flags += ["--encoder=gru"]
         for method, objective in METHODS.items():
             run("train", *flags, f"--objective={objective}", f"--output_dir={name}/{method}")
         timed(

@@ -17,9 +17,9 @@ from speed_rivals import folded_rationalization_epoch, integrated_gradients_per_
 from speed_runs import BATCH, Bench, Stopwatch, time_to_target, tokens_per_second, trainer_for
 from threadpoolctl import threadpool_limits
 
-from invrat_hf import fused_gru, kernel_calls
-from invrat_hf.kernel_calls import PLAIN, usable_kernels
-from invrat_hf.pipeline import RationaleExtractionPipeline
+from invrat_hf.model.encoders import fused_gru, kernel_calls
+from invrat_hf.model.encoders.kernel_calls import PLAIN, usable_kernels
+from invrat_hf.model.pipeline import RationaleExtractionPipeline
 from invrat_hf.reporting.markdown import markdown
 
 # The authors' released settings. Their hidden size, 100, counts one direction.
@@ -139,13 +139,17 @@ def profile(bench: Bench) -> str:
     }
     seconds = {title: microseconds / 1e6 for title, microseconds in spent.items()}
     for title, names in groups.items():
-        seconds[title] = sum(own.self_cpu_time_total for own in events if any(name in own.key for name in names)) / 1e6
+        seconds[title] = (
+            sum(event.self_cpu_time_total for event in events if any(name in event.key for name in names)) / 1e6
+        )
     seconds["the rest, by subtraction: cutting into phrases, sampling, losses, Python"] = watch.seconds - sum(
         seconds.values()
     )
-    operations = sum(counted_operations) + sum(own.flops for own in events if own.key in groups["heads and whitening"])
+    operations = sum(counted_operations) + sum(
+        event.flops for event in events if event.key in groups["heads and whitening"]
+    )
     reached = operations / watch.seconds / 1e9
-    parts = [[title, f"{own / steps * 1e3:.0f}", f"{own / watch.seconds:.0%}"] for title, own in seconds.items()]
+    parts = [[title, f"{spent / steps * 1e3:.0f}", f"{spent / watch.seconds:.0%}"] for title, spent in seconds.items()]
     shares = [[name, f"{rate:.0f}", f"{reached / rate:.0%}"] for name, rate in rates.items()]
     return (
         markdown(["part of a step", "ms", "share"], parts)
@@ -161,7 +165,10 @@ def transformer(bench: Bench) -> str:
         "--freeze_layers 1": {"freeze_layers": 1},
         "--activation_checkpointing": {"activation_checkpointing": True},
     }
-    rates = {flags: tokens_per_second(bench, bench.model(TINY_BERT), 12, "", **own) for flags, own in settings.items()}
+    rates = {
+        flags: tokens_per_second(bench, bench.model(TINY_BERT), 12, "", **keywords)
+        for flags, keywords in settings.items()
+    }
     return markdown(
         ["tiny BERT, flags", "tokens/s"],
         [[flags, f"{rate:,.0f} ({rate / rates['none']:.1f}x)"] for flags, rate in rates.items()],

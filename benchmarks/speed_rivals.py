@@ -29,7 +29,7 @@ def folded_rationalization_epoch(like: InvRatModel, texts: list[str], labels: li
     assert rival.selector_backbones[0].output_size == shape.hidden_size
 
     def collate(rows: list[tuple[list[int], int]]) -> Any:
-        ids = pad_sequence([torch.tensor(own) for own, _ in rows], batch_first=True)
+        ids = pad_sequence([torch.tensor(ids) for ids, _ in rows], batch_first=True)
         classes = torch.tensor([label for _, label in rows])
         return InputData(ids, (ids > 0).float(), torch.arange(len(rows)), classes, torch.full_like(ids, -1))
 

@@ -16,7 +16,7 @@ from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
 from invrat_hf.data.columns import Columns
 from invrat_hf.evaluation.answers import Answers
 from invrat_hf.evaluation.scoring import score
-from invrat_hf.pipeline import RationaleExtractionPipeline
+from invrat_hf.model.pipeline import RationaleExtractionPipeline
 
 BATCH = 64
 
