@@ -23,7 +23,7 @@ from ..data.labels import label_numbers
 from ..errors import InvRatError
 from ..model.from_encoder import kind_read_by
 from ..model.inputs.problem_types import MULTI_LABEL
-from ..reporting.findings import Explanations, Scores
+from ..reporting.model_findings import Explanations, Scores
 from .default_encoder import table_encoder
 from .explain import explain
 from .keywords import without_library_bars

@@ -12,7 +12,7 @@ from ..evaluation.faithfulness import faithfulness
 from ..evaluation.judges import eval_x
 from ..evaluation.scoring import score
 from ..evaluation.verdict import verdict
-from ..reporting.findings import Scores
+from ..reporting.model_findings import Scores
 from .keywords import command, grouped
 from .saved_model import Model, ScoringOptions, inputs_of, load_pipeline, read_for
 

@@ -19,8 +19,8 @@ from ..evaluation.answers import each_result
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
-from ..reporting.findings import Explanations
 from ..reporting.highlights import Highlight, spelled, spelled_shares
+from ..reporting.model_findings import Explanations
 from .keywords import command, grouped
 from .saved_model import Model, PipelineOptions, columns_in, load_pipeline, open_source
 from .writing import open_output, replacing, write_csv, write_json_lines

@@ -8,7 +8,7 @@ from datasets import Dataset
 from ..data.cells import has_labels, labelled
 from ..data.columns import ENV, LABEL, TEXT, Columns, find_column, label_column, require_column
 from ..data.inputs import feature_columns, is_table
-from ..data.label_sets import with_label_sets
+from ..data.label_sets import problem_type_of, with_label_sets
 from ..data.reading import Source
 from ..data.skipped import LINE
 from ..data.spelling import column_key
@@ -16,7 +16,6 @@ from ..data.standard import standardise
 from ..errors import option
 from ..model.inputs.kinds import TABLES
 from .environment_options import EnvironmentOptions
-from .train_data import problem_type_of
 
 
 @dataclass

@@ -10,8 +10,8 @@ from ..data.cells import has_labels
 from ..data.reading import ReadOptions
 from ..errors import InvRatError, option
 from ..evaluation.answers import Answers
-from ..reporting.findings import Report
 from ..reporting.hub import RESULTS
+from ..reporting.model_findings import Report
 from ..reporting.page import Subject, page
 from ..training.checkpoints import STATE
 from .keywords import command, grouped

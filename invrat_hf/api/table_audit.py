@@ -5,26 +5,25 @@ from typing import Any
 from datasets import Dataset
 from pandas import DataFrame, crosstab
 
-from ..auditing.column_evidence import MAX_ROWS, ColumnEvidence, sample_of
+from ..auditing.column_evidence import ColumnEvidence
 from ..auditing.column_trials import try_columns
 from ..auditing.columns import column_suspects
 from ..data.columns import TABLE, require_column
-from ..data.spooling import values
+from ..data.spooling import DESCRIBED_ROWS, sample_of, values
 from ..errors import InvRatError
 from ..model.configuration import InvRatConfig
 from ..model.encoders.additive import AdditiveConfig
-from ..model.from_encoder import table_columns
 from ..model.inputs.binned_table import BinnedTableProcessor
 from ..model.inputs.frames import category_columns
 from ..model.inputs.kinds import TABLES
-from ..model.inputs.table_columns import Reader
+from ..model.inputs.table_columns import Reader, table_columns
 from .answerers import answerer_of
 
 
-def read_columns(rows: Dataset, categorical: list[str], drops_ids: bool) -> BinnedTableProcessor:
+def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
     """As an additive model would read these standard rows."""
-    reader = Reader(drops_ids=drops_ids, binned=True)
-    columns = table_columns(values(sample_of(rows, MAX_ROWS), TABLE), (), categorical, reader)
+    reader = Reader(drops_ids=False, binned=True)
+    columns = table_columns(values(sample_of(rows, DESCRIBED_ROWS), TABLE), (), categorical, reader)
     return BinnedTableProcessor(InvRatConfig(encoder_config=AdditiveConfig(features=columns)))
 
 
@@ -33,7 +32,7 @@ def audit_table(
 ) -> dict[str, Any]:
     """Of standard rows, which were read from `data`. `named` is a column whose proxies are wanted."""
     categorical = [*(options.categorical_columns or ()), *category_columns(data)]
-    evidence = ColumnEvidence(rows, read_columns(rows, categorical, drops_ids=False))
+    evidence = ColumnEvidence(rows, read_columns(rows, categorical))
     names = evidence.names
     place = names.index(require_column(names, named, "suspect_column", "the table")) if named else None
     suspects = column_suspects(evidence, place, options.false_discovery_rate)

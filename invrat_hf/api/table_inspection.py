@@ -7,32 +7,38 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..auditing.column_evidence import MAX_ROWS, sample_of
 from ..data.columns import TABLE
-from ..data.spooling import values
+from ..data.spooling import DESCRIBED_ROWS, sample_of, values
 from ..errors import InvRatError
 from ..model.inputs import table_columns
+from ..model.inputs.column_numbers import read_cell
 from ..model.inputs.dates import date_after
-from .table_audit import read_columns
+
+logger = logging.getLogger(__name__)
 
 CATEGORIES_SHOWN = 4
 
 
 def describe_table(rows: Dataset, categorical: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
     """Each feature of these standard rows as training would read it, and the doubts that it would warn of."""
+    sample = sample_of(rows, DESCRIBED_ROWS)
+    cells = table_columns.count_cells(values(sample, TABLE), table_columns.NOT_FEATURES, verbatim=False)
     with _doubts() as doubts:
         try:
-            processor = read_columns(rows, categorical, drops_ids=True)
+            columns = table_columns.describe_columns(cells, (), categorical, table_columns.Reader(binned=True))
         except InvRatError as error:
             return [], [*doubts, f"Training would stop: {error}"]
-    loaded = processor.load(list(values(sample_of(rows, MAX_ROWS), TABLE)))
     features = [
-        {"name": column["name"], "gaps": sum(row[column["name"]] is None for row in loaded) / len(loaded)}
+        {"name": column["name"], "gaps": _gaps(column, cells[column["name"]]) / len(sample)}
         | _as_read(column)
         | {"doubts": [doubt for doubt in doubts if repr(column["name"]) in doubt]}
-        for column in processor.columns
+        for column in columns
     ]
     return features, doubts
+
+
+def _gaps(column: table_columns.Column, cells: table_columns.Cells) -> int:
+    return sum(count for cell, count in cells.items() if read_cell(column, cell, logger.debug) is None)
 
 
 def _as_read(column: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from datasets import Dataset
 from transformers.trainer_utils import HubStrategy
 
 from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns
-from ..data.label_sets import label_flags, names_in
+from ..data.label_sets import label_flags, names_in, problem_type_of
 from ..data.labels import label_numbers
 from ..data.spooling import values
 from ..data.standard import standardise
@@ -28,8 +28,8 @@ from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..objectives import OBJECTIVES
 from ..objectives.regimes import REGIMES
-from ..reporting.findings import Scores
 from ..reporting.hub import open_repository, push_model, repository_name, require_access
+from ..reporting.model_findings import Scores
 from ..training.arguments import InvRatTrainingArguments
 from ..training.best_checkpoint import has_environments
 from ..training.checkpoints import checkpoint_in, last_whole_checkpoint
@@ -47,7 +47,7 @@ from .keywords import command
 from .saved_model import load_model
 from .search import CANDIDATES, search
 from .suspect_removal import ban_for, with_offset
-from .train_data import labelled_splits, problem_type_of, read_splits
+from .train_data import labelled_splits, read_splits
 from .train_options import GROUPS, TrainOptions, settle_encoder, train_options
 
 logger = logging.getLogger(__name__)

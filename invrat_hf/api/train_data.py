@@ -8,9 +8,8 @@ from datasets import Dataset
 from ..data.cells import has_labels, labelled
 from ..data.columns import Columns
 from ..data.inspection import split_column_warnings
-from ..data.label_sets import holds_lists, with_label_sets
+from ..data.label_sets import with_label_sets
 from ..data.reading import ReadOptions, Source
-from ..model.inputs.problem_types import MULTI_LABEL
 from .train_options import DataOptions
 
 logger = logging.getLogger(__name__)
@@ -43,14 +42,6 @@ def read_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> di
             logger.warning(warning)
         splits[name] = rows, opened.name
     return splits
-
-
-def problem_type_of(train: Any, columns: Columns) -> str | None:
-    """What the user said, or else what the training rows' labels show beyond doubt."""
-    if columns.problem_type is None and isinstance(train, Dataset) and holds_lists(train, columns.label):
-        logger.info("The labels are lists, so a row may have any number of them.")
-        return MULTI_LABEL
-    return columns.problem_type
 
 
 def labelled_splits(splits: dict[str, tuple[Any, str]], columns: Columns) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Any, TextIO
 from ..data.spelling import number
 from ..errors import InvRatError
 from ..model.saving import staged
-from ..reporting.highlights import printable
+from ..reporting.terminal import printable
 
 _AMOUNT = re.compile(r"[+-]\d[\d.,' \u00a0\u202f]*(e[+-]?\d+)? ?%?", re.IGNORECASE)  # in any locale
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")

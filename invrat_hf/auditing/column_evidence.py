@@ -8,23 +8,18 @@ import pandas
 from datasets import Dataset
 
 from ..data.columns import ENV, LABEL, TABLE
-from ..data.spooling import subset, values
+from ..data.spooling import DESCRIBED_ROWS, sample_of, values
 from ..tabular.bins import binned_columns
 
-MAX_ROWS, MAX_VALUES = 50_000, 2_000_000
+MAX_VALUES = 2_000_000
 NO_ENVIRONMENT = "all"
-
-
-def sample_of(rows: Dataset, most: int) -> Dataset:
-    """In their own order."""
-    return subset(rows, np.random.default_rng(0).permutation(len(rows)) < most)
 
 
 class ColumnEvidence:
     """Of standard rows, with the processor of an additive model."""
 
     def __init__(self, rows: Dataset, processor: Any) -> None:
-        self.rows, self.processor = sample_of(rows, min(MAX_ROWS, MAX_VALUES // len(processor.names))), processor
+        self.rows, self.processor = sample_of(rows, min(DESCRIBED_ROWS, MAX_VALUES // len(processor.names))), processor
         self.names, self.total_rows = processor.names, len(rows)
         self.loaded = processor.load(list(values(self.rows, TABLE)))
         bins = processor.bins(processor.batch(self.loaded)["input_values"]).numpy()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
+from .help_pages import answer_from_page
 from .running import run_command
 
 # Each is a module with `main(arguments)`, which is imported only when it is run.
@@ -22,6 +23,7 @@ COMMANDS = {
     "benchmark": "Run a named study, or go on with one, and write its results, tables and plots.",
     "demo": "Train RNP and InvRat on made-up reviews with a planted shortcut, and compare them.",
 }
+WITHOUT_MODELS = ("inspect", "build")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,5 +38,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("command", choices=COMMANDS, help="see `invrat COMMAND --help`")
     parser.add_argument("--version", action="version", version=__version__)
-    command = import_module(f".{parser.parse_args(arguments[:1]).command}", __name__)
-    return run_command(lambda: command.main(arguments[1:]))
+    name = parser.parse_args(arguments[:1]).command
+    return run_command(lambda: _run(name, arguments[1:]))
+
+
+def _run(name: str, arguments: list[str]) -> int | None:
+    if "torch" not in sys.modules and answer_from_page(name, arguments):  # or there is no time to be saved
+        return None
+    if name not in WITHOUT_MODELS:
+        import_module("..api.registration", __name__)
+    with import_module("..api.keywords", __name__).without_library_bars():
+        status: int | None = import_module(f".{name}", __name__).main(arguments)
+    return status

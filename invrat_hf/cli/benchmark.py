@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from ..api import registration  # noqa: F401  # for the processes of the runs, which start from this module
 from ..api.writing import replacing, write_json_lines
 from ..benchmarking.bench import Bench
 from ..benchmarking.studies import STUDIES

@@ -5,12 +5,9 @@ import os
 import sys
 from collections.abc import Callable
 
-import datasets
-import transformers
-
 from ..errors import InvRatError
 from ..reporting.flags import as_flags
-from ..reporting.highlights import printable
+from ..reporting.terminal import printable
 
 USER_MISTAKE, INTERRUPTED = 2, 130
 
@@ -32,8 +29,6 @@ def run_command(command: Callable[[], int | None]) -> int:
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    datasets.disable_progress_bars()
-    transformers.logging.disable_progress_bar()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character
     try:

@@ -12,6 +12,7 @@ from ..api.train import train
 from ..api.train_options import GROUPS, DataOptions, ModelOptions
 from ..errors import InvRatError
 from ..training.arguments import InvRatTrainingArguments
+from .help_pages import UPSTREAM_SECTION
 from .parsing import SECTIONS, Parser
 
 logger = logging.getLogger(__name__)
@@ -43,9 +44,7 @@ def parse(arguments: list[str]) -> dict[str, Any]:
         parser.add_section(title, _names(group))
     parser.add_section("the model", ["preset", *_names(ModelOptions), "ban_file"])
     parser.add_section("the method and its training", _names(InvRatTrainingArguments) + _names(SearchOptions))
-    parser.add_section(
-        "the rest of Transformers' TrainingArguments", [field.name for field in fields(InvRatTrainingArguments)]
-    )
+    parser.add_section(UPSTREAM_SECTION, [field.name for field in fields(InvRatTrainingArguments)])
     return parser.given(arguments)
 
 

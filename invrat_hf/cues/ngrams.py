@@ -11,7 +11,7 @@ import numpy as np
 import regex
 from scipy import sparse
 
-from ..model.inputs.tokenization import SPACELESS_SCRIPTS, WORD_PATTERN
+from ..model.inputs.plain_text import SPACELESS_SCRIPTS, WORD_PATTERN
 from .table import CueTable
 
 MAX_PHRASE_TOKENS = 8

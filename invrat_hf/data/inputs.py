@@ -15,7 +15,7 @@ from ..errors import InvRatError
 from ..model.inputs.cell_values import read_number
 from ..model.inputs.image_files import open_image
 from ..model.inputs.kinds import RECORDS
-from ..model.inputs.records import joined
+from ..model.inputs.plain_text import joined
 from .annotations import ANNOTATIONS, is_listing
 from .cells import texts
 from .columns import (

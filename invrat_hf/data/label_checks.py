@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.stats import chi2_contingency
 
 from .labels import MAX_CLASSES, SAY_WHICH, joins_others
 
@@ -43,17 +42,19 @@ def label_warnings(labels: Sequence[str], environments: Sequence[str | None], ba
             "The environment is the label, or nearly: knowing it leaves nothing for the words to explain. "
             "Choose an `env_column` in each of whose values every class occurs."
         )
-    elif (
-        not balanced
-        and np.ptp(shares, axis=0).max() > MIX_DIFFERENCE
-        and chi2_contingency(table, correction=False).pvalue < 0.001
-    ):
+    elif not balanced and np.ptp(shares, axis=0).max() > MIX_DIFFERENCE and _is_beyond_chance(table):
         warnings.append(
             "The mix of labels differs between environments, which rewards words that reveal the environment. If "
             "that comes from how the rows were collected, train with `balance_labels`; if it comes from the cause "
             "itself, do not."
         )
     return warnings
+
+
+def _is_beyond_chance(table: np.ndarray) -> bool:
+    from scipy.stats import chi2_contingency  # slow to import, and seldom needed
+
+    return bool(chi2_contingency(table, correction=False).pvalue < 0.001)
 
 
 def label_set_warnings(counts: Mapping[str, int]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from datasets import ClassLabel, Dataset
 
 from ..errors import InvRatError
+from ..model.inputs.problem_types import MULTI_LABEL
 from .cells import with_column
 from .columns import Columns, label_column
 from .labels import class_names, in_order, label_numbers
@@ -114,3 +115,11 @@ def _as_list(cell: Any) -> list[Any] | None:
 def _are_flags(lists: Sequence[list[Any]]) -> bool:
     is_grid = len(set(map(len, lists))) == 1 and len(lists[0]) > 1
     return is_grid and all(item in (0, 1) for listed in lists for item in listed)
+
+
+def problem_type_of(train: Any, columns: Columns) -> str | None:
+    """What the user said, or else what the training rows' labels show beyond doubt."""
+    if columns.problem_type is None and isinstance(train, Dataset) and holds_lists(train, columns.label):
+        logger.info("The labels are lists, so a row may have any number of them.")
+        return MULTI_LABEL
+    return columns.problem_type

@@ -14,6 +14,7 @@ from datasets import Dataset, Features
 
 from ..errors import InvRatError
 
+DESCRIBED_ROWS = 50_000  # of a table that is inspected or audited
 BATCH_ROWS = 1000
 
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -81,3 +82,8 @@ def subset(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     parts = np.split(chosen, range(BATCH_ROWS, len(chosen), BATCH_ROWS))
     rows = spool(table.filter(part) for table, part in zip(tables(dataset), parts, strict=True))
     return rows.with_format(dataset.format["type"])
+
+
+def sample_of(rows: Dataset, most: int) -> Dataset:
+    """In their own order."""
+    return subset(rows, np.random.default_rng(0).permutation(len(rows)) < most)

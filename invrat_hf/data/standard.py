@@ -11,7 +11,7 @@ from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from ..errors import InvRatError
 from ..model.inputs.frames import with_named_columns
-from ..model.inputs.tokenization import as_text
+from ..model.inputs.plain_text import as_text
 from .cells import categories, labelled
 from .columns import ENV, LABEL, SUSPECT, Columns, find_column, label_column
 from .inputs import read_inputs, standard_inputs

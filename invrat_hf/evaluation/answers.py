@@ -18,8 +18,9 @@ from ..data.spans import Spans, read_spans
 from ..data.spooling import values
 from ..data.standard import standardise
 from ..model.inputs.kinds import InputKind
+from ..model.inputs.plain_text import joined
 from ..model.inputs.problem_types import SINGLE_LABEL
-from ..model.inputs.records import joined, moved
+from ..model.inputs.records import moved
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer

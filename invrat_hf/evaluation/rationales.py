@@ -11,7 +11,7 @@ from sklearn.metrics import auc, average_precision_score, precision_recall_curve
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from ..errors import InvRatError
-from ..model.inputs.tokenization import WORD_PATTERN
+from ..model.inputs.plain_text import WORD_PATTERN
 
 Span = Sequence[int] | Mapping[str, Any]  # [start, end), or a span from the pipeline
 Value = TypeVar("Value")

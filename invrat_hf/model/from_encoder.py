@@ -26,17 +26,16 @@ from .encoders.ngrams import NgramEncoderConfig
 from .encoders.sentence_vectors import pooling_of, prefix_of, weights_digest
 from .encoders.token_windows import window_size
 from .encoders.word_vectors import WordVectors, names_vector_file
-from .inputs.frames import category_columns, named_rows, with_frame_types
+from .inputs.frames import with_frame_types
 from .inputs.image import common_shape
 from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXTS, InputKind
 from .inputs.problem_types import MULTI_LABEL
-from .inputs.table_columns import Reader, count_cells, describe_columns
+from .inputs.table_columns import Reader, table_columns
 from .inputs.tokenization import build_piece_tokenizer, build_word_tokenizer, require_fast, special_token_frame
 from .networks.wrapped import check_kind, class_names_of
 
 GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"
 FROZEN_MAX_WORDS = {"phrase": 8, "sentence": 40}
-NOT_FEATURES = ("label", "env")
 
 
 def kind_read_by(encoder: Any) -> InputKind:
@@ -81,14 +80,6 @@ def start_table(
 def start_additive(rows: Any, ignored: Collection[str], categorical: Collection[str]) -> Start:
     config = AdditiveConfig(features=table_columns(rows, ignored, categorical, Reader(binned=True)))
     return Start({"encoder_config": config, "settled_within": TABLE_SETTLED_WITHIN})
-
-
-def table_columns(rows: Any, ignored: Collection[str], categorical: Collection[str], reader: Reader) -> list[Any]:
-    if rows is None:
-        raise InvRatError("The model is shaped to a table's columns: pass the training `rows=`.")
-    ignored, categorical = ([names] if isinstance(names, str) else names for names in (ignored, categorical))
-    cells = count_cells(named_rows(rows), [*NOT_FEATURES, *ignored], reader.verbatim)
-    return describe_columns(cells, ignored, [*categorical, *category_columns(rows)], reader)
 
 
 def start_images(images: Iterable[Any] | None, size: int | None, hidden_size: int | None, classifier: Any) -> Start:

@@ -43,7 +43,7 @@ from .networks.trunk import Trunk
 from .networks.unit_filter import UnitFilter
 from .networks.voting import Gate, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
-from .registry import IMPUTERS, SAMPLERS
+from .registry import IMPUTERS, PROCESSORS, SAMPLERS
 from .saving import SavedModel
 
 logger = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class InvRatModel(SavedModel):
         flags = torch.zeros(config.encoder_config.vocab_size, dtype=torch.int32) if is_text else None
         self.register_buffer("token_flags", flags)
         self.register_buffer("environment_scores", None)
-        self.processor: Any = config.inputs.processor(config)
+        self.processor: Any = PROCESSORS[config.inputs.processor](config)
         self.open_settings: set[str] = set()  # left at defaults that an objective may replace
         self._classifier: list[Classifier] = []  # in a list, so that it is not saved unless it is the predictor
         self.sampler = SAMPLERS[config.sampler](config)

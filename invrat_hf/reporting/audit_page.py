@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from .audits import EDITS, Audit, asides, heading, in_order, measures, opening
 from .flags import as_flags
-from .highlights import printable
 from .page import source_hash, template
+from .terminal import printable
 
 CLASSES_SHOWN, GROUPS_SHOWN = 8, 20
 TERMS = {

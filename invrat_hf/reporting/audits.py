@@ -8,7 +8,7 @@ from rich.text import Text
 
 from .findings import Findings
 from .flags import as_flags
-from .highlights import printable
+from .terminal import printable
 
 GROUPS_SHOWN, IN_FULL = 4, 3  # per suspect; and the suspects that are shown in full though they do not stand out
 EDITS = {"delete": "deleted", "insert": "inserted", "swap": "swapped"}

@@ -12,9 +12,9 @@ from ..model.configuration import InvRatConfig
 from ..model.masking.imputers import stored_rows_notice
 from ..model.pipeline import TASK
 from ..objectives.regimes import REGIMES
-from .highlights import printable
 from .markdown import markdown
 from .page import template, what_is_kept
+from .terminal import printable
 
 SPLITS = {"eval": "validation", "test": "test"}
 METRICS = {

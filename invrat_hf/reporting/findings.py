@@ -1,22 +1,17 @@
 """What the functions return: plain dicts and lists that also show themselves, in a terminal and in a notebook."""
 
-import html
 import io
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from ..evaluation.verdict import in_words
 from .flags import as_flags
-from .highlights import Highlight, printable, spelled_value
+from .terminal import printable, spelled_value
 
-CLASSES_SHOWN, ENVIRONMENTS_SHOWN, RESULTS_SHOWN = 8, 20, 20
+CLASSES_SHOWN, ENVIRONMENTS_SHOWN = 8, 20
 # Without the classes a notebook would typeset whatever stands between two dollar signs.
 _FRAME = '<pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap">{code}</pre>'
 
@@ -89,43 +84,6 @@ class Inspection(Findings):
             read_as, gaps = feature["type"] + " (?)" * bool(feature["doubts"]), f"{feature['gaps']:.1%}"
             table.add_row(printable(feature["name"][:40]), read_as, gaps * bool(feature["gaps"]), printable(held[:60]))
         yield table
-
-
-class Scores(Findings):
-    def facts(self) -> Iterator[RenderableType]:
-        yield from map(printable, in_words(self.get("verdict", {})))
-        table = Table("metric", "value")
-        for name, value in self.items():
-            if isinstance(value, float):
-                table.add_row(printable(name), f"{value:.4g}")
-        yield table
-
-
-class Explanations(list[dict[str, Any]]):
-    """The pipeline's result for each input. A notebook highlights the first."""
-
-    def __init__(self, results: Iterable[dict[str, Any]], inputs: Sequence[Any] = ()) -> None:
-        super().__init__(results)
-        self._shown = list(map(Highlight, inputs[:RESULTS_SHOWN], self))
-
-    def _repr_html_(self) -> str:
-        more = len(self) - len(self._shown)
-        return "".join(shown._repr_html_() for shown in self._shown) + f"<p>and {more:,} more</p>" * (more > 0)
-
-
-@dataclass(frozen=True)
-class Report(os.PathLike[str]):
-    """A page, and where it was written. A notebook shows it in a frame."""
-
-    path: Path
-    html: str = field(repr=False)
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def _repr_html_(self) -> str:
-        page = html.escape(self.html)
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:45em" srcdoc="{page}"></iframe>'
 
 
 def _label_table(report: dict[str, Any]) -> Table:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .highlights import printable
+from .terminal import printable
 
 # A user's text is quoted as `repr` does it, and must be passed over.
 _QUOTED = r"""(?<![\w=])(?:'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")(?!\w)"""

@@ -2,7 +2,6 @@
 
 import base64
 import html
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,20 +14,14 @@ from rich.text import Text
 
 from ..data.inputs import png
 from ..errors import InvRatError
-from ..model.inputs.cell_values import plain_cell
 from ..model.inputs.image import overlay
 from ..model.targets import each_answer
+from .terminal import printable, spelled_value
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FOR, AGAINST = "#ffe27a", "#b9dcff"  # behind black letters, on any background
 STRONG, LISTED = 0.5, 5  # a word stands out from this part of the largest share; so many are listed
 BOLD = ";font-weight:bold"
 TERMINAL_SIDE = 64
-
-
-def printable(text: str) -> str:
-    """Control characters spelled out, so that they cannot steer a terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def spelled(part: Mapping[str, Any]) -> str:
@@ -50,11 +43,6 @@ def strong_words(rationale: Sequence[Mapping[str, Any]]) -> list[Mapping[str, An
 def spelled_shares(rationale: Sequence[Mapping[str, Any]]) -> str:
     largest = sorted(strong_words(rationale), key=lambda word: -abs(word["share"]))[:LISTED]
     return ", ".join(f"{word['text']} {word['share']:+.2f}" for word in largest)
-
-
-def spelled_value(value: Any) -> str:
-    value = plain_cell(value)
-    return "missing" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _signed(part: Mapping[str, Any]) -> str:

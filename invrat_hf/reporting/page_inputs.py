@@ -13,8 +13,9 @@ from ..evaluation.answers import Answers
 from ..evaluation.rationales import TOKEN
 from ..evaluation.scoring import annotations
 from ..model.inputs.image_files import open_image
-from .highlights import data_address, spelled_value, strong_words
+from .highlights import data_address, strong_words
 from .page_words import Part
+from .terminal import spelled_value
 
 THUMBNAIL = 96
 

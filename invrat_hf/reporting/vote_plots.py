@@ -14,7 +14,7 @@ from ..model.inputs.binned_table import bin_counts
 from ..model.inputs.dates import date_after
 from ..model.modeling import InvRatModel
 from .findings import Findings
-from .highlights import printable, spelled_value
+from .terminal import printable, spelled_value
 
 PLOTS, BARS, CLASSES = 24, 8, 6  # the most that are drawn
 WIDTH, HEIGHT, TOP, BOTTOM, LEFT = 300, 186, 24, 148, 38

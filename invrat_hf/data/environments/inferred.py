@@ -4,10 +4,7 @@ import logging
 
 import numpy as np
 from datasets import Dataset
-from sklearn.feature_selection import chi2
-from sklearn.tree import DecisionTreeClassifier
 
-from ...cues.ngrams import find_cues
 from ...errors import InvRatError
 from ..cells import labelled, labels_of, texts_of
 from ..columns import ENV, LABEL, TEXT
@@ -33,6 +30,12 @@ def infer_environments(
 
 
 def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list[int]:
+    # Imported here, or whatever reads a file would wait for scikit-learn.
+    from sklearn.feature_selection import chi2
+    from sklearn.tree import DecisionTreeClassifier
+
+    from ...cues.ngrams import find_cues
+
     labels = numbered(labels_of(rows, label_column))
     table = find_cues(texts_of(rows, text_column), max(MIN_VALUE_ROWS, len(rows) // 200))
     if not table.cues:

@@ -9,7 +9,7 @@ import regex
 from datasets import Dataset
 
 from ...errors import InvRatError
-from ...model.inputs.tokenization import LONGEST_WORD, WORD_PATTERN
+from ...model.inputs.plain_text import LONGEST_WORD, WORD_PATTERN
 from ..cells import categories, labelled, labels_of, texts_of, with_column
 from ..columns import ENV, LABEL, TEXT, Columns, require_column
 from ..spelling import number

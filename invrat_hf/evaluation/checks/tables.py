@@ -7,10 +7,10 @@ import numpy as np
 from datasets import Dataset
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from ...auditing.column_evidence import ColumnEvidence, sample_of
+from ...auditing.column_evidence import ColumnEvidence
 from ...auditing.columns import leaks
 from ...data.columns import LABEL, RECORD, TABLE, TEXT
-from ...data.spooling import values
+from ...data.spooling import sample_of, values
 from ..answers import Answers
 from .base import MIN_ROWS, Check, unchecked
 

@@ -8,7 +8,7 @@ import regex
 from tokenizers import Regex, Tokenizer, normalizers
 from transformers import PreTrainedTokenizerFast
 
-from .tokenization import SPACELESS_SCRIPTS
+from .plain_text import SPACELESS_SCRIPTS
 
 MAX_TERMS = 5000
 # These patterns mean the same to `regex` and to the tokenizer's engine.

@@ -12,6 +12,7 @@ from .frames import records
 from .units import ArrayUnits, Originals, Units
 
 Rationale = list[dict[str, Any]]
+PROCESSORS: dict[str, type["Processor"]] = {}
 
 
 class Kept(NamedTuple):
@@ -25,6 +26,9 @@ class Processor(ABC):
     """`model(**model.processor(inputs))` classifies a list of texts, rows or images."""
 
     tokenizer: Any = None
+
+    def __init_subclass__(cls) -> None:
+        PROCESSORS.setdefault(cls.__name__, cls)
 
     def __init__(self, config: Any) -> None:
         self.config = config

@@ -1,4 +1,4 @@
-"""Read a cell of a column of numbers, in a file that may write them otherwise than the training file did."""
+"""Read a column's cell, in a file that may write numbers otherwise than the training file did."""
 
 import math
 from collections.abc import Callable
@@ -6,8 +6,18 @@ from contextlib import suppress
 from typing import Any
 
 from ...errors import InvRatError
-from .cell_values import DECIMAL_MARKS, is_percentage, read_number
+from .cell_values import DECIMAL_MARKS, is_percentage, plain_cell, read_number
 from .table_columns import Column
+
+
+def read_cell(column: Column, cell: Any, warn: Callable[[str], None]) -> Any:
+    """A category, a date as it is written, a number, or None."""
+    cell = plain_cell(cell, "verbatim" in column)
+    if "categories" in column:
+        return cell if isinstance(cell, str | int | float | None) else str(cell)
+    if column.get("is_date"):
+        return None if cell is None else str(cell)
+    return number_in(column, cell, warn)
 
 
 def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float | None:

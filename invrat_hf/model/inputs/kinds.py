@@ -2,14 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from .base import Processor
-from .binned_table import BinnedTableProcessor
-from .image import ImageProcessor
-from .records import RecordProcessor
-from .segmentation import TEXT_UNITS
-from .table import TableProcessor
-from .text import TextProcessor
-
 
 @dataclass(frozen=True)
 class KindDefaults:
@@ -31,7 +23,7 @@ class KindDefaults:
 @dataclass(frozen=True)
 class InputKind:
     name: str  # as `config.kind` gives it, and the column of standard rows that holds the input
-    processor: type[Processor]
+    processor: str  # its class, by name: reading a file must not wait for torch
     units: tuple[str, ...]  # from the default to the finest
     defaults: KindDefaults
     task: str  # as the Hub names it
@@ -53,8 +45,8 @@ class InputKind:
 
 TEXTS = InputKind(
     "text",
-    TextProcessor,
-    tuple(TEXT_UNITS),
+    "TextProcessor",
+    ("phrase", "sentence", "word"),
     KindDefaults(objective="rnp", imputer="removal", sampler="budget", dropout=0.2),
     task="text-classification",
     whole="text",
@@ -67,10 +59,10 @@ FROZEN_TEXTS = replace(
     casts_votes=True,
     defaults=replace(TEXTS.defaults, steps=0, smallest_batch=16, largest_batch=32, learning_rate=0.02),
 )
-RECORDS = replace(FROZEN_TEXTS, processor=RecordProcessor, has_other_columns=True)
+RECORDS = replace(FROZEN_TEXTS, processor="RecordProcessor", has_other_columns=True)
 TABLES = InputKind(
     "table",
-    TableProcessor,
+    "TableProcessor",
     ("column",),
     # A quick generator settles on single columns before the predictor has found what two are worth together.
     KindDefaults(steps=1200, most_epochs=40, largest_batch=256, generator_pace=1 / 3),
@@ -81,14 +73,14 @@ TABLES = InputKind(
 )
 ADDITIVE_TABLES = replace(
     TABLES,
-    processor=BinnedTableProcessor,
+    processor="BinnedTableProcessor",
     casts_votes=True,
     answered_at_once=1024,
     defaults=KindDefaults("rnp", "removal", steps=0, fewest_epochs=1, largest_batch=256, learning_rate=0.002),
 )
 IMAGES = InputKind(
     "image",
-    ImageProcessor,
+    "ImageProcessor",
     ("patch", "pixel"),
     KindDefaults(steps=700),
     task="image-classification",

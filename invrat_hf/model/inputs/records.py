@@ -11,22 +11,9 @@ from ...errors import InvRatError
 from .base import Rationale
 from .binned_table import BinnedTableProcessor
 from .frames import is_series
+from .plain_text import as_text, joined
 from .table import Row
 from .text import TextProcessor, Tokenized
-from .tokenization import as_text
-
-ENDS_A_SENTENCE = tuple(".!?。！？")
-
-
-def joined(texts: Sequence[Any]) -> tuple[str, list[int]]:
-    """One text, and where each starts in it. Tokenizers drop line breaks, so a full stop keeps them apart."""
-    whole, starts = "", []
-    for text in map(as_text, texts):
-        if whole.strip() and text.strip():
-            whole += "\n" if whole.rstrip().endswith(ENDS_A_SENTENCE) else ".\n"
-        starts.append(len(whole))
-        whole += text
-    return whole, starts
 
 
 def moved(span: dict[str, Any], by: int) -> dict[str, Any]:

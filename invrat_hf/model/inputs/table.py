@@ -13,8 +13,8 @@ from torch.nn.functional import one_hot, pad
 
 from ...errors import InvRatError
 from .base import ArrayProcessor, Kept, Rationale
-from .cell_values import category_key, plain_cell
-from .column_numbers import number_in
+from .cell_values import category_key
+from .column_numbers import read_cell
 from .frames import date_at, frame_of, is_series, named_rows, seconds_of
 from .table_columns import Column
 
@@ -77,20 +77,13 @@ class TableProcessor(ArrayProcessor):
         ]
 
     def _load(self, rows: Sequence[Any], column: Column) -> list[Any]:
-        name, read = column["name"], partial(self._read, column)
+        name = column["name"]
+        read = partial(read_cell, column, warn=partial(self._warn_once, name))
         if not all(name in row for row in rows):
             raise InvRatError(f"A row lacks the column {name!r}. Add it, with None where the value is missing.")
         cells = [row[name] for row in rows]
         recur = len(cells) > 1 and set(map(type, cells)) <= {str, int, float, type(None)}
         return list(map(lru_cache(None, typed=True)(read) if recur else read, cells))
-
-    def _read(self, column: Column, cell: Any) -> Any:
-        cell = plain_cell(cell, "verbatim" in column)
-        if "categories" in column:
-            return cell if isinstance(cell, str | int | float | None) else str(cell)
-        if column.get("is_date"):
-            return None if cell is None else str(cell)
-        return number_in(column, cell, partial(self._warn_once, column["name"]))
 
     def batch(self, loaded: Sequence[Row]) -> dict[str, Tensor]:
         parts = []

@@ -14,13 +14,14 @@ import numpy as np
 from ...errors import InvRatError
 from .cell_values import DECIMAL_MARKS, category_key, is_percentage, plain_cell, read_number, shown_mark
 from .dates import date_after, date_layouts, days_of
-from .frames import seconds_of
+from .frames import category_columns, named_rows, seconds_of
 
 logger = logging.getLogger(__name__)
 
 Column = dict[str, Any]  # `name`, and `categories` or the figures of `_describe_numbers`; stored in checkpoints
 Cells = Counter[Any]  # of one column
 
+NOT_FEATURES = ("label", "env")
 MAX_CATEGORIES, MAX_VERBATIM_CATEGORIES, MAX_COLUMNS = 200, 2000, 10_000
 MAX_BINNED_CATEGORIES, MAX_BINS = 2000, 128
 MOSTLY = 0.9  # from this share of numbers, a column with many other spellings is in need of mending
@@ -210,3 +211,11 @@ def _categories(name: str, counts: Cells, most: int) -> list[Any]:
             "name it in `ignore_columns`; for paths of images, use `encoder='cnn'`."
         )
     return [spelled[key] for key in kept]
+
+
+def table_columns(rows: Any, ignored: Collection[str], categorical: Collection[str], reader: Reader) -> list[Any]:
+    if rows is None:
+        raise InvRatError("The model is shaped to a table's columns: pass the training `rows=`.")
+    ignored, categorical = ([names] if isinstance(names, str) else names for names in (ignored, categorical))
+    cells = count_cells(named_rows(rows), [*NOT_FEATURES, *ignored], reader.verbatim)
+    return describe_columns(cells, ignored, [*categorical, *category_columns(rows)], reader)

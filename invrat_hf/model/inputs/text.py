@@ -16,8 +16,8 @@ from ...errors import InvRatError
 from .bans import deleting
 from .base import Kept, Processor, Rationale
 from .dropped_cues import segment_without
+from .plain_text import WORD_PATTERN, as_text
 from .segmentation import segment
-from .tokenization import WORD_PATTERN, as_text
 from .units import Units
 
 _WORD = regex.compile(rf"(?:{WORD_PATTERN})(?:(?<=\p{{L}})['’]\p{{L}}+)*")

@@ -10,19 +10,15 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ...errors import InvRatError
-from .cell_values import plain_cell
 from .frames import is_frame
+from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text
 from .segmentation import TokenFlag
 
-MAX_VOCABULARY, MAX_PIECES, LONGEST_WORD = 50_000, 10_000, 40
+MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
 PAD, UNKNOWN, STOPS = "[PAD]", "[UNK]", ".,;:!?。、"
 
-# In scripts written without spaces, each character with its marks counts as a word.
-SPACELESS_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-WORD_PATTERN = rf"(?:(?![{SPACELESS_SCRIPTS}])[\p{{L}}\p{{N}}]\p{{M}}*)+|(?=\S)\X"
 _NORMALIZER = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
 _SPLITTER = pre_tokenizers.Split(Regex(WORD_PATTERN), behavior="removed", invert=True)
-_HALF_CHARACTERS = regex.compile("[\ud800-\udfff]")
 _SENTENCE_STOPS = r"\p{Sentence_Terminal}…"
 _PHRASE_STOPS = rf"\p{{Terminal_Punctuation}}{_SENTENCE_STOPS}"
 _FLAG_PATTERNS = {
@@ -99,15 +95,6 @@ def _tokenizer(model: models.Model, decoder: decoders.Decoder | None = None) -> 
 def require_fast(tokenizer: Any) -> None:
     if not getattr(tokenizer, "is_fast", False):
         raise InvRatError(f"{type(tokenizer).__name__} gives no offsets, which rationales need. Give a fast tokenizer.")
-
-
-def as_text(given: Any) -> str:
-    """A missing text is empty. Half an emoji becomes U+FFFD, so that every offset stays as it is."""
-    if isinstance(given, str):
-        return str(given) if given.isascii() else _HALF_CHARACTERS.sub("\ufffd", given)
-    if plain_cell(given) is None:
-        return ""
-    raise InvRatError(f"This model takes one string per text, not {type(given).__name__}.")
 
 
 def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:

@@ -1,0 +1,36 @@
+"""Texts and their words, before there is a tokenizer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import regex
+
+from ...errors import InvRatError
+from .cell_values import plain_cell
+
+# In scripts written without spaces, each character with its marks counts as a word.
+SPACELESS_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+WORD_PATTERN = rf"(?:(?![{SPACELESS_SCRIPTS}])[\p{{L}}\p{{N}}]\p{{M}}*)+|(?=\S)\X"
+LONGEST_WORD = 40
+ENDS_A_SENTENCE = tuple(".!?。！？")
+_HALF_CHARACTERS = regex.compile("[\ud800-\udfff]")
+
+
+def as_text(given: Any) -> str:
+    """A missing text is empty. Half an emoji becomes U+FFFD, so that every offset stays as it is."""
+    if isinstance(given, str):
+        return str(given) if given.isascii() else _HALF_CHARACTERS.sub("\ufffd", given)
+    if plain_cell(given) is None:
+        return ""
+    raise InvRatError(f"This model takes one string per text, not {type(given).__name__}.")
+
+
+def joined(texts: Sequence[Any]) -> tuple[str, list[int]]:
+    """One text, and where each starts in it. Tokenizers drop line breaks, so a full stop keeps them apart."""
+    whole, starts = "", []
+    for text in map(as_text, texts):
+        if whole.strip() and text.strip():
+            whole += "\n" if whole.rstrip().endswith(ENDS_A_SENTENCE) else ".\n"
+        starts.append(len(whole))
+        whole += text
+    return whole, starts
