@@ -30,6 +30,7 @@ from .arguments import InvRatTrainingArguments
 from .batching import Collator
 from .best_checkpoint import RULE, RationaleSample, class_metrics, has_environments, invariant_score
 from .compatibility import check_against_model
+from .cores import sharing_cores
 from .encoding import encode_rows, is_encoded
 from .equipping import equip, finish, started
 from .feeding import Feed
@@ -168,6 +169,7 @@ class InvRatTrainer(SharingTrainer):
 
     def _start(self, model: InvRatModel) -> None:
         if self._feed and self._run is not None:
+            self._run.enter_context(sharing_cores(model, self.args.full_determinism))
             self._run.enter_context(started(model, self._feed, self._validation_sets))
             if model.config.freeze_encoder:
                 self.train_dataset = self._feed.dataset  # with the offsets of any confound that was found
@@ -256,7 +258,7 @@ class InvRatTrainer(SharingTrainer):
         results: dict[str, Any] = {"settings": self.plan.run_settings, "citations": self.objective.citations()}
         results |= {"environment_rows": self._rows.environment_sizes(), "chosen_by": self.chosen_by}
         if self.eval_dataset is not None:
-            with recalling(self.model):
+            with recalling(self.model), sharing_cores(self.model, self.args.full_determinism):
                 results |= self.evaluate() | self._validation_verdict()
         return results
 
