@@ -65,24 +65,36 @@ def segment(
     readable = attention_mask.bool() & ~_has(flags, TokenFlag.SPECIAL)
     member = readable if within is None else readable & within.bool()
     member = member & ((member & ~_has(flags, TokenFlag.BLANK)).cumsum(1) > 0)
-    flags = flags * member
 
+    # Most of a batch is padding. So the cuts are made in one long row, with a blank cell behind each run of tokens.
+    widened = pad(member, (0, 1))
+    cells = (widened | _previous(widened)).flatten().nonzero()[:, 0]
+    packed = (
+        pad(values.flatten().index_select(0, cells), (0, 1))[None] for values in (pad(flags * member, (0, 1)), widened)
+    )
+    found = _unit_starts(*packed, TEXT_UNITS[unit].stop, max_words.get(unit, 1), at_punctuation)[0, :-1]
+    starts = (
+        torch.zeros_like(widened, dtype=torch.long).flatten().scatter(0, cells, found.long()).view_as(widened)[:, :-1]
+    )
+    return Units(input_ids, readable, starts.cumsum(1) * member - 1)
+
+
+def _unit_starts(flags: Tensor, member: Tensor, stop: TokenFlag | None, max_words: int, at_punctuation: bool) -> Tensor:
     after_gap = member & ~_previous(member)
     starts = after_gap | (member & _word_starts(flags))
-    if (stop := TEXT_UNITS[unit].stop) is not None:
-        # From here on a word includes the punctuation that trails it.
-        words = after_gap | (starts & ~_has(flags, TokenFlag.TRAILS))
-        if at_punctuation:
-            flags = flags * ~_false_stops(flags, starts)
+    if stop is None:
+        return starts
+    # From here on a word includes the punctuation that trails it.
+    words = after_gap | (starts & ~_has(flags, TokenFlag.TRAILS))
+    if at_punctuation:
+        flags = flags * ~_false_stops(flags, starts)
 
-        def after(ending: TokenFlag) -> Tensor:
-            return after_gap | (words & _previous(_group_sum(_has(flags, ending), words) > 0))
+    def after(ending: TokenFlag) -> Tensor:
+        return after_gap | (words & _previous(_group_sum(_has(flags, ending), words) > 0))
 
-        if at_punctuation:
-            starts = _split_at(after(TokenFlag.ENDS_PHRASE), after(stop), words, max_words[unit])
-        else:
-            starts = _split_evenly(after(stop), words, max_words[unit])
-    return Units(input_ids, readable, torch.where(member, starts.cumsum(1) - 1, -1))
+    if at_punctuation:
+        return _split_at(after(TokenFlag.ENDS_PHRASE), after(stop), words, max_words)
+    return _split_evenly(after(stop), words, max_words)
 
 
 def _word_starts(flags: Tensor) -> Tensor:
@@ -148,7 +160,7 @@ def _group_sum(values: Tensor, starts: Tensor) -> Tensor:
 
 
 def _has(flags: Tensor, flag: TokenFlag) -> Tensor:
-    return (flags & int(flag)) > 0
+    return (flags & int(flag)).bool()
 
 
 def _previous(values: Tensor) -> Tensor:

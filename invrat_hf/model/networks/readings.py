@@ -163,4 +163,5 @@ def _scale(total: Tensor, count: Tensor) -> Tensor:
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
+    # With the rows innermost. A softmax along a few classes is many times slower on a CPU.
+    return torch.nn.functional.cross_entropy(logits.float().T[None], labels[None], reduction="none")[0]
