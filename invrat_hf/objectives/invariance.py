@@ -1,6 +1,7 @@
 """The invariance term, which any objective that selects can carry."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -33,6 +34,9 @@ def invariance_losses(play: Round, args: Any) -> Losses:
     counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
 
     taught = aware if play.lesson is play.reading else aware_of(play.lesson_mask, play.lesson)
+    if model.aware_predictor is not None:
+        # Whitening magnifies the head's noise. Let into the encoder, it keeps this predictor behind the other.
+        taught = head(replace(taught, features=taught.features.detach()), play.environments, False)
     # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
     rehearsal = play.weighted(taught.rehearsal_loss(play.labels)).mean()
     aware_loss = play.loss(taught)
