@@ -133,7 +133,7 @@ def make_model(encoder="gru", **settings):
     if model.config.sampler == "penalty":  # put the threshold among the scores
         scores = model(**encode(model, TEXTS[:1])).rationale_scores
         model.generator.head.bias.data -= scores[scores > 0].median().logit(1e-6) + 0.01
-    if model.config.sampler == "threshold":  # untrained, the bar may be below every score
+    if model.config.sampler in ("threshold", "window"):  # untrained, the bar may be below every score
         model.sampler.bar.fill_(100)
     return model
 

@@ -10,7 +10,6 @@ from ..data.columns import TEXT
 from ..data.splits import row_keys
 from ..data.spooling import subset
 from ..evaluation.rationales import Span, bounds
-from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from .linear import linear_model, read_split
 from .runs import Result
@@ -37,10 +36,8 @@ class Judge:
     def on_human_spans(self, aspect: str) -> float:
         return self._share(aspect, self.reviews[aspect][RATIONALE][:])
 
-    def on_model(self, aspect: str, result: Result) -> float:
-        answers = RationaleExtractionPipeline(model=InvRatModel.from_pretrained(result.model))(
-            self.reviews[aspect][TEXT][:]
-        )
+    def on_model(self, aspect: str, extract: RationaleExtractionPipeline) -> float:
+        answers = extract(self.reviews[aspect][TEXT][:])
         return self._share(aspect, [answer["rationale"] for answer in answers])
 
     def _share(self, aspect: str, rationales: Sequence[Sequence[Span]]) -> float:

@@ -17,6 +17,7 @@ __all__ = [
     "Beer",
     "Cebab",
     "CelebaSmile",
+    "ComposedReviews",
     "Hotels",
     "MovieRationales",
     "MultiDomain",

@@ -28,7 +28,7 @@ class InvRatConfig(PreTrainedConfig):
         unit: What is kept or dropped whole. Of a text: `phrase`, `sentence` or `word`; of a table: `column`; of an
             image: `patch` or `pixel`. Defaults to the first, or to `word` for the samplers that need it.
         patch_size: A patch's side, in pixels.
-        sampler: How scores become a mask: `budget`, `threshold`, `penalty`, `chunk`, `subset`, `bernoulli` or
+        sampler: How scores become a mask: `budget`, `threshold`, `penalty`, `chunk`, `window`, `subset`, `bernoulli` or
             `settle`. The default follows the objective and the other settings.
         sparsity: The share of an input to keep.
         keep: Keep this many units instead.
@@ -131,7 +131,7 @@ class InvRatConfig(PreTrainedConfig):
                 setattr(self, name, _rebuild(getattr(self, name)))
         self.sampler = self.sampler or self._default_sampler()
         require_choice("sampler", self.sampler, SAMPLERS)
-        if self.freeze_encoder and SAMPLERS[self.sampler].words_only:
+        if self.freeze_encoder and (SAMPLERS[self.sampler].words_only or self.chunk_length):
             raise InvRatError(f"A frozen encoder cannot select words, as {self.sampler} does. Use `encoder='gru'`.")
         self.unit = self.unit or self.inputs.units[-1 if SAMPLERS[self.sampler].words_only else 0]
         self.imputer = self.imputer or self.inputs.defaults.imputer
@@ -173,7 +173,7 @@ class InvRatConfig(PreTrainedConfig):
 
     def _default_sampler(self) -> str:
         if self.chunk_length is not None:
-            return "chunk"
+            return "window" if self.unit in TEXT_UNITS and TEXT_UNITS[self.unit].read_alone else "chunk"
         if self.keep is not None:
             return "subset"
         return (self.unit in TEXT_UNITS and TEXT_UNITS[self.unit].sampler) or self.inputs.defaults.sampler
@@ -196,6 +196,8 @@ class InvRatConfig(PreTrainedConfig):
             )
         if sampler.uses_chunk_length != (self.chunk_length is not None):
             raise InvRatError("`chunk_length` and `sampler='chunk'` go together. Give `chunk_length` alone.")
+        if sampler.uses_chunk_length and not self.inputs.has_tokens:
+            raise InvRatError("`chunk_length` counts the words of a text. Give `keep` or `sparsity` instead.")
         if self.keep is not None and not sampler.uses_keep:
             raise InvRatError(f"The {self.sampler} sampler does not count units. Give `sparsity` in place of `keep`.")
         for setting in ("chunk_length", "keep", "patch_size", "inference_imputations"):

@@ -220,6 +220,8 @@ class InvRatModel(SavedModel):
         model = cls(InvRatConfig(**{"dropout": kind_read_by(encoder).defaults.dropout} | start.settings | settings))
         settled = [other for name, other in SIZE_SETTINGS.items() if settings.get(name) is not None]
         model.open_settings = SUGGESTIBLE - {*settings, *settled, *["imputer"] * bool(masked_lm)}
+        if not (settings.get("unit") or settings.get("sampler")):
+            model.open_settings.add("unit")
         for trunk in model.trunks():
             trunk.load_encoder_weights(start.encoder)
         if start.tokenizer is not None:
@@ -286,6 +288,7 @@ class InvRatModel(SavedModel):
         scores = mask
         if mask is None or scores is None:
             selection = self.select(units, self.introspect(units), known=columns)
+            units, selection = self.sampler.narrowed(units, selection, partial(self._words, units))
             mask, scores = selection.mask.float(), selection.probabilities
         reading = self.read(units, mask)
         if beside is not None and column_mask is None and input_values is not None:
@@ -315,6 +318,10 @@ class InvRatModel(SavedModel):
             column_mask=None if columns is None else columns.mask.long(),
             column_contributions=None if columns is None else columns.contributions(direction),
         )
+
+    def _words(self, units: Units) -> Units:
+        words: Units = self.processor.cut(units.inputs, units.readable, self.token_flags, "word")
+        return words
 
     def _deciding(self, known: Reading | None, logits: Tensor) -> Tensor:
         """What (batch, steps, classes) logits come to, with those of the input's other half."""

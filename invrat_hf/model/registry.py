@@ -5,6 +5,7 @@ from .encoders.arrays import MLPEncoder  # noqa: F401
 from .inputs.base import PROCESSORS
 from .inputs.image import ImageProcessor  # noqa: F401
 from .inputs.records import RecordProcessor  # noqa: F401
+from .masking.chunk_samplers import ChunkSampler  # noqa: F401
 from .masking.count_samplers import SubsetSampler  # noqa: F401
 from .masking.fitted_imputers import Mixture  # noqa: F401
 from .masking.imputers import IMPUTERS

@@ -8,7 +8,7 @@ from typing import Any
 from transformers.trainer_utils import IntervalStrategy
 
 from ..errors import InvRatError, require_choice
-from ..model.configuration import InvRatConfig, changed, has_class_names, size_setting
+from ..model.configuration import InvRatConfig, changed, has_class_names, reads_units_alone, size_setting
 from ..model.inputs.segmentation import TEXT_UNITS
 from ..model.modeling import InvRatModel
 from ..objectives import Objective
@@ -19,6 +19,7 @@ from .rows import SOURCE, RowsSummary
 
 RATE_TIMES_WIDTH = 0.04  # 5e-5 for a base-size transformer, 3e-4 for a tiny one
 STEPS_PER_EPOCH = 35
+FEWEST_SENTENCES = 3
 ENCODED_TOKENS, QUICKER = 450_000, 4  # a few minutes on a CPU; and more with a GPU, or with n-grams alone
 # What is recorded is listed, since other settings hold paths and tokens.
 RECORDED = ("objective", "penalty_weight", "schedule", "learning_rate", "per_device_train_batch_size", "seed")
@@ -105,6 +106,7 @@ def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objec
     if rows.count:
         wishes, game = objective.choices(model)
         settings = _names(model.config, rows) | _for_environments(args, model.config, objective, rows) | wishes
+        settings |= _for_chunks(model, changed(model.config, settings), rows)
         _assign(objective, game)
     objective.args = args
     return Plan(settings, changed(model.config, settings), args, objective)
@@ -145,6 +147,14 @@ def _for_environments(
         "aware": objective.invariant,
         "blinkered": config.blinkered or filters_units,
     }
+
+
+def _for_chunks(model: InvRatModel, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
+    """Where texts have enough sentences, a chunk is found far better by way of those."""
+    if not (config.chunk_length and config.sample_masks and "unit" in model.open_settings):
+        return {}
+    by_sentence = {"unit": "sentence", "sampler": "window"}
+    return by_sentence if rows.sentences >= FEWEST_SENTENCES and reads_units_alone(changed(config, by_sentence)) else {}
 
 
 def _pace(args: InvRatTrainingArguments, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from statistics import median
 from typing import Any
 
+import regex
 import torch
 from datasets import Dataset
 
-from ..data.columns import ENV, LABEL, SUSPECT, Columns, find_column, require_column
+from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns, find_column, require_column
 from ..data.inputs import feature_columns
 from ..data.label_checks import label_set_warnings, label_warnings
 from ..data.label_sets import members, names_in, rarest_labels
@@ -26,6 +28,7 @@ from .streaming import first_pool, judged_by, pools
 
 logger = logging.getLogger(__name__)
 
+_SENTENCE_END = regex.compile(r"\w\W{0,3}(?:\p{Sentence_Terminal}|\Z)")
 SOURCE = "the training data"
 NO_INVARIANCE = (
     "Where a row has several labels there is no invariance, and no suspect can be taken out. Use `objective='rnp'`, "
@@ -41,6 +44,7 @@ class RowsSummary:
     classes: Sequence[str] = ()
     environments: Sequence[str] = ()  # in the order of their numbers
     columns: dict[str, str] = field(default_factory=dict)
+    sentences: float = 0  # in a typical text, roughly
     has_validation: bool = False
     validation_has_environments: bool = False
 
@@ -124,7 +128,7 @@ def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
         share, strata = args.validation_share * (rows.validation is None), rarest_labels(labels) if has_sets else None
         train, held_out = hold_out(rows.train, share, args.split_seed, rows.group, strata)
         _log_sizes(train, has_sets)
-        summary = RowsSummary(len(train), classes, environments, rows.columns.names)
+        summary = RowsSummary(len(train), classes, environments, rows.columns.names, _typical_sentences(train))
         validation = rows.validation if held_out is None else held_out
         rows = replace(rows, train=train, validation=validation, held_out=held_out, summary=summary)
     facts = {
@@ -132,6 +136,11 @@ def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
         "validation_has_environments": has_environments(rows.validation),
     }
     return replace(rows, summary=replace(rows.summary, **facts))  # type: ignore[arg-type]
+
+
+def _typical_sentences(train: Dataset) -> float:
+    texts = train[:: len(train) // 200 + 1][TEXT] if TEXT in train.column_names else [""]
+    return median(len(_SENTENCE_END.findall(text)) for text in texts)
 
 
 def _check_streaming(args: Any, needs_labels: bool) -> None:

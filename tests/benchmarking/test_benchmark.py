@@ -11,7 +11,7 @@ from invrat_hf.benchmarking.exhibits import ACCURACY, Metric, Plot, Table
 from invrat_hf.benchmarking.linear import tfidf
 from invrat_hf.benchmarking.runs import Data, Result, Run
 from invrat_hf.benchmarking.studies import STUDIES
-from invrat_hf.benchmarking.studies.aspects import hotel_chunks
+from invrat_hf.benchmarking.studies.chunks import hotel_chunks
 from invrat_hf.cli import main
 from invrat_hf.cli.train import parse
 from invrat_hf.data import PlantedShortcut
@@ -78,7 +78,7 @@ def test_runs_share_a_result_only_if_they_are_the_same_work():
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_studys_flags_and_settings_are_valid(name):
     asked = []
-    STUDIES[name](SimpleNamespace(measure=lambda runs: asked.extend(runs) or []))
+    STUDIES[name](SimpleNamespace(measure=lambda runs: asked.extend(runs) or [], results=[]))
 
     assert asked
     for run in asked:
@@ -89,17 +89,17 @@ def test_every_studys_flags_and_settings_are_valid(name):
 
 def test_the_judge_names_the_aspect_of_human_spans_and_of_a_models(tmp_path):
     words = {"service": "rude waiter", "location": "near station", "cleanliness": "dirty carpet"}
-    make_model(chunk_length=2).save_pretrained(tmp_path / "model")
+    make_model(unit="sentence").save_pretrained(tmp_path / "model")
     for aspect, aspect_words in words.items():
-        rows = [{"text": f"{aspect_words} in review {row}", "rationale": [[0, len(aspect_words)]]} for row in range(30)]
+        marked = {"label": "LABEL_0", "rationale": [[0, len(aspect_words)]]}
+        rows = [{"text": f"{aspect_words} in review {row}"} | marked for row in range(30)]
         Dataset.from_list(rows).to_parquet(tmp_path / aspect / "test.parquet")
 
     def measure(runs):
-        return [Result(run, {}, tmp_path / "model", tmp_path / run.data.settings["aspect"]) for run in list(runs)[::9]]
+        return [Result(run, {}, tmp_path / "model", tmp_path / run.data.settings["aspect"]) for run in list(runs)[:9:3]]
 
-    table = hotel_chunks(SimpleNamespace(measure=measure))[0]
+    table = hotel_chunks(SimpleNamespace(measure=measure, results=[]))[0]
 
     guessed = {result.run.name: result.scores["guessed"] for result in table.results}
     assert [guessed[f"{aspect}: the human sentences"] for aspect in words] == [1, 1, 1]
-    # An untrained model picks the same place in every text, which names the aspect or leaves the judge to guess.
-    assert sum(guessed[f"{aspect}, 10: RNP"] for aspect in words) >= 1
+    assert [guessed[f"{aspect}, 10: RNP"] for aspect in words] == [1, 1, 1]  # the chunk holds the whole text

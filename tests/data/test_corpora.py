@@ -220,3 +220,28 @@ def test_cebab_trains_on_originals_and_pairs_rewrites_of_the_service(build, tmp_
     train, test = splits["train"][:], splits["test"][:]
     assert (train["label"], train["env"]) == ([1, 0], ["service agrees", "service disagrees"])
     assert test["text"] == test["flipped_text"][::-1] == [rows[7]["text"], rows[5]["text"]]
+
+
+def test_composed_reviews_have_the_rates_and_mark_the_cause(build, tmp_path):
+    aspects = ("food", "service", "ambiance")
+    remarks = [
+        dict.fromkeys(aspects, "unknown") | {"text": f"{aspect} {polarity} {split}", aspect: polarity, "split": split}
+        for aspect in aspects
+        for polarity in ("positive", "negative")
+        for split in ("train", "validation", "test")
+    ]
+    both = remarks[0] | {"text": "food and service", "service": "negative"}
+    write_json_lines(tmp_path / "remarks.jsonl", [*remarks, both])
+
+    splits = build("composed", tmp_path / "remarks.jsonl", "--rows", "4000", "--train_rates", "1", "0.6")
+
+    def agreeing(split, aspect, env):
+        polarities = ("negative", "positive")
+        rows = [row for row in splits[split] if row["env"] == env]
+        return np.mean([f"{aspect} {polarities[row['label']]} {split}." in row["text"] for row in rows])
+
+    found = [agreeing("train", aspect, env) for env in ("rate 1.0", "rate 0.6") for aspect in aspects]
+    assert found == pytest.approx([0.9, 1, 1, 0.9, 0.6, 0.6], abs=0.035)
+    assert agreeing("test", "service", "rate 0.5") == pytest.approx(0.5, abs=0.07)
+    assert {span for row in splits["test"] for span in gold(row)} == {"food positive test.", "food negative test."}
+    assert not any("and" in text for text in splits["train"]["text"])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ..bench import Bench
 from ..exhibits import Exhibit
-from . import accuracy, aspects, lex, natural, planted, recipe, rivals, unplanted
+from . import accuracy, aspects, chunks, lex, natural, planted, recipe, rivals, unplanted
 
 STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
     "accuracy": accuracy.accuracy,
@@ -20,8 +20,10 @@ STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
     "rivals": rivals.rivals,
     "paper": rivals.paper,
     "hotels": aspects.hotels,
-    "aspects": aspects.hotel_chunks,
-    "beer": aspects.beer_chunks,
+    "aspects": chunks.hotel_chunks,
+    "composed": chunks.composed,
+    "chunk_factors": chunks.chunk_factors,
+    "beer": chunks.beer_chunks,
     "natural": natural.natural,
     "synthetic": lex.synthetic,
     "panels": lex.panels,

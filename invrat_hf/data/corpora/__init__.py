@@ -4,6 +4,7 @@ from .aspects import Beer, Hotels
 from .base import Corpus
 from .cebab import Cebab
 from .celeba import CelebaSmile
+from .composed import ComposedReviews
 from .digits import PlantedDigits, SwitchingPanels
 from .planted import PlantedShortcut, PollutedImdb
 from .reviews import MovieRationales, MultiDomain
@@ -14,6 +15,7 @@ CORPORA: dict[str, type[Corpus]] = {
     "planted": PlantedShortcut,
     "beer": Beer,
     "hotels": Hotels,
+    "composed": ComposedReviews,
     "multi_domain": MultiDomain,
     "cebab": Cebab,
     "movie_rationales": MovieRationales,

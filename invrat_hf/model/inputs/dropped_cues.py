@@ -14,17 +14,17 @@ DroppedCues = dict[str, list[list[int]]]  # for a kind of unit, the token ids of
 
 
 def segment_without(
-    dropped_cues: DroppedCues,
     input_ids: Tensor,
     attention_mask: Tensor,
     token_flags: Tensor,
+    unit: str,
     config: Any,
     within: Tensor | None,
 ) -> Units:
-    """`segment`, as if the cues had been deleted. A text of cues alone stays whole."""
+    """`segment`, as if the config's cues had been deleted. A text of cues alone stays whole."""
     dropped = torch.zeros_like(input_ids, dtype=torch.bool)
-    for unit, cues in dropped_cues.items():
-        index = number_units(input_ids, attention_mask, token_flags, unit, config.max_words)
+    for cue_unit, cues in config.dropped_cues.items():
+        index = number_units(input_ids, attention_mask, token_flags, cue_unit, config.max_words)
         dropped = dropped | _spells(cues, input_ids, index)
     dropped = dropped & ((index >= 0) & ~dropped).any(1, keepdim=True)
 
@@ -37,7 +37,7 @@ def segment_without(
 
     chosen = None if within is None else closed_up(within)
     remaining = closed_up(input_ids), closed_up(attention_mask.bool() & ~dropped)
-    units = segment(*remaining, token_flags, config.unit, config.max_words, chosen, config.cut_at_punctuation)
+    units = segment(*remaining, token_flags, unit, config.max_words, chosen, config.cut_at_punctuation)
     return Units(input_ids, units.readable.gather(1, places), units.index.gather(1, places))
 
 

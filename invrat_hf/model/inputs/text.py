@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -17,7 +17,7 @@ from .bans import deleting
 from .base import Kept, Processor, Rationale
 from .dropped_cues import segment_without
 from .plain_text import WORD_PATTERN, as_text
-from .segmentation import segment
+from .segmentation import TEXT_UNITS, segment
 from .units import Units
 
 _WORD = regex.compile(rf"(?:{WORD_PATTERN})(?:(?<=\p{{L}})['’]\p{{L}}+)*")
@@ -149,14 +149,18 @@ class TextProcessor(Processor):
             inputs = attention_mask = within = inputs.new_zeros(len(inputs), 1, dtype=torch.long)
         if attention_mask is None:
             attention_mask = torch.ones_like(inputs)
+        units = self.cut(inputs, attention_mask, token_flags, self.config.unit, within)
+        if chosen and self.config.chunk_length and TEXT_UNITS[self.config.unit].read_alone:
+            units = replace(units, index=units.index.clamp(max=0))  # a chunk is read as one, whatever it spans
+        return units, units.present.float() if chosen else None
+
+    def cut(
+        self, ids: Tensor, attention_mask: Tensor, token_flags: Tensor, unit: str, within: Tensor | None = None
+    ) -> Units:
         config = self.config
         if config.dropped_cues:
-            units = segment_without(config.dropped_cues, inputs, attention_mask, token_flags, config, within)
-        else:
-            units = segment(
-                inputs, attention_mask, token_flags, config.unit, config.max_words, within, config.cut_at_punctuation
-            )
-        return units, units.present.float() if chosen else None
+            return segment_without(ids, attention_mask, token_flags, unit, config, within)
+        return segment(ids, attention_mask, token_flags, unit, config.max_words, within, config.cut_at_punctuation)
 
     def shown(self, units: Units, values: Tensor) -> Tensor:
         return units.spread(values)

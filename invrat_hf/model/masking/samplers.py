@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d, pad
 
 EXPLORATION = 0.1  # share of draws made by a fair coin, so that the predictors keep meeting rejected units
 SCORE_DECAY = 0.005
@@ -61,6 +60,10 @@ class Sampler(nn.Module, ABC):
     ) -> Selection:
         """Without the units that the answer does not need, if that decides the size. `read` gives a mask's reading."""
         return selection
+
+    def narrowed(self, units: Any, selection: Selection, words: Callable[[], Any]) -> tuple[Any, Selection]:
+        """The units and the selection that an answer is read from, if they are not those of the game."""
+        return units, selection
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
         """Named (batch,) terms of the generator's loss, differentiable in the mask."""
@@ -125,23 +128,29 @@ class ThresholdSampler(BudgetSampler):
         super().__init__(config)
         self.register_buffer("bar", torch.zeros(()))
 
+    @property
+    def share(self) -> float:
+        return float(self.config.sparsity)
+
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
-        present, share = sizes > 0, self.config.sparsity
+        present, share, bar = sizes > 0, self.share, self.bar
         first = self.take_best(scores, sizes, torch.zeros_like(sizes[:, :1]))
         if self.training and present.any() and scores.isfinite().all():
-            self._follow(scores.detach().masked_fill(first, torch.inf)[present], sizes[present])
-        best = first | (((scores > self.bar) | (share == 1)) & present)
+            # Early on all scores rise together. The lagging bar would then show a collapse that is none.
+            bar = self._follow(scores.detach().masked_fill(first, torch.inf)[present], sizes[present])
+        best = first | (((scores > bar) | (share == 1)) & present)
         if draw:
             return replace(self._within(share + WIDENING * (1 - share), scores, sizes, draw), best=best)
         probabilities = (scores - self.bar).sigmoid() * present
         return Selection(best, best, probabilities, scores, scores.new_zeros(scores.shape[0]), _decay(scores, present))
 
-    def _follow(self, scores: Tensor, sizes: Tensor) -> None:
-        """Move the bar toward the score of the best unit that this batch's share has no room for."""
+    def _follow(self, scores: Tensor, sizes: Tensor) -> Tensor:
+        """Move the bar toward this batch's own: the score of the best unit that its share has no room for."""
         ranked, order = scores.sort(descending=True)
-        left_out = ranked[(sizes[order].cumsum(0) > self.config.sparsity * sizes.sum()) & ranked.isfinite()]
+        left_out = ranked[(sizes[order].cumsum(0) > self.share * sizes.sum()) & ranked.isfinite()]
         if len(left_out):
             self.bar.lerp_(left_out[0].to(self.bar.dtype), BAR_MOMENTUM if self.bar else 1.0)
+        return left_out[0] if len(left_out) else self.bar
 
 
 class PenaltySampler(Sampler):
@@ -176,37 +185,6 @@ class PenaltySampler(Sampler):
             "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
             "continuity_loss": self.config.continuity_weight * scatter,
         }
-
-
-class ChunkSampler(Sampler):
-    """Keep one run of `chunk_length` words, scored by the words that it covers."""
-
-    name = "chunk"
-    uses_chunk_length = True
-    size_advice = "Change `chunk_length` to suit the length of the texts."
-
-    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
-        present, length = sizes > 0, self.config.chunk_length
-        places = torch.arange(scores.shape[1], device=scores.device)
-
-        def sum_runs(values: Tensor, padding: tuple[int, int]) -> Tensor:
-            return avg_pool1d(pad(values, padding)[:, None], length, stride=1)[:, 0] * length
-
-        last_start = (present.sum(1, keepdim=True) - length).clamp(min=0)
-        allowed = places <= last_start
-        start_scores = sum_runs(scores * present, (0, length - 1)) / length**0.5
-        log_starts = start_scores.masked_fill(~allowed, -torch.inf).log_softmax(1)
-
-        def cover(start: Tensor) -> Tensor:
-            return (places >= start[:, None]) & (places < start[:, None] + length) & present
-
-        best_start = self.ranking(start_scores, allowed)[:, 0]
-        start = best_start
-        if draw:  # Gumbel-max: unlike multinomial, it survives a NaN long enough for the trainer to report it
-            start = (log_starts - torch.empty_like(log_starts).exponential_().log()).argmax(1)
-        probabilities = sum_runs(log_starts.exp(), (length - 1, 0)) * present
-        log_probability = log_starts.gather(1, start[:, None])[:, 0]
-        return Selection(cover(best_start), cover(start), probabilities, probabilities, log_probability)
 
 
 class KeepAll(Sampler):
