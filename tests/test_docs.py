@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import runpy
 import shlex
 from importlib import import_module
 from pathlib import Path
@@ -56,8 +57,11 @@ def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
     assert [main(command) for command in commands("docs/checking.md")] == [0, 0, 0, 0]
     names = {}
     exec(blocks("docs/explaining.md", "python") + blocks("README.md", "python"), names)
-    assert names["label"] == names["result"]["label"]
-    assert "".join(names["words"]) == "".join(span["text"] for span in names["result"]["rationale"]).replace(" ", "")
+    served = runpy.run_path(ROOT / "examples/serve_onnx.py")["Server"]("model/model.onnx")(
+        "We came on a Friday. The soup was superb."
+    )
+    assert served["label"] == names["result"]["label"]
+    assert [span["text"] for span in served["rationale"]] == [span["text"] for span in names["result"]["rationale"]]
 
 
 def test_tables_and_images_are_trained_and_explained_as_their_page_says():

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from onnxscript import opset20 as ops
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers.modeling_outputs import BaseModelOutput
@@ -53,6 +54,8 @@ def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
     program.model.metadata_props["labels"] = json.dumps(
         [model.config.id2label[at] for at in range(model.config.num_labels)]
     )
+    if model.tokenizer is not None:
+        program.model.metadata_props.update(_tokenizing(model))
     if model.config.thresholds:
         program.model.metadata_props["thresholds"] = json.dumps(model.config.thresholds)
     if table is not None:
@@ -60,6 +63,18 @@ def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
         features = [{key: column[key] for key in known if key in column} for column in table.processor.columns]
         program.model.metadata_props["features"] = json.dumps(features)
     program.save(path)
+
+
+def _tokenizing(model: InvRatModel) -> dict[str, str]:
+    """All that a server needs to get from a text to token ids, and back to spans."""
+    backend = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
+    backend.no_truncation()
+    backend.no_padding()
+    return {
+        "tokenizer": backend.to_str(),
+        "encode_special_tokens": json.dumps(model.tokenizer.split_special_tokens),  # which that JSON lacks
+        "banned_terms": json.dumps(model.config.banned_terms or []),
+    }
 
 
 @contextmanager
