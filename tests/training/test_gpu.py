@@ -1,20 +1,27 @@
 import math
+from functools import partial
 
 import pytest
 import torch
-from helpers import TEXTS, encode, make_model, reviews
+from helpers import TEXTS, encode, frozen_model, make_model, reviews
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
-@pytest.mark.parametrize("encoder", ["gru", "bert"])
-@pytest.mark.parametrize("unit", ["phrase", "word"])
-def test_a_model_trained_on_the_gpu_gives_the_same_logits_on_the_cpu(encoder, unit, tmp_path):
+@pytest.mark.parametrize(
+    "start",
+    [
+        *(partial(make_model, encoder, unit=unit) for encoder in ("gru", "bert") for unit in ("phrase", "word")),
+        partial(make_model, chunk_length=4),
+        *(partial(frozen_model, encoder) for encoder in ("bert", "ngrams")),
+    ],
+)
+def test_a_model_trained_on_the_gpu_gives_the_same_logits_on_the_cpu(start, tmp_path):
     args = InvRatTrainingArguments(str(tmp_path), max_steps=3, per_device_train_batch_size=8)
     assert args.bf16 == torch.cuda.is_bf16_supported(including_emulation=False)
-    trainer = InvRatTrainer(make_model(encoder, unit=unit), args, train_dataset=reviews())
+    trainer = InvRatTrainer(start(), args, train_dataset=reviews())
     assert math.isfinite(trainer.train().training_loss)
     trainer.save_model()
 
