@@ -30,7 +30,7 @@ def invariance_losses(play: Round, args: Any) -> Losses:
 
     aware = aware_of(play.mask, play.reading)
     unseen = aware if half is None else head(play.reading, play.environments, False, 1 - half)
-    gaps = play.costs(play.reading) - play.costs(unseen.above_noise(args.gap_floor))
+    gaps = play.own_costs - play.costs(unseen.above_noise(args.gap_floor))
     counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
 
     taught = aware if play.lesson is play.reading else aware_of(play.lesson_mask, play.lesson)
@@ -39,13 +39,13 @@ def invariance_losses(play: Round, args: Any) -> Losses:
         taught = head(replace(taught, features=taught.features.detach()), play.environments, False)
     # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
     rehearsal = play.weighted(taught.rehearsal_loss(play.labels)).mean()
-    aware_loss = play.loss(taught)
+    aware_loss = play.loss(replace(taught, mask=taught.mask.detach()))  # which spares it the units' effects
     return Losses(
         generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](counted) * gaps,
         # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
         predictors=aware_loss + (rehearsal - rehearsal.detach()),
         logged={
             "aware_loss": aware_loss,
-            "gap": play.loss(play.lesson) - (aware_loss if half is None else play.loss(unseen)),
+            "gap": play.lesson_loss - (aware_loss if half is None else play.loss(unseen)),
         },
     )

@@ -24,9 +24,7 @@ class LEX(Objective):
     }
 
     def losses(self, play: Round) -> Losses:
-        costs = play.costs(play.reading)
-        lesson_costs = costs if play.lesson is play.reading else play.costs(play.lesson)
-        return Losses(generator=costs, predictors=lesson_costs.mean(), logged={"predictor_loss": costs})
+        return Losses(play.own_costs, play.lesson_loss, logged={"predictor_loss": play.own_costs})
 
 
 class L2X(LEX):

@@ -53,6 +53,10 @@ class Round:
         return self.read(self.mask, rehearse=self.rehearse and self.model.aware_predictor is None)
 
     @cached_property
+    def own_costs(self) -> Tensor:
+        return self.costs(self.reading)
+
+    @cached_property
     def lesson_mask(self) -> Tensor:
         """What the predictors learn from: the rationale, unless the imputer keeps it from them."""
         if self.is_replay or not self.model.imputer.hides_generator:
@@ -62,6 +66,10 @@ class Round:
     @cached_property
     def lesson(self) -> Reading:
         return self.reading if self.lesson_mask is self.mask else self.read(self.lesson_mask)
+
+    @cached_property
+    def lesson_loss(self) -> Tensor:
+        return self.own_costs.mean() if self.lesson is self.reading else self.loss(self.lesson)
 
     def with_mask(self, mask: Tensor) -> "Round":
         return replace(self, mask=mask, is_replay=True, rehearse=False)

@@ -8,6 +8,7 @@ import torch
 
 from ..model.modeling import InvRatModel
 from .arguments import InvRatTrainingArguments
+from .gradients import TableGradients
 
 AWARE_HEAD_LEARNING_RATE = 1e-3  # its inputs are whitened, so one rate suits every encoder
 
@@ -50,7 +51,7 @@ def parameter_groups(
     return groups
 
 
-def clip_each_player(model: InvRatModel, args: InvRatTrainingArguments) -> torch.Tensor:
+def clip_each_player(model: InvRatModel, args: InvRatTrainingArguments, tables: TableGradients) -> torch.Tensor:
     """Clip each player's gradient to its own limit (0 is none). Returns the norm of all, before clipping."""
     limits = {
         "predictor": args.max_grad_norm,
@@ -60,7 +61,7 @@ def clip_each_player(model: InvRatModel, args: InvRatTrainingArguments) -> torch
     norms = []
     for player, parts in model.players().items():
         weights = [weight for part in parts for weight in part.parameters() if weight.grad is not None]
-        norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+        norm = torch.nn.utils.get_total_norm(list(map(tables.nonzero_part, weights)))
         if 0 < limits[player] < norm:
             torch.nn.utils.clip_grads_with_norm_(weights, limits[player], norm)
         norms.append(norm.cpu())

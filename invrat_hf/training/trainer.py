@@ -230,8 +230,8 @@ class InvRatTrainer(SharingTrainer):
         return (outputs["loss"], outputs) if return_outputs else outputs["loss"]
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
-        with resting(self.model, self._movers):
-            self._table_gradients.lend(self.model)
+        is_alone = self.args.world_size == 1 and type(getattr(self.optimizer, "optimizer", None)) is torch.optim.AdamW
+        with resting(self.model, self._movers), self._table_gradients.lent(self.model, is_alone):
             return super().training_step(model, inputs, num_items_in_batch)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
@@ -245,7 +245,7 @@ class InvRatTrainer(SharingTrainer):
     def _clip_grad_norm(self, model: nn.Module) -> Tensor:
         # Upstream clips one norm over all parameters, by which the players would scale each other's steps.
         self.accelerator.unscale_gradients()
-        return clip_each_player(self.model, self.args)
+        return clip_each_player(self.model, self.args, self._table_gradients)
 
     def _get_grad_norm(self, model: nn.Module, grad_norm: Tensor | None = None) -> Tensor:
         # Upstream skips `_clip_grad_norm` when max_grad_norm is 0, but other players may have limits.

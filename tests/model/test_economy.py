@@ -1,5 +1,7 @@
 """Work that training must not do, and the settings that save time or memory."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from helpers import FAMILIES, make_model, make_trainer, snapshot, subword_tokenizer, tiny_transformer
@@ -43,14 +45,19 @@ def test_a_turn_makes_only_the_passes_that_it_needs(unit, generators_turn, adver
     assert all(weight.requires_grad for weight in model.parameters())
 
 
-def test_the_lent_table_gradient_is_the_one_that_autograd_would_make(tmp_path, monkeypatch):
+@pytest.mark.parametrize("optim", ["sgd", "adamw_torch_fused"])
+def test_the_lent_table_gradient_is_the_one_that_autograd_would_make(optim, tmp_path, monkeypatch):
     def train():
-        trainer = make_trainer(tmp_path, optim="sgd", learning_rate=1.0, gradient_accumulation_steps=2, max_steps=3)
+        # With this epsilon Adam's steps follow the gradient's size, and so the clipping.
+        settings = {"adam_epsilon": 0.1, "max_grad_norm": 0.1, "per_device_train_batch_size": 2}
+        trainer = make_trainer(
+            tmp_path, optim=optim, learning_rate=1.0, gradient_accumulation_steps=2, max_steps=4, **settings
+        )
         trainer.train()
         return snapshot(trainer.model)
 
     lent = train()
-    monkeypatch.setattr("invrat_hf.training.gradients.TableGradients.lend", lambda *_: None)
+    monkeypatch.setattr("invrat_hf.training.gradients.TableGradients.lent", lambda *_: nullcontext())
     torch.testing.assert_close(lent, train(), rtol=1e-3, atol=1e-4)
 
 

@@ -6,6 +6,9 @@
 
 #include <stdint.h>
 #include <string.h>
+#if defined(__SSE__)
+#include <immintrin.h>
+#endif
 
 // A tile of TILE_ROWS x 3 vectors of sums stays in registers.
 #if defined(__AVX512F__)
@@ -47,7 +50,8 @@ typedef struct {
     float *d_biases;        // (shards, 2, 2, 3 hidden)
 } Job;
 
-int64_t scratch_size(int64_t hidden) { return (BLOCK + 4 * (BLOCK + BACKLOG)) * hidden; }
+static int64_t task_size(int64_t hidden) { return (BLOCK + 4 * (BLOCK + BACKLOG) + 3) * hidden; }
+int64_t scratch_size(int64_t hidden) { return task_size(hidden); }  // being exported, it cannot be inlined
 
 // Vectors
 
@@ -63,20 +67,30 @@ INLINE Floats choose(Ints condition, Floats value, Floats otherwise) {
     return (Floats)((condition & (Ints)value) | (~condition & (Ints)otherwise));
 }
 
+// NaN passes through.
+INLINE Floats within(Floats x, float limit) {
+#if defined(__AVX512F__)
+    return _mm512_min_ps(all(limit), _mm512_max_ps(all(-limit), x));
+#elif defined(__AVX2__)
+    return _mm256_min_ps(all(limit), _mm256_max_ps(all(-limit), x));
+#else
+    return choose(x > limit, all(limit), choose(x < -limit, all(-limit), x));
+#endif
+}
+
 // exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where seven terms of the series reach single precision.
 INLINE Floats exponential(Floats x) {
-    const float rounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-    x = choose(x > 80.0f, all(80), choose(x < -80.0f, all(-80), x));
+    const float rounder = 0x1.8p23f + 127;  // adding it leaves the exponent of 2^n in the low bits
+    x = within(x, 80);
     Floats shifted = x * 1.44269504f + rounder, r = x - (shifted - rounder) * 0.693147181f;
     Floats series = 1 + r * (1 + r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720))))));
-    return series * (Floats)((((Ints)shifted + 127) & 255) << 23);
+    return series * (Floats)(((Ints)shifted & 255) << 23);
 }
 
 INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
 
 // Gradients fade along a text, and x86 processors can be a hundred times slower on subnormal numbers.
 #if defined(__SSE__)
-#include <xmmintrin.h>
 INLINE unsigned flush_subnormals(void) {
     unsigned before = _mm_getcsr();
     _mm_setcsr(before | 0x8040);
@@ -162,6 +176,10 @@ INLINE float *state_of(const Job *job, int64_t direction, int64_t token) {
     return job->states + (direction * job->tokens + token) * job->hidden;
 }
 
+INLINE float *gates_of(const Job *job, int64_t task) {
+    return job->scratch + (task + 1) * task_size(job->hidden) - 3 * job->hidden;
+}
+
 INLINE void prefetch(const float *row, int64_t count) {
     for (int64_t j = 0; j < count; j += 16) __builtin_prefetch(row + j);
 }
@@ -192,15 +210,15 @@ static void recur(const Job *job, int64_t direction, int64_t step, int64_t rows,
     multiply((Product){rows, step ? H : 0, 3 * H, previous, H, 1, weights_t, bias, 0, out});
 }
 
-typedef struct {
-    Floats reset, update, fresh;
-} Gates;
-
-INLINE Gates gates(const float *input, float keep, const float *bias, const float *recurrent, int64_t H) {
-    Floats reset = sigmoid(keep * AT(input) + AT(bias) + AT(recurrent));
-    Floats update = sigmoid(keep * AT(input + H) + AT(bias + H) + AT(recurrent + H));
-    Floats fresh = keep * AT(input + 2 * H) + AT(bias + 2 * H) + reset * AT(recurrent + 2 * H);
-    return (Gates){reset, update, 2 * sigmoid(2 * fresh) - 1};  // tanh
+// (3 hidden): a token's gates. Two loops of independent steps keep the processor busier than one of chained ones.
+INLINE void open_gates(const float *input, float keep, const float *bias, const float *recurrent, int64_t H,
+                       float *gates) {
+    for (int64_t j = 0; j < 2 * H; j += LANES)
+        AT(gates + j) = sigmoid(keep * AT(input + j) + AT(bias + j) + AT(recurrent + j));
+    for (int64_t j = 2 * H; j < 3 * H; j += LANES) {
+        Floats fresh = keep * AT(input + j) + AT(bias + j) + AT(gates + j - 2 * H) * AT(recurrent + j);
+        AT(gates + j) = 2 * sigmoid(2 * fresh) - 1;  // tanh
+    }
 }
 
 INLINE void pool(Floats state, float *best, float *ties) {
@@ -213,6 +231,7 @@ static void forward_task(const Job *job, int64_t task) {
     const int64_t H = job->hidden, direction = task % 2;
     const float *bias = job->biases + 2 * direction * 3 * H, *projected = job->projected + direction * 3 * H;
     float *current = job->scratch + task * scratch_size(H), *recurrent = current + BLOCK * H;
+    float *gates = gates_of(job, task);
     Block block = {.direction = direction};
     for (int64_t next = task / 2; next_block(job, &next, &block);) {
         memset(current, 0, block.count * H * sizeof(float));
@@ -227,9 +246,9 @@ static void forward_task(const Job *job, int64_t task) {
                 float *saved = job->states ? state_of(job, direction, token) : state;
                 if (step + 1 < block.lengths[row]) prefetch_token(job, task, token_at(&block, row, step + 1));
                 else prefetch_sequence(job, task, next + row * job->shards, 0);
+                open_gates(input, keep, bias, recurrent + row * 3 * H, H, gates);
                 for (int64_t j = 0; j < H; j += LANES) {
-                    Gates g = gates(input + j, keep, bias + j, recurrent + row * 3 * H + j, H);
-                    Floats out = g.fresh + g.update * (AT(state + j) - g.fresh);
+                    Floats fresh = AT(gates + 2 * H + j), out = fresh + AT(gates + H + j) * (AT(state + j) - fresh);
                     AT(saved + j) = AT(state + j) = out;
                     pool(out, best + j, ties + j);
                 }
@@ -250,20 +269,22 @@ INLINE void backward_token(const Job *job, int64_t task, int64_t token, const fl
     float *d_input = job->d_projected ? job->d_projected + task / 2 * job->words * 6 * H + slot : NULL;
     float *d_bias = job->d_projected ? job->d_biases + task * 6 * H : NULL;
     Floats d_keep = {0};
+    float *gates = gates_of(job, task);
+    open_gates(input, keep, bias, recurrent, H, gates);
     for (int64_t j = 0; j < H; j += LANES) {
-        Gates g = gates(input + j, keep, bias + j, recurrent + j, H);
+        const Floats reset = AT(gates + j), update = AT(gates + H + j), fresh = AT(gates + 2 * H + j);
         Floats d_out = AT(carry + j) + choose(AT(state + j) == AT(pooled + j), AT(d_winner + j), all(0));
-        Floats d_fresh = d_out * (1 - g.update) * (1 - g.fresh * g.fresh);
+        Floats d_fresh = d_out * (1 - update) * (1 - fresh * fresh);
         Floats d_gates[3] = {
-            d_fresh * AT(recurrent + 2 * H + j) * g.reset * (1 - g.reset),
-            d_out * (AT(previous + j) - g.fresh) * g.update * (1 - g.update),
+            d_fresh * AT(recurrent + 2 * H + j) * reset * (1 - reset),
+            d_out * (AT(previous + j) - fresh) * update * (1 - update),
             d_fresh,
         };
-        AT(carry + j) = d_out * g.update;
+        AT(carry + j) = d_out * update;
         UNROLL for (int gate = 0; gate < 3; gate++) {
             const int64_t place = gate * H + j;
             Floats d_recurrent = d_gates[gate];
-            if (gate == 2) d_recurrent *= g.reset;
+            if (gate == 2) d_recurrent *= reset;
             AT(recurrent + place) = d_recurrent;
             d_keep += d_gates[gate] * AT(input + place);
             if (d_input) {
