@@ -21,6 +21,7 @@ from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
 from ..reporting.highlights import Highlight, spelled, spelled_shares
 from ..reporting.model_findings import Explanations
+from ..training.cores import sharing_cores
 from .keywords import command, grouped
 from .saved_model import Model, PipelineOptions, columns_in, load_pipeline, open_source
 from .writing import open_output, replacing, write_csv, write_json_lines
@@ -69,7 +70,9 @@ def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
         A list with the pipeline's result for each row. With `output` they are also written, beside the rows' columns.
     """
     options, reading = grouped(keywords, *GROUPS)
-    explained = list(each_explained(load_pipeline(model, options), data, options, reading))
+    extract = load_pipeline(model, options)
+    with sharing_cores(extract.model):
+        explained = list(each_explained(extract, data, options, reading))
     if options.output:
         write_explained(explained, data, options)
     return Explanations((item.result for item in explained), [item.input for item in explained])

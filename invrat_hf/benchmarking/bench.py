@@ -101,7 +101,7 @@ class Bench:
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)
             datasets.disable_progress_bars()
-            corpus = self._build(run)
+            corpus = self.build(run)
             scores = run.learner(corpus, run.data.scored) if run.learner else self._train(run, corpus, folder)
             (folder / "partial").write_text(json.dumps(scores))
             (folder / "partial").replace(folder / SCORES)
@@ -123,7 +123,8 @@ class Bench:
             shutil.rmtree(checkpoint)
         return json.loads((model / RESULTS).read_text())
 
-    def _build(self, run: Run) -> Path:
+    def build(self, run: Run) -> Path:
+        """The run's corpus, as a Parquet file per split."""
         folder, data, seed = self._corpus(run), run.data, run.seed * run.data.reseeded
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

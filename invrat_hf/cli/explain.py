@@ -3,6 +3,7 @@ import sys
 from ..api.explain import GROUPS, each_explained, write_explained
 from ..api.keywords import grouped
 from ..api.saved_model import load_pipeline
+from ..training.cores import sharing_cores
 from .parsing import Parser
 
 
@@ -12,4 +13,6 @@ def main(arguments: list[str]) -> None:
     on_terminal = "output" not in given and sys.stdout.isatty()
     options, reading = grouped(({"format": "text"} if on_terminal else {}) | given, *GROUPS)
     # The two halves of `explain`, without the list between them that would hold a whole file.
-    write_explained(each_explained(load_pipeline(model, options), file, options, reading), file, options)
+    extract = load_pipeline(model, options)
+    with sharing_cores(extract.model):
+        write_explained(each_explained(extract, file, options, reading), file, options)

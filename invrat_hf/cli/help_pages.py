@@ -8,9 +8,10 @@ import ast
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from importlib.metadata import distribution
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from ..errors import InvRatError
 
@@ -57,7 +58,8 @@ def flags_on(text: str) -> set[str]:
 
 def _upstream_settings() -> Iterator[tuple[str, str]]:
     """They vary with the release of Transformers, so they are read from the source of the one that is installed."""
-    source = distribution("transformers").locate_file("transformers/training_args.py").read_text(encoding="utf-8")
+    package: Any = find_spec("transformers")
+    source = Path(package.origin).with_name("training_args.py").read_bytes()
     classes = {node.name: node for node in ast.parse(source).body if isinstance(node, ast.ClassDef)}
     for node in classes["TrainingArguments"].body:
         if isinstance(node, ast.AnnAssign) and isinstance(node.value, ast.Call):

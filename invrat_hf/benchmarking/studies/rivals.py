@@ -54,5 +54,10 @@ def rivals(bench: Bench) -> list[Exhibit]:
 def paper(bench: Bench) -> list[Exhibit]:
     """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
     clean_validation = replace(IMDB, settings={})
-    run = Run("The paper's settings", clean_validation, f"--preset paper {PAPER_CUTS} --metric_for_best_model accuracy")
-    return [Table("The paper's settings", bench.measure([run]), (VALIDATION, *SHORTCUT_METRICS, MINUTES))]
+    methods = {"InvRat, `--sampler budget`": "--sampler budget", "InvRat": "", "RNP": RNP}
+    results = bench.measure(
+        Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy", seed)
+        for seed in range(2)
+        for name, flags in methods.items()
+    )
+    return [Table("The paper's settings", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES))]

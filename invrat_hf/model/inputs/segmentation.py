@@ -67,16 +67,15 @@ def segment(
     member = member & ((member & ~_has(flags, TokenFlag.BLANK)).cumsum(1) > 0)
 
     # Most of a batch is padding. So the cuts are made in one long row, with a blank cell behind each run of tokens.
-    widened = pad(member, (0, 1))
+    flags, widened = pad(flags * member, (0, 1)), pad(member, (0, 1))
     cells = (widened | _previous(widened)).flatten().nonzero()[:, 0]
-    packed = (
-        pad(values.flatten().index_select(0, cells), (0, 1))[None] for values in (pad(flags * member, (0, 1)), widened)
-    )
-    found = _unit_starts(*packed, TEXT_UNITS[unit].stop, max_words.get(unit, 1), at_punctuation)[0, :-1]
-    starts = (
-        torch.zeros_like(widened, dtype=torch.long).flatten().scatter(0, cells, found.long()).view_as(widened)[:, :-1]
-    )
-    return Units(input_ids, readable, starts.cumsum(1) * member - 1)
+
+    def packed(values: Tensor) -> Tensor:
+        return pad(values.flatten().index_select(0, cells), (0, 1))[None]  # never empty
+
+    found = _unit_starts(packed(flags), packed(widened), TEXT_UNITS[unit].stop, max_words.get(unit, 1), at_punctuation)
+    starts = torch.zeros_like(widened, dtype=torch.long).flatten().scatter(0, cells, found[0, :-1].long())
+    return Units(input_ids, readable, starts.view_as(widened)[:, :-1].cumsum(1) * member - 1)
 
 
 def _unit_starts(flags: Tensor, member: Tensor, stop: TokenFlag | None, max_words: int, at_punctuation: bool) -> Tensor:
