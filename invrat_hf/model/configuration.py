@@ -173,7 +173,7 @@ class InvRatConfig(PreTrainedConfig):
 
     def _default_sampler(self) -> str:
         if self.chunk_length is not None:
-            return "window" if self.unit in TEXT_UNITS and TEXT_UNITS[self.unit].read_alone else "chunk"
+            return "window" if self.unit == "sentence" else "chunk"
         if self.keep is not None:
             return "subset"
         return (self.unit in TEXT_UNITS and TEXT_UNITS[self.unit].sampler) or self.inputs.defaults.sampler

@@ -31,7 +31,7 @@ class ChunkSampler(Sampler):
 
 
 class WindowSampler(ThresholdSampler):
-    """The game is played on sentences or phrases, whose effects are exact. The run is laid over the best of them."""
+    """The game is played on sentences, whose effects are exact. The run is laid over the best of them."""
 
     name = "window"
     uses_chunk_length = True
