@@ -47,7 +47,7 @@ if not _is_the_command():
     from .errors import InvRatError
     from .model.configuration import InvRatConfig
     from .model.modeling import InvRatModel
-    from .model.pipeline import RationaleExtractionPipeline  # noqa: F401
+    from .model.pipeline import TASK, RationaleExtractionPipeline  # noqa: F401
     from .reporting.highlights import Highlight
     from .training.arguments import InvRatTrainingArguments
     from .training.trainer import InvRatTrainer

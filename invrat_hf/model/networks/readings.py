@@ -164,4 +164,5 @@ def _scale(total: Tensor, count: Tensor) -> Tensor:
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     # With the rows innermost. A softmax along a few classes is many times slower on a CPU.
-    return torch.nn.functional.cross_entropy(logits.float().T[None], labels[None], reduction="none")[0]
+    targets = labels.movedim(0, -1)  # classes, or their probabilities
+    return torch.nn.functional.cross_entropy(logits.float().T[None], targets[None], reduction="none")[0]
