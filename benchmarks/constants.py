@@ -6,6 +6,7 @@ They are the bar for dropping a cue, and the cost of a lagging environment in ch
 import argparse
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -30,14 +31,14 @@ from invrat_hf.data.splits import numbered
 from invrat_hf.reporting.markdown import markdown
 from invrat_hf.training import best_checkpoint
 
-BARS, LAG_COSTS, GAP_WEIGHTS = (1, 3, 10, 30), (0, 1, 3, 6, 12), (0, 4, 8, 20)
+BARS, LAG_COSTS, GAP_WEIGHTS = (1, 2, 3, 5, 10), (0, 1, 3, 6, 12), (0, 4, 8, 20)
 ENVIRONMENTS, DRAWS = (2, 4, 8, 14), 10
 MARKER_RATES = {"0.7 to 0.9": (0.7, 0.9), "0.6 to 0.99": (0.6, 0.99)}
 
 
-def bars(bench: Bench) -> str:
+def bars(bench: Bench, data: Data) -> str:
     """Product domains are the environments. No word of theirs is taken for a shortcut, and a marker is one."""
-    rows = read_split(bench.build(Run("", DOMAINS)), "train")[:]
+    rows = read_split(bench.build(Run("", data)), "train")[:]
     table = CueTable.of((text.lower().split() for text in rows["text"]), 20)
     labels, domains, random = numbered(rows["label"]), numbered(rows["env"]), np.random.default_rng(0)
     all_counts, all_totals = table.counts(labels, domains)
@@ -46,7 +47,7 @@ def bars(bench: Bench) -> str:
         chosen = random.permutation(len(all_totals))[:count]
         counts, totals = all_counts[:, chosen], all_totals[chosen]
         for bar in BARS:
-            with patch.object(association, "STANDING_OUT", bar):
+            with patch.object(association, "MOST_RAISED", bar):
                 found[bar, count, "words"].append(len(association.outliers(counts, totals)))
                 for name, limits in MARKER_RATES.items():
                     rates = np.linspace(*limits, count)
@@ -120,7 +121,8 @@ def main() -> None:
     options = parser.parse_args()
     datasets.disable_progress_bars()
     bench = Bench(len, options.data_dir, options.work_dir, options.glove)  # it only builds corpora
-    print(bars(bench), flush=True)
+    for rows in (10_000, None):
+        print(f"Training rows: {rows or 'all'}\n\n{bars(bench, replace(DOMAINS, train_rows=rows))}", flush=True)
     print(lag_costs(bench))
 
 

@@ -7,6 +7,7 @@ CELLS_AT_ONCE = 2_000_000
 FITTING_ROUNDS = 60
 LEVEL, FAMILY_LEVEL = 0.05, 1e-5
 CROWD, STANDING_OUT = 30, 10
+MOST_RAISED = 3
 
 
 def neg_log_p(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -29,7 +30,7 @@ def outliers(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
         return np.empty(0, int)
     scores, bar = neg_log_p(counts, totals), np.log(len(counts) / LEVEL)
     predictive = neg_log_p(counts.sum(1, keepdims=True), totals.sum(0, keepdims=True)) > bar
-    bar *= min(len(totals) - 1, STANDING_OUT)  # over many environments, even "not" gathers small differences
+    bar *= min(len(totals) - 1, MOST_RAISED)  # over many environments, even "not" gathers small differences
     order = np.argsort(-scores, kind="stable")
     if len(order) > CROWD and (crowd := scores[order[CROWD]]) > np.log(10 * len(order) / CROWD):
         bar = max(bar, STANDING_OUT * crowd)  # ten times as many cues reach `crowd` as chance would have it

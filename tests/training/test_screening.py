@@ -102,4 +102,11 @@ def test_small_differences_over_many_environments_make_no_outlier():
     totals, word = np.full((12, 2), 1000), np.array([[300, 100], [260, 140]] * 6)
     marker = np.array([[900, 100], [700, 300]] * 6)
     assert neg_log_p(word[None], totals)[0] > 15
-    assert outliers(np.stack([word, marker]), totals).tolist() == [1]
+    idle = [np.full((12, 2), 50)] * 2000
+    assert outliers(np.stack([word, marker, *idle]), totals).tolist() == [1]
+
+
+def test_a_weak_marker_is_found_over_many_environments():
+    rates = np.linspace(0.7, 0.9, 14)
+    totals, marker = np.full((14, 2), 400), np.round(400 * np.stack([1 - rates, rates], 1))
+    assert outliers(np.stack([marker, *[np.full((14, 2), 50)] * 2000]), totals).tolist() == [0]
