@@ -13,6 +13,7 @@ from ..model.inputs.segmentation import TEXT_UNITS
 from ..model.modeling import InvRatModel
 from ..objectives import Objective
 from ..objectives.base import OVERRIDES
+from ..objectives.estimators import Pathwise
 from .arguments import InvRatTrainingArguments
 from .best_checkpoint import RULE
 from .rows import SOURCE, RowsSummary
@@ -106,7 +107,8 @@ def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objec
     if rows.count:
         wishes, game = objective.choices(model)
         settings = _names(model.config, rows) | _for_environments(args, model.config, objective, rows) | wishes
-        settings |= _for_chunks(model, changed(model.config, settings), rows)
+        if game["estimator"] == Pathwise.name:  # no other gains from the sentences' exact effects
+            settings |= _for_chunks(model, changed(model.config, settings), rows)
         _assign(objective, game)
     objective.args = args
     return Plan(settings, changed(model.config, settings), args, objective)

@@ -41,8 +41,10 @@ def test_the_answer_comes_from_the_chunk_alone(encoder):
     torch.testing.assert_close(model(**inputs, rationale_mask=output.rationale_mask).logits, output.logits)
 
 
-def trained(rows, folder, **settings):
-    args = InvRatTrainingArguments(str(folder), max_steps=3, save_strategy="no", eval_strategy="no")
+def trained(rows, folder, objective="invrat", **settings):
+    args = InvRatTrainingArguments(
+        str(folder), objective=objective, max_steps=3, save_strategy="no", eval_strategy="no"
+    )
     trainer = InvRatTrainer(make_model(**settings), args, train_dataset=rows)
     trainer.train()
     return trainer.model
@@ -61,7 +63,13 @@ def test_a_chunk_is_learnt_as_sentences_are_whatever_its_length(tmp_path):
 
 @pytest.mark.parametrize(
     ("one_sentence", "settings"),
-    [(True, {}), (False, {"unit": "word"}), (False, {"sampler": "chunk"}), (False, {"imputer": "unigram"})],
+    [
+        (True, {}),
+        (False, {"unit": "word"}),
+        (False, {"sampler": "chunk"}),
+        (False, {"imputer": "unigram"}),
+        (False, {"objective": "3player"}),
+    ],
 )
 def test_words_are_scored_where_sentences_would_not_do_or_are_not_wanted(one_sentence, settings, tmp_path):
     rows = reviews().map(lambda row: {"text": row["text"].replace(".", ",")}) if one_sentence else reviews()
