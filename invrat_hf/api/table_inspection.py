@@ -22,9 +22,9 @@ CATEGORIES_SHOWN = 4
 def describe_table(rows: Dataset, categorical: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
     """Each feature of these standard rows as training would read it, and the doubts that it would warn of."""
     sample = sample_of(rows, DESCRIBED_ROWS)
-    cells = table_columns.count_cells(values(sample, TABLE), table_columns.NOT_FEATURES, verbatim=False)
     with _doubts() as doubts:
         try:
+            cells = table_columns.count_cells(values(sample, TABLE), table_columns.NOT_FEATURES, verbatim=False)
             columns = table_columns.describe_columns(cells, (), categorical, table_columns.Reader(binned=True))
         except InvRatError as error:
             return [], [*doubts, f"Training would stop: {error}"]

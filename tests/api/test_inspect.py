@@ -1,8 +1,10 @@
 import json
 
+import pandas
 import pytest
 from helpers import make_trainer, write_json_lines
 
+from invrat_hf import inspect
 from invrat_hf.cli import main
 from invrat_hf.data.label_checks import label_warnings
 
@@ -76,3 +78,10 @@ def test_each_trouble_gets_its_one_warning_here_and_in_training(cells, warning, 
             train_dataset=[{"text": "a", "label": y, "env": e} for y, e in zip(labels, environments, strict=True)],
         )
         assert caplog.messages == warnings
+
+
+def test_a_table_that_is_too_wide_to_train_on_is_still_described(monkeypatch):
+    monkeypatch.setattr("invrat_hf.model.inputs.table_columns.MAX_COLUMNS", 1)
+    found = inspect(pandas.DataFrame({"age": [31, 45], "height": [170, 160], "label": ["a", "b"]}))
+    assert (found["rows"], found["features"]) == (2, [])
+    assert any(warning.startswith("Training would stop: The table has 2 columns") for warning in found["warnings"])
