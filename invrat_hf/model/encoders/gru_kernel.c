@@ -50,7 +50,8 @@ typedef struct {
     float *d_biases;        // (shards, 2, 2, 3 hidden)
 } Job;
 
-static int64_t task_size(int64_t hidden) { return (BLOCK + 4 * (BLOCK + BACKLOG) + 3) * hidden; }
+// Ends with two copies of the weights in strips, and one token's gates.
+static int64_t task_size(int64_t hidden) { return (BLOCK + 4 * (BLOCK + BACKLOG) + 6 * hidden + 3) * hidden; }
 int64_t scratch_size(int64_t hidden) { return task_size(hidden); }  // being exported, it cannot be inlined
 
 // Vectors
@@ -113,17 +114,34 @@ typedef struct {
     const float *right, *start;
     int64_t start_row_stride;  // 0 starts every row from one bias
     float *out;
+    int64_t in_strips;  // `right` was laid out by `to_strips`
 } Product;
+
+// In vectors. Four go as two and two: a strip of one would leave the multipliers waiting.
+INLINE int strip_width(int64_t columns_left) {
+    return columns_left == 4 * LANES ? 2 : columns_left >= 3 * LANES ? 3 : columns_left / LANES;
+}
+
+// Make each strip of columns contiguous. Rows that are a power of two apart would evict each other from the cache.
+static const float *to_strips(const float *right, int64_t depth, int64_t columns, float *strips) {
+    for (int64_t column = 0, width; column < columns; column += width) {
+        width = strip_width(columns - column) * LANES;
+        for (int64_t k = 0; k < depth; k++)
+            memcpy(strips + column * depth + k * width, right + k * columns + column, width * sizeof(float));
+    }
+    return strips;
+}
 
 INLINE void multiply_tile(const Product *p, int64_t row, int64_t column, int rows, int vectors) {
     const int64_t columns = p->columns, row_stride = p->left_row_stride, depth_stride = p->left_depth_stride;
-    const float *left = p->left + row * row_stride, *right = p->right + column;
+    const float *left = p->left + row * row_stride, *right = p->right + column * (p->in_strips ? p->depth : 1);
+    const int64_t right_stride = p->in_strips ? vectors * LANES : columns;
     const float *start = p->start + row * p->start_row_stride + column;
     float *out = p->out + row * columns + column;
     Floats sums[TILE_ROWS][3];
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = AT(start + r * p->start_row_stride + v * LANES);
-    for (int64_t k = p->depth; k > 0; k--, left += depth_stride, right += columns)
+    for (int64_t k = p->depth; k > 0; k--, left += depth_stride, right += right_stride)
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += left[r * row_stride] * AT(right + v * LANES);
     UNROLL for (int r = 0; r < rows; r++)
@@ -138,12 +156,12 @@ INLINE void multiply_strip(const Product *p, int64_t column, int vectors) {
 }
 
 static void multiply(Product p) {
-    int64_t column = 0;
-    // Four vectors go as two and two: a strip of one would leave the multipliers waiting.
-    for (; p.columns - column >= 3 * LANES && p.columns - column != 4 * LANES; column += 3 * LANES)
-        multiply_strip(&p, column, 3);
-    for (; p.columns - column >= 2 * LANES; column += 2 * LANES) multiply_strip(&p, column, 2);
-    if (column < p.columns) multiply_strip(&p, column, 1);
+    for (int64_t column = 0, vectors; column < p.columns; column += vectors * LANES) {
+        vectors = strip_width(p.columns - column);
+        if (vectors == 3) multiply_strip(&p, column, 3);
+        else if (vectors == 2) multiply_strip(&p, column, 2);
+        else multiply_strip(&p, column, 1);
+    }
 }
 
 // The recurrence
@@ -180,6 +198,10 @@ INLINE float *gates_of(const Job *job, int64_t task) {
     return job->scratch + (task + 1) * task_size(job->hidden) - 3 * job->hidden;
 }
 
+INLINE float *strips_of(const Job *job, int64_t task, int copy) {
+    return gates_of(job, task) - (copy + 1) * 3 * job->hidden * job->hidden;
+}
+
 INLINE void prefetch(const float *row, int64_t count) {
     for (int64_t j = 0; j < count; j += 16) __builtin_prefetch(row + j);
 }
@@ -204,10 +226,10 @@ INLINE void prefetch_sequence(const Job *job, int64_t task, int64_t sequence, in
 }
 
 // (rows, 3 hidden): the state's part of the gates. The first step starts from zeros and needs no product.
-static void recur(const Job *job, int64_t direction, int64_t step, int64_t rows, const float *previous, float *out) {
+static void recur(const Job *job, int64_t task, int64_t step, int64_t rows, const float *previous, float *out) {
     const int64_t H = job->hidden;
-    const float *weights_t = job->weights_t + direction * 3 * H * H, *bias = job->biases + (2 * direction + 1) * 3 * H;
-    multiply((Product){rows, step ? H : 0, 3 * H, previous, H, 1, weights_t, bias, 0, out});
+    const float *bias = job->biases + (2 * (task % 2) + 1) * 3 * H;
+    multiply((Product){rows, step ? H : 0, 3 * H, previous, H, 1, strips_of(job, task, 0), bias, 0, out, 1});
 }
 
 // (3 hidden): a token's gates. Two loops of independent steps keep the processor busier than one of chained ones.
@@ -232,12 +254,13 @@ static void forward_task(const Job *job, int64_t task) {
     const float *bias = job->biases + 2 * direction * 3 * H, *projected = job->projected + direction * 3 * H;
     float *current = job->scratch + task * scratch_size(H), *recurrent = current + BLOCK * H;
     float *gates = gates_of(job, task);
+    to_strips(job->weights_t + direction * 3 * H * H, H, 3 * H, strips_of(job, task, 0));
     Block block = {.direction = direction};
     for (int64_t next = task / 2; next_block(job, &next, &block);) {
         memset(current, 0, block.count * H * sizeof(float));
         for (int64_t step = 0; step < block.lengths[0]; step++) {
             const int64_t rows = rows_at(&block, step);
-            recur(job, direction, step, rows, current, recurrent);
+            recur(job, task, step, rows, current, recurrent);
             for (int64_t row = 0; row < rows; row++) {
                 const int64_t token = token_at(&block, row, step);
                 const int64_t slot = (2 * (task / 2 * job->pools + job->pool_of[token]) + direction) * H;
@@ -310,7 +333,8 @@ static void add_to_weights(const Job *job, int64_t task, int64_t steps, const fl
 
 static void backward_task(const Job *job, int64_t task) {
     const int64_t H = job->hidden, direction = task % 2;
-    const float *weights = job->weights + direction * 3 * H * H;
+    to_strips(job->weights_t + direction * 3 * H * H, H, 3 * H, strips_of(job, task, 0));
+    const float *weights = to_strips(job->weights + direction * 3 * H * H, 3 * H, H, strips_of(job, task, 1));
     float *carry = job->scratch + task * scratch_size(H);
     float *waiting_states = carry + BLOCK * H, *waiting_gates = waiting_states + (BLOCK + BACKLOG) * H;
     int64_t waiting = 0;
@@ -325,7 +349,7 @@ static void backward_task(const Job *job, int64_t task) {
                 const float *state = state_of(job, direction, token_at(&block, row, step - 1));
                 memcpy(previous + row * H, state, H * sizeof(float));
             }
-            recur(job, direction, step, rows, previous, recurrent);
+            recur(job, task, step, rows, previous, recurrent);
             for (int64_t row = 0; row < rows; row++) {
                 const int64_t token = token_at(&block, row, step);
                 if (step > 1) prefetch(state_of(job, direction, token_at(&block, row, step - 2)), H);
@@ -334,7 +358,7 @@ static void backward_task(const Job *job, int64_t task) {
                 backward_token(job, task, token, previous + row * H, recurrent + row * 3 * H, carry + row * H);
             }
             if (step == 0) break;
-            multiply((Product){rows, 3 * H, H, recurrent, 3 * H, 1, weights, carry, H, carry});
+            multiply((Product){rows, 3 * H, H, recurrent, 3 * H, 1, weights, carry, H, carry, 1});
             if ((waiting += rows) >= BACKLOG) {
                 add_to_weights(job, task, waiting, waiting_states, waiting_gates);
                 waiting = 0;

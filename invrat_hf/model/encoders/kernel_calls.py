@@ -56,6 +56,7 @@ class _Product(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("right", "start")),
         ("start_row_stride", ctypes.c_int64),
         ("out", ctypes.c_void_p),
+        ("in_strips", ctypes.c_int64),
     )
 
 
