@@ -37,7 +37,12 @@ def hotel_chunks(bench: Bench) -> list[Exhibit]:
     for method, seeds in (("stratified", 3), ("regression", 1)):
         corpora = {aspect: HOTELS[aspect].but(environments=method) for aspect in DEVELOPED_ON}
         exhibits += _chunks(bench, f"Chunks, {method}", corpora, METHODS, seeds)
-    return exhibits
+    flags = f"--chunk_length 20 {METHODS['3PLAYER']} {UNCHECKED}"  # its policy gradient does better on words
+    on_words = bench.measure(
+        Run(f"3PLAYER on words: {aspect}", HOTELS[aspect].but(environments="stratified"), flags)
+        for aspect in DEVELOPED_ON
+    )
+    return [*exhibits, Table("Chunks of 20, stratified", on_words, TOKEN_METRICS)]
 
 
 def beer_chunks(bench: Bench) -> list[Exhibit]:

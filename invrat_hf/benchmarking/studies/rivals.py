@@ -54,7 +54,8 @@ def rivals(bench: Bench) -> list[Exhibit]:
 def paper(bench: Bench) -> list[Exhibit]:
     """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
     clean_validation = replace(IMDB, settings={})
-    methods = {"InvRat, `--sampler budget`": "--sampler budget", "InvRat": "", "RNP": RNP}
+    repair = "--sampler budget"
+    methods = {"InvRat, repaired": repair, "RNP, repaired": f"{repair} {RNP}", "InvRat": ""}
     results = bench.measure(
         Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy", seed)
         for seed in range(2)
