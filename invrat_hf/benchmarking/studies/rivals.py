@@ -55,10 +55,15 @@ def paper(bench: Bench) -> list[Exhibit]:
     """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
     clean_validation = replace(IMDB, settings={})
     repair = "--sampler budget"
-    methods = {"InvRat, repaired": repair, "RNP, repaired": f"{repair} {RNP}", "InvRat": ""}
+    methods = {
+        "InvRat, repaired": (repair, 2),
+        "RNP, repaired": (f"{repair} {RNP}", 2),
+        "InvRat, repaired, no turns": (f"{repair} --schedule joint", 1),
+        "InvRat": ("", 1),
+    }
     results = bench.measure(
         Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy", seed)
-        for seed in range(2)
-        for name, flags in methods.items()
+        for name, (flags, seeds) in methods.items()
+        for seed in range(seeds)
     )
     return [Table("The paper's settings", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES))]
