@@ -59,8 +59,7 @@ def batches_of_units(model: InvRatModel, encoded: Dataset, device: Any = "cpu") 
 
 def cuts(model: InvRatModel, encoded: Dataset) -> Iterator[Cut]:
     for units in batches_of_units(model, encoded):
-        numbers = units.number(units.present)
-        yield Cut(units.inputs[numbers >= 0], numbers[numbers >= 0], units.present.nonzero()[:, 0], units.fold(FOLDS))
+        yield Cut(*units.inside(units.present), units.present.nonzero()[:, 0], units.fold(FOLDS))
 
 
 def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_confound: bool) -> Dataset:

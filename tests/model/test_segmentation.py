@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from invrat_hf.model.inputs.segmentation import TEXT_UNITS, segment
+from invrat_hf.model.inputs.units import Units
 
 
 def cut(encoder, unit, text):
@@ -68,3 +69,20 @@ def test_any_choice_of_units_is_cut_the_same_way_when_given_as_a_mask(pieces, un
     again = segment(*arguments, within=units.spread(chosen))
 
     assert again.index.tolist() == units.number(chosen).tolist()
+
+
+@pytest.mark.parametrize(
+    ("chosen", "inputs", "numbers"),
+    [
+        ([[1, 1, 1], [1, 0, 0]], [11, 12, 13, 15, 21, 22], [0, 0, 1, 2, 3, 3]),
+        ([[0, 0, 1], [1, 0, 0]], [15, 21, 22], [0, 1, 1]),
+        ([[0, 0, 0], [0, 0, 0]], [], []),
+    ],
+)
+def test_the_inputs_inside_chosen_units_are_numbered_through_the_batch(chosen, inputs, numbers):
+    index = torch.tensor([[-1, 0, 0, 1, -1, 2], [-1, 0, 0, -1, -1, -1]])
+    units = Units(torch.tensor([[10, 11, 12, 13, 14, 15], [20, 21, 22, 0, 0, 0]]), index >= 0, index)
+
+    found = units.inside(torch.tensor(chosen, dtype=torch.bool))
+
+    assert [each.tolist() for each in found] == [inputs, numbers]

@@ -74,6 +74,21 @@ class Units:
         """(batch, positions): number the `chosen` units through the batch from 0; -1 elsewhere."""
         return self.spread(chosen.flatten().cumsum(0).view_as(chosen) * chosen) - 1
 
+    def inside(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
+        """The inputs within the `chosen` units, end to end, and the `number` of each."""
+        inputs, cells = self._members
+        numbers = (chosen.flatten().cumsum(0) * chosen.flatten()).index_select(0, cells)
+        places = numbers.nonzero()[:, 0]
+        return inputs.index_select(0, places), numbers.index_select(0, places) - 1
+
+    @cached_property
+    def _members(self) -> tuple[Tensor, Tensor]:
+        """The inputs within any unit, and that unit's cell in the flattened grid: padding is passed over once."""
+        places = (self.index >= 0).flatten().nonzero()[:, 0]
+        first_cells = torch.arange(self.index.shape[0], device=places.device)[:, None] * self.sizes.shape[1]
+        cells = (self.index + first_cells).flatten()
+        return self.inputs.flatten().index_select(0, places), cells.index_select(0, places)
+
     def fold(self, folds: int) -> Tensor:
         """(batch,): a number below `folds` that follows from a row's tokens, so that copies of a text get the same."""
         return ((self.inputs * 40_503 % 65_521) * self.readable).sum(1) % 65_521 % folds

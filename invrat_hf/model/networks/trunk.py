@@ -47,9 +47,8 @@ class Trunk(nn.Module):
 
     def encode_alone(self, units: Units, chosen: Tensor) -> Tensor:
         """(chosen, hidden): each chosen unit, read with no context."""
-        numbers = units.number(chosen)
-        read = numbers >= 0
-        return self(units.inputs[read], numbers[read], numbers[read], count_true(chosen))
+        tokens, numbers = units.inside(chosen)
+        return self(tokens, numbers, numbers, count_true(chosen))
 
     def encode_in_context(self, units: Units) -> Tensor:
         """(present units, hidden): each unit, read as part of its text."""

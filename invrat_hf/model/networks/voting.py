@@ -74,8 +74,8 @@ class VotingPredictor(nn.Module):
         return self.trunk.vectors(tokens, numbers, count)
 
     def _ballots(self, units: Units) -> Ballots:
-        numbers, cells, count = units.number(units.present), units.present.nonzero(), count_true(units.present)
-        tokens, numbers, sizes = units.inputs[numbers >= 0], numbers[numbers >= 0], units.sizes[units.present]
+        tokens, numbers = units.inside(units.present)
+        cells, count, sizes = units.present.nonzero(), count_true(units.present), units.sizes[units.present]
         vectors, token_vectors = self.vectors(tokens, numbers, count)
         features = (vectors - self.centre) / self.spread
         rows = self.ngrams.rows(ngram_keys(tokens, numbers, self.config.encoder_config.vocab_size))
@@ -98,7 +98,7 @@ class VotingPredictor(nn.Module):
         whole, cells = self.ballots(asked.units), units.present.nonzero()
         own_units = _numbered(asked.units.present)[asked.rows][units.present]
         own_tokens = _numbered(asked.units.index >= 0)[asked.rows][units.index >= 0]
-        numbers, labels = units.number(units.present)[units.index >= 0], asked.labels[cells[:, 0]]
+        numbers, labels = units.inside(units.present)[1], asked.labels[cells[:, 0]]
         votes = no_and_yes(whole.votes[own_units, labels])
         token_votes = no_and_yes(self._by_token(whole)[own_tokens, labels[numbers]])
         features, sizes = whole.features[own_units], whole.sizes[own_units]
