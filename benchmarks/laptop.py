@@ -19,7 +19,7 @@ from common import ONE_THREAD, options_parser, polluted_imdb, processor, saved
 from invrat_hf.model.encoders.kernel_calls import usable_kernels
 from invrat_hf.reporting.markdown import markdown
 
-ROWS, ROUNDS = 2048, 3
+ROWS, ROUNDS = 2048, 7
 Times = dict[str, float]
 Train = Callable[..., Times]
 
