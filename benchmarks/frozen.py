@@ -36,7 +36,7 @@ def setfit_seconds(rows: DataFrame) -> float:
         args = setfit.TrainingArguments(
             folder, SETFIT_BATCH, num_iterations=1, max_steps=SETFIT_STEPS, report_to="none"
         )
-        trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(ENGLISH), args)
+        trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(ENGLISH.name), args)
         taken = seconds(partial(trainer.train_embeddings, list(rows.text), list(rows.label)))
     return taken / SETFIT_STEPS * 2 * SETFIT_ITERATIONS * len(rows) / SETFIT_BATCH
 
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("multi_domain", type=Path, help="a Parquet file of text, label and domain")
     reviews = read_parquet(parser.parse_args().multi_domain)
     train, test = (rows[["text", "label"]] for rows in other_domains(reviews, 2500))
-    plain = partial(SentenceTransformer(ENGLISH, device="cpu").encode, prompt="query: ")
+    plain = partial(SentenceTransformer(ENGLISH.name, device="cpu").encode, prompt="query: ")
     plain(list(test.text[:64]))
 
     with tempfile.TemporaryDirectory() as folder, patch.object(datasets.config, "HF_DATASETS_CACHE", folder):

@@ -9,9 +9,9 @@ class InvRatError(ValueError):
     """Bad data or a bad setting. The message names the cause and the repair."""
 
 
-def option(default: Any, help_text: str, **for_argparse: str) -> Any:
+def option(default: Any, help_text: str) -> Any:
     """A dataclass field that `HfArgumentParser` turns into a documented flag."""
-    return field(default=default, metadata={"help": help_text} | for_argparse)
+    return field(default=default, metadata={"help": help_text})
 
 
 def require_at_least(setting: str, value: float | None, lowest: float) -> None:

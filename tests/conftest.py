@@ -1,7 +1,6 @@
 import gc
 import os
 from importlib import import_module
-from unittest.mock import Mock
 
 import datasets
 import pytest
@@ -30,8 +29,9 @@ def _a_cache_of_its_own(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _no_default_encoder(request, monkeypatch):
-    """As on a machine with no network, since the real one is slow. A test that is marked `pretrained` gets it."""
+    """As in offline mode, since the real one is slow. A test that is marked `pretrained` gets it."""
     if request.node.get_closest_marker("pretrained") is None:
         module = import_module("invrat_hf.api.default_encoder")
         monkeypatch.setattr(module, "_on_disk", lambda _: None)
-        monkeypatch.setattr(module, "get_hf_file_metadata", Mock(side_effect=ConnectionError))
+        monkeypatch.setattr(module, "is_offline_mode", lambda: True)
+        monkeypatch.setattr(module, "is_english", lambda _: True)  # which takes a second to load

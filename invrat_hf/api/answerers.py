@@ -2,10 +2,12 @@
 
 import logging
 import os
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 from transformers import AutoConfig, Pipeline, PreTrainedModel, pipeline
 
 from ..auditing.trials import Answer, Answerer
@@ -20,9 +22,12 @@ from .saved_model import PipelineOptions, load_pipeline
 
 logger = logging.getLogger(__name__)
 
+BATCH, ROUNDING = 16, 0.02  # texts at a time; and how far from 1 the probabilities of classes may add up
+MUST_GIVE = "It must give a row of probabilities or a label for each, as predict_proba and predict do."
+
 
 def answerer_of(model: Any, kind: InputKind = TEXTS) -> Answerer:
-    """Of a Hub id or folder, a model, a pipeline, a scikit-learn estimator or a function."""
+    """Wrap a Hub id or folder, a model, a pipeline, a scikit-learn estimator or a function."""
     if isinstance(model, str | os.PathLike) and not _is_ours(os.fspath(model)):
         model = load_classifier(model)
     if isinstance(model, InvRatModel | str | os.PathLike):
@@ -32,7 +37,7 @@ def answerer_of(model: Any, kind: InputKind = TEXTS) -> Answerer:
             raise InvRatError(f"This model reads a {model.model.config.kind}, and this audit edits {kind.whole}s.")
         if model.model.config.target.has_several or model.model.config.inputs.has_other_columns:
             raise InvRatError("The audit takes a model of one text and one class. Give a function that acts as one.")
-        return partial(_ask, model)
+        return partial(_ask, model, kind)
     if isinstance(model, PreTrainedModel | Pipeline) and not kind.has_tokens:
         raise InvRatError("This model reads texts, and the file has none. Name their column with `text_column`.")
     if isinstance(model, PreTrainedModel):
@@ -40,11 +45,11 @@ def answerer_of(model: Any, kind: InputKind = TEXTS) -> Answerer:
             raise InvRatError("This model has no name to find its tokenizer by. Give a pipeline of the two instead.")
         model = pipeline("text-classification", model, tokenizer=load_tokenizer(model.name_or_path))
     if isinstance(model, Pipeline):
-        return _Truncating(model)
+        return partial(_ask, _AllScores(model), kind)
     function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
     if not callable(function):
         raise InvRatError(f"`model` is a name, a model, a pipeline or a function, not a {type(model).__name__}.")
-    return partial(_ask, function)
+    return partial(_ask, function, kind)
 
 
 def _is_ours(name: str) -> bool:
@@ -54,53 +59,81 @@ def _is_ours(name: str) -> bool:
         return False  # loading it says why
 
 
-class _Truncating:
+class _AllScores:
+    """Asks a pipeline for every label's probability, of texts that are cut to what its model reads."""
+
     def __init__(self, classify: Pipeline) -> None:
         self.classify: Any = classify
+        if classify.model.config.problem_type == "regression" and classify.model.config.num_labels > 1:
+            raise InvRatError("`model` is a regression. Give a function that turns its output into a label.")
         positions = getattr(classify.model.config, "max_position_embeddings", -1)
         self.limit = self.classify.tokenizer.model_max_length
         if 0 < positions < self.limit:
             self.limit = positions - 2  # RoBERTa's first two are not for tokens
         self.warn = cache(logger.warning)
 
-    def __call__(self, texts: list[str]) -> list[Answer]:
-        tokenizer = self.classify.tokenizer
+    def __call__(self, texts: list[str]) -> Any:
+        tokenizer, config = self.classify.tokenizer, self.classify.model.config
         if max(map(len, tokenizer(texts, verbose=False)["input_ids"])) > self.limit:
             self.warn(
                 f"The model reads {self.limit:,} tokens, so longer texts are cut, and edits past that do nothing."
             )
-        cut = {"truncation": True, "max_length": self.limit} if self.limit < 2**31 else {}
-        can_pad = tokenizer.pad_token is not None and self.classify.model.config.pad_token_id is not None
-        return _ask(partial(self.classify, batch_size=len(texts) if can_pad else 1, **cut), texts)
+        options: dict[str, Any] = {"truncation": True, "max_length": self.limit} if self.limit < 2**31 else {}
+        options |= {"function_to_apply": "sigmoid"} if config.num_labels == 1 else {}
+        can_pad = tokenizer.pad_token is not None and config.pad_token_id is not None
+        return self.classify(texts, top_k=None, batch_size=len(texts) if can_pad else 1, **options)
 
 
-def _ask(function: Any, texts: list[str]) -> list[Answer]:
-    """It may give probabilities, one probability, labels, or a pipeline's results."""
-    given = function(texts)
-    given = given.detach().cpu() if hasattr(given, "detach") else given
-    if isinstance(given, list) and len(given) == len(texts) and all(isinstance(item, dict | list) for item in given):
-        items = [item if isinstance(item, list) else [item] for item in given]
+def _ask(function: Any, kind: InputKind, inputs: Any) -> list[Answer]:
+    """Ask about all the inputs before reading any answer: only together do they show what the model's numbers are."""
+    size, rows = BATCH if kind.has_tokens else len(inputs), []
+    with tqdm(
+        total=len(inputs), desc="Asking the model", unit=" texts", disable=len(inputs) <= size, leave=False
+    ) as bar:
+        for start in range(0, len(inputs), size):
+            batch = inputs[start : start + size]
+            rows += _by_input(function(batch), len(batch), class_names_of(function))
+            bar.update(len(batch))
+    if all(isinstance(row, str) for row in rows):
+        return [(row, 1.0) for row in rows]
+    if any(isinstance(row, str) or not all(0 <= score <= 1 for score in row.values()) for row in rows):
+        raise InvRatError(f"`model` gave numbers that are not between 0 and 1. {MUST_GIVE}")
+    gives_best_only = all(len(row) == 1 for row in rows) and len({name for row in rows for name in row}) > 1
+    if gives_best_only or all(len(row) > 1 and abs(sum(row.values()) - 1) < ROUNDING for row in rows):
+        return [max(row.items(), key=lambda pair: pair[1]) for row in rows]
+    return list(map(_labels_that_apply, rows))
+
+
+def _labels_that_apply(scores: Mapping[str, float]) -> Answer:
+    """Read each score as the probability of its own label, as the sigmoids of one logit or of several are."""
+    answer = " + ".join(sorted(name for name, score in scores.items() if score > 0.5))
+    surest = min((max(score, 1 - score) for score in scores.values()), default=1.0)
+    return answer or "no label", surest
+
+
+def _by_input(given: Any, count: int, names: Sequence[str] | None) -> list[Any]:
+    """Return each input's label, or its scores by label. `given` may be what a pipeline or an estimator gives."""
+    given = given.detach().cpu().float() if hasattr(given, "detach") else given
+    if isinstance(given, list) and len(given) == count and all(isinstance(item, dict | list | set) for item in given):
+        items = [[item] if isinstance(item, dict) else item for item in given]
+        if all(isinstance(option, str) for item in items for option in item):
+            return [" + ".join(sorted(item)) or "no label" for item in items]
         if all(isinstance(option, dict) and "label" in option for item in items for option in item):
-            best = (max(item, key=lambda option: option.get("score", 1)) for item in items)
-            return [(str(option["label"]), float(option.get("score", 1))) for option in best]
-    answers = np.asarray(given, dtype=object if isinstance(given, dict | None) else None)
-    if (
-        answers.ndim not in (1, 2)
-        or len(answers) != len(texts)
-        or (answers.ndim == 2 and answers.dtype.kind not in "fiub")
-    ):
+            return [{str(option["label"]): float(option.get("score", 1)) for option in item} for item in items]
+    try:
+        answers = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+    except ValueError as error:  # rows of several lengths
+        raise InvRatError(f"`model` gave rows that differ in length. {MUST_GIVE}") from error
+    is_numeric = answers.dtype.kind in "fiub"
+    if answers.ndim not in (1, 2) or len(answers) != count or (answers.ndim == 2 and not is_numeric):
         raise InvRatError(
-            f"For {len(texts)} texts `model` gave {answers.dtype} values of shape {answers.shape}. It must give a row "
-            "of probabilities or a label for each, as predict_proba and predict do."
+            f"For {count} inputs `model` gave {answers.dtype} values of shape {answers.shape}. {MUST_GIVE}"
         )
     if answers.ndim == 1 and answers.dtype.kind != "f":
-        return [(str(label), 1.0) for label in answers.tolist()]
-    if not np.isfinite(answers).all():
-        raise InvRatError("`model` gave values that are not finite. It must give probabilities or labels.")
-    answers = answers.reshape(len(texts), -1)
-    if answers.shape[1] == 1:  # of the second class
-        if not ((answers >= 0) & (answers <= 1)).all():
-            raise InvRatError("`model` gave one number for each text, and not between 0 and 1. Give probabilities.")
-        answers = np.c_[1 - answers, answers]
-    names = class_names_of(function) or range(answers.shape[1])
-    return [(str(names[row.argmax()]), float(row.max())) for row in answers]
+        if any(isinstance(label, dict | list) for label in answers.tolist()):
+            raise InvRatError(f"`model` gave objects with no `label`. {MUST_GIVE}")
+        return list(map(str, answers.tolist()))
+    answers = answers.reshape(count, -1).astype(float)
+    answers = np.c_[1 - answers, answers] if answers.shape[1] == 1 else answers  # that of the second class
+    names = names if names and len(names) == answers.shape[1] else list(map(str, range(answers.shape[1])))
+    return [dict(zip(names, row, strict=True)) for row in answers.tolist()]

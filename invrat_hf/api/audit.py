@@ -1,22 +1,21 @@
 """Find the shortcuts in labelled texts or a table, and test whether a model uses them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from datasets import Dataset
-from tqdm.auto import tqdm
 
 from ..auditing.evidence import Evidence, distinct_sample, without_terms
 from ..auditing.meanings import Meanings, meanings_by
 from ..auditing.model_audit import try_on_model
 from ..auditing.suspects import conflicting_duplicates, find_suspects
-from ..auditing.trials import BATCH, Answerer
+from ..auditing.trials import Answer, Answerer
 from ..auditing.wordings import Wordings
 from ..data.cells import with_column
 from ..data.columns import LABEL, TEXT
@@ -24,9 +23,10 @@ from ..data.reading import ReadOptions, Source
 from ..data.spooling import values
 from ..errors import InvRatError, option, require_at_least
 from ..model.from_encoder import NGRAMS
+from ..model.inputs.kinds import TABLES, TEXTS
 from ..model.modeling import InvRatModel
 from ..reporting.audit_page import audit_page
-from ..reporting.audits import Audit
+from ..reporting.audits import Audit, title_of
 from ..training.vector_cache import recalling
 from .answerers import answerer_of
 from .audit_advice import with_advice
@@ -36,7 +36,7 @@ from .environment_options import EnvironmentOptions
 from .keywords import command, grouped
 from .labelled_file import FileOptions, read_for_training, reading_keywords
 from .table_audit import audit_table
-from .writing import open_output
+from .writing import check_output, open_output
 
 logger = logging.getLogger(__name__)
 
@@ -89,27 +89,48 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
         The dict that `invrat audit --json` prints. Its `suspects` come worst first.
     """
     options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS)
+    check_output(options.output, [data, bans.ban_file], [model])
     source = Source(data, options.columns.expected, reading)
-    _, rows = read_for_training(source, options, building, needs_labels=model is None, with_others=True)
+    _, rows = read_for_training(
+        source.dataset(), source, options, building, needs_labels=model is None, with_others=True
+    )
+    answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
-        found = _audit_texts(rows, options, trying, bans)
+        found = _audit_texts(rows, options, trying, bans, answerer)
     elif trying.swap or bans.terms():
         raise InvRatError("`swap` and `ban` edit texts. Leave a table's column out with `ignore_columns`.")
     else:
-        found = audit_table(rows, data, options, building.suspect_column, model, trying.max_calls)
-    if model is not None:
+        found = audit_table(rows, data, options, building.suspect_column, model, answerer, trying.max_calls)
+    if answerer is not None:
         found = _by_effect(found, trying)
+        if trying.fail_above is not None:
+            found["failed"] = _failed(found, trying.fail_above, answerer.labels)
     groups = (reading, building, bans) if found["compares_environments"] else (reading, bans)
     result = with_advice(found, source.name if source.is_named else "FILE", reading_keywords(options, *groups))
     if options.output:
-        with open_output(options.output, data, for_spreadsheet=False) as file:
+        with open_output(options.output) as file:
             file.write(audit_page(f"Audit of {Path(source.name).name}", result))
         logger.info(f"Wrote {options.output}. It quotes the file's rows, so share it as you would them.")
     return result
 
 
-def _audit_texts(rows: Dataset, options: AuditOptions, trying: TrialOptions, bans: BanOptions) -> dict[str, Any]:
-    answerer, calls = None if trying.model is None else answerer_of(trying.model), 0
+@dataclass
+class _Watched:
+    """An answerer that notes which `labels` it has given."""
+
+    answerer: Answerer
+    labels: set[str] = field(default_factory=set)
+
+    def __call__(self, inputs: Any) -> list[Answer]:
+        answers = self.answerer(inputs)
+        self.labels.update(label for label, _ in answers)
+        return answers
+
+
+def _audit_texts(
+    rows: Dataset, options: AuditOptions, trying: TrialOptions, bans: BanOptions, answerer: Answerer | None
+) -> dict[str, Any]:
+    calls = 0
     if answerer and LABEL not in rows.column_names:
         rows = _labelled_by(answerer, rows, trying.max_calls // 2)
         calls = len(rows)
@@ -117,9 +138,8 @@ def _audit_texts(rows: Dataset, options: AuditOptions, trying: TrialOptions, ban
     with _meanings(evidence) as meanings:
         wordings = Wordings(evidence, meanings, options.false_discovery_rate)
     budget: dict[str, Any] = {"swap": trying.swap or (), "max_calls": trying.max_calls - calls}
-    found = find_suspects(
-        wordings, options.top, answerer and partial(try_on_model, wordings, answerer=answerer, **budget)
-    )
+    top = options.top if trying.fail_above is None else max(options.top, wordings.count_standing_out())
+    found = find_suspects(wordings, top, answerer and partial(try_on_model, wordings, answerer=answerer, **budget))
     found["conflicts"] = conflicting_duplicates(rows)
     return found | ({"calls": found["calls"] + calls} if answerer else {})
 
@@ -139,9 +159,7 @@ def _meanings(evidence: Evidence) -> Iterator[Meanings | None]:
 def _labelled_by(answerer: Answerer, rows: Dataset, most: int) -> Dataset:
     rows = rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[: max(most, 1)]))
     logger.warning(f"The rows have no labels, so the model's answers to {len(rows):,} of them stand in.")
-    texts: Sequence[str] = list(values(rows, TEXT))
-    starts = tqdm(range(0, len(texts), BATCH), desc="Asking the model", unit_scale=BATCH, unit=" texts", leave=False)
-    labels = [label for start in starts for label, _ in answerer(list(texts[start : start + BATCH]))]
+    labels = [label for label, _ in answerer(list(values(rows, TEXT)))]
     if len(set(labels)) < 2:
         raise InvRatError(f"The model answers {labels[0]!r} to every row. Give rows with labels, or more varied ones.")
     return with_column(rows, LABEL, labels)
@@ -154,7 +172,24 @@ def _by_effect(found: dict[str, Any], trying: TrialOptions) -> dict[str, Any]:
         named = {"text": trying.swap[0], "kind": "swap", "related": trying.swap[1:], "stands_out": True}
         suspects.insert(0, named | swapping | {"repair": {"ban": trying.swap}})
     found["suspects"] = suspects
-    if trying.fail_above is not None:
-        tried = [suspect for suspect in suspects + found["other_suspects"] if suspect["stands_out"]]
-        found["failed"] = [suspect["text"] for suspect in tried if suspect.get("changed", 0) > trying.fail_above]
     return found
+
+
+def _failed(found: dict[str, Any], fail_above: float, labels_given: set[str]) -> list[str]:
+    """Return what changes too many answers. A gate that could not have failed is refused."""
+    leads = [suspect for suspect in found["suspects"] + found["other_suspects"] if suspect["stands_out"]]
+    if failed := [lead["text"] for lead in leads if lead.get("changed", 0) > fail_above]:
+        return failed
+    if untried := [lead for lead in leads if lead["kind"] == "swap" and not lead.get("tests")]:
+        raise InvRatError(f"`fail_above` cannot pass this model: no row could be edited to try {title_of(untried[0])}.")
+    if not any(lead.get("tests") for lead in leads):
+        repair = "Name terms to exchange with `swap`, or leave" if "cues_tested" in found else "Leave"
+        raise InvRatError(
+            f"Nothing that can be tried stands out, so the model was not tested. {repair} out `fail_above`."
+        )
+    if len(labels_given) < 2:
+        raise InvRatError(
+            f"The model answers {min(labels_given)!r} to every row, so `fail_above` could not fail. Give rows that it "
+            "tells apart, or a function that turns its scores into the label that you act on."
+        )
+    return []

@@ -1,32 +1,43 @@
 """Which encoder `train` uses when none is named."""
 
 import logging
-import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from tqdm.auto import tqdm
 
+from ..errors import InvRatError
 from ..model.from_encoder import ADDITIVE, MLP, NGRAMS
 from ..model.inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS
 from ..objectives import OBJECTIVES
 
 logger = logging.getLogger(__name__)
 
-ENGLISH, MULTILINGUAL = "intfloat/e5-small-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+class Pinned(NamedTuple):
+    name: str
+    revision: str  # so that a change upstream changes no user's results
+    licence: str
+    megabytes: int
+
+
+ENGLISH = Pinned("intfloat/e5-small-v2", "ffb93f3bd4047442299a41ebb6fa998a38507c52", "mit", 133)
+MULTILINGUAL = Pinned(
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    "apache-2.0",
+    471,
+)
 WEIGHTS = "model.safetensors"
-FILES = (WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json", "1_Pooling/config.json")
-SECONDS_TO_ANSWER = 5
+FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "1_Pooling/config.json", WEIGHTS)
 NGRAMS_INSTEAD = "the less accurate `encoder='ngrams'` is used"
 
-# Words that are common in English, and rare in other languages. They make up a quarter of most English texts.
-FUNCTION_WORDS = re.compile(
-    r"the|and|of|to|is|it|you|that|this|with|for|my|not|was|have|are|they|but|be|what|how|can|why|from|he|she|his|at"
-)
-ENGLISH_SHARE, JUDGED_TEXTS = 0.1, 2000
+JUDGED_TEXTS, JUDGED_CHARACTERS, ENGLISH_SHARE = 500, 500, 0.8
+AS_LIKELY = 1 / 3  # beside the likeliest language, which a few words hardly tell
 
 # The values of each keyword with which a model of fitted votes works. None is its default, or that it was not given.
 FROZEN_PATH_TAKES: dict[str, tuple[Any, ...]] = {
@@ -55,35 +66,41 @@ def table_encoder(keywords: Mapping[str, Any]) -> str:
 
 
 def is_english(texts: Iterable[str]) -> bool:
-    """By the mean over the texts, so that a file of two languages is not."""
-    shares = [
-        sum(bool(FUNCTION_WORDS.fullmatch(word)) for word in words) / len(words)
-        for text in islice(texts, JUDGED_TEXTS)
-        if (words := re.findall(r"[^\W\d_]{1,12}", text[:2000].casefold()))
-    ]
-    return sum(shares) >= ENGLISH_SHARE * len(shares)
+    """Say whether most of the texts could be English, so that a file of two languages is not."""
+    rank = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True).rank
+    chances = [dict(rank(text[:JUDGED_CHARACTERS].lower())) for text in islice(filter(str.strip, texts), JUDGED_TEXTS)]
+    return sum(own["en"] >= AS_LIKELY * max(own.values()) for own in chances) >= ENGLISH_SHARE * len(chances)
 
 
 def default_encoder(texts: Iterable[str], show_progress: bool, instead: str = NGRAMS_INSTEAD) -> dict[str, Any]:
-    """Keywords of `from_encoder`. Once the encoder is on disk, the network is not asked again."""
-    name = ENGLISH if is_english(texts) else MULTILINGUAL
-    try:
-        folder = _on_disk(name) or _download(name, show_progress)
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        logger.warning(f"Could not fetch {name} ({type(error).__name__}), so {instead}.")
+    """Return keywords of `from_encoder`. Once the encoder is on disk, the network is not asked again."""
+    encoder = ENGLISH if is_english(texts) else MULTILINGUAL
+    name, revision, licence, _ = encoder
+    if (folder := _on_disk(encoder)) is None and is_offline_mode():
+        logger.warning(f"HF_HUB_OFFLINE is set and {name} is not on disk, so {instead}.")
         return {"encoder": NGRAMS}
-    logger.info(f"The encoder is {name}, frozen{', since the texts do not look English' * (name != ENGLISH)}.")
-    return {"encoder": str(folder), "encoder_name": name, "freeze_encoder": True}
+    folder = folder or _download(encoder, show_progress, instead)
+    logger.info(f"The encoder is {name}, frozen{', since the texts do not look English' * (encoder != ENGLISH)}.")
+    base_models = {name: {"revision": revision, "license": licence}}
+    return {"encoder": str(folder), "freeze_encoder": True, "base_models": base_models}
 
 
-def _on_disk(name: str) -> Path | None:
-    paths = [path for file in FILES if isinstance(path := try_to_load_from_cache(name, file), str)]
-    return Path(paths[0]).parent if len(paths) == len(FILES) else None
+def _on_disk(encoder: Pinned) -> Path | None:
+    paths = [try_to_load_from_cache(encoder.name, file, revision=encoder.revision) for file in FILES]
+    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
 
 
-def _download(name: str, show_progress: bool) -> Path:
-    size = get_hf_file_metadata(hf_hub_url(name, WEIGHTS), timeout=SECONDS_TO_ANSWER).size or 0
-    logger.warning(f"Downloading {name}, {size / 1e6:.0f} MB, once.")
-    for file in FILES[1:]:
-        hf_hub_download(name, file)
-    return Path(hf_hub_download(name, WEIGHTS, tqdm_class=tqdm if show_progress else None)).parent
+def _download(encoder: Pinned, show_progress: bool, instead: str) -> Path:
+    """The Hub's client tries again after a busy answer or a lost connection."""
+    logger.warning(f"Downloading {encoder.name}, {encoder.megabytes} MB, once.")
+    try:
+        for file in FILES:
+            bar = tqdm if show_progress and file == WEIGHTS else None
+            path = hf_hub_download(encoder.name, file, revision=encoder.revision, tqdm_class=bar)
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        reason = str(error.__cause__ or error).partition("\n")[0]
+        raise InvRatError(
+            f"Could not fetch {encoder.name} ({reason}). Check the connection and try again. Or set HF_HUB_OFFLINE=1, "
+            f"and {instead}."
+        ) from error
+    return Path(path).parent

@@ -1,28 +1,26 @@
 """`train` and `explain` as a scikit-learn estimator."""
 
-import random
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas
-import torch
 from datasets import Column
 from scipy.sparse import issparse
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.columns import ENV, LABEL, TEXT, find_column
-from ..data.label_sets import spelled_set
-from ..data.labels import label_numbers
+from ..data.label_sets import members, spelled_set
+from ..data.spelling import name_key
 from ..errors import InvRatError
-from ..model.from_encoder import kind_read_by
-from ..model.inputs.problem_types import MULTI_LABEL
+from ..model.from_encoder import NGRAMS, kind_read_by
+from ..model.inputs.frames import from_arrow
+from ..model.inputs.problem_types import MULTI_LABEL, SINGLE_LABEL
 from ..reporting.model_findings import Explanations, Scores
 from .default_encoder import table_encoder
 from .explain import explain
@@ -30,7 +28,7 @@ from .keywords import without_library_bars
 from .saved_model import load_model
 from .train import train
 
-SUSPECT = "invrat suspect"  # a column
+SUSPECT, NO_LABEL = "invrat suspect", "(none)"  # a column, and a label
 PASSED_ON = ("encoder", "objective", "unit", "sparsity", "keep", "gap_weight", "learning_rate", "num_train_epochs")
 
 
@@ -72,6 +70,9 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, environments: Any = None, suspect: Any = None) -> Self:
         """`environments` has one for each row. `suspect` is a regular expression, or a value for each row."""
+        for learned in ("model_", "classes_", "feature_names_in_", "n_features_in_"):
+            vars(self).pop(learned, None)
+        X, y, environments, suspect = map(from_arrow, (X, y, environments, suspect))
         keywords = {name: value for name in PASSED_ON if (value := getattr(self, name)) is not None}
         has_columns = bool((self.options or {}).get("feature_columns"))
         if self.encoder is None and not (has_columns or _are_texts(X)):
@@ -82,8 +83,7 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         classes, labels = _label_sets(y) if has_several else self._classes(y)
         check_consistent_length(rows, labels, environments, None if isinstance(suspect, str) else suspect)
         rows[LABEL] = labels
-        if has_several:
-            keywords["problem_type"] = MULTI_LABEL
+        keywords["problem_type"] = MULTI_LABEL if has_several else SINGLE_LABEL
         if environments is not None:
             rows[ENV] = list(environments)
         if isinstance(suspect, str):
@@ -92,9 +92,10 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
             rows[SUSPECT] = list(suspect)
             keywords |= {"suspect_column": SUSPECT} | ({"ignore_columns": SUSPECT} if kind.has_features else {})
         keywords |= {"seed": self._seed(), "disable_tqdm": not self.verbose}
-        with _callers_random_state_kept():
-            model = train(rows, **keywords | (self.options or {}))
-        if model.config.num_labels != len(classes):
+        model = train(rows, **keywords | (self.options or {}))
+        if model.config.num_labels != len(
+            {name for row in set(labels) for name in members(row)} if has_several else classes
+        ):
             raise InvRatError("Some classes are empty, or differ only in case or spacing. Spell each in one way.")
         self.model_, self.classes_ = model, classes
         return self
@@ -112,20 +113,33 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         """The pipeline's result for each row: its label as a string, the probabilities and the rationale."""
         check_is_fitted(self)
         kind = self.model_.config.inputs
-        return explain(self.model_, self._rows(X, kind.has_tokens and not kind.has_other_columns, reset=False))
+        return explain(
+            self.model_, self._rows(from_arrow(X), kind.has_tokens and not kind.has_other_columns, reset=False)
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        probabilities = np.array([list(result["probabilities"].values()) for result in self.explain(X)], np.float32)
-        return probabilities[:, label_numbers([str(name) for name in self.classes_], self.model_.config.id2label)]
+        """Of several labels, one that no training row had gets 0."""
+        probabilities = np.array([[*result["probabilities"].values(), 0] for result in self.explain(X)], np.float32)
+        return probabilities[:, self._places()]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return log-odds: of the second of two classes, or of each of several labels beyond its threshold."""
+        log_odds = logit(self.predict_proba(X).astype(float).clip(1e-45, 1 - 1e-16))
+        if (target := self.model_.config.target).has_several:
+            return log_odds - logit([*target.thresholds, 0.5])[self._places()]
+        return (log_odds[:, 1] - log_odds[:, 0]) / 2 if len(self.classes_) == 2 else log_odds
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         if self.model_.config.target.has_several:
-            return np.array(
-                [[str(name) in result["labels"] for name in self.classes_] for result in self.explain(X)], int
-            )
+            return (self.decision_function(X) > 0).astype(int)
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def _places(self) -> list[int]:
+        """Return each class's number in the model, or -1."""
+        places = {name_key(name): place for place, name in self.model_.config.id2label.items()}
+        return [places.get(name_key(str(name)), -1) for name in self.classes_]
 
     def _rows(self, X: Any, as_texts: bool, reset: bool) -> pandas.DataFrame:
         if as_texts:
@@ -148,6 +162,8 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.allow_nan = True
+        # With no encoder named, X may be a table, which takes one class a row.
+        tags.classifier_tags.multi_label = self.encoder == NGRAMS or bool((self.options or {}).get("freeze_encoder"))
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -175,7 +191,8 @@ def _label_sets(y: Any) -> tuple[np.ndarray, list[str]]:
     """A DataFrame's columns name the labels, and a matrix's number them."""
     flags = np.asarray(y.toarray() if issparse(y) else y) > 0
     classes = np.asarray(getattr(y, "columns", range(flags.shape[1])))
-    return classes, [spelled_set(map(str, classes[row])) for row in flags]
+    stand_in = [NO_LABEL] * int(flags.any(0).sum() < 2)  # a fold may have rows of only one, and a model needs two
+    return classes, [spelled_set([*map(str, classes[row])] or stand_in) for row in flags]
 
 
 def _cells(X: Any) -> np.ndarray:
@@ -186,15 +203,3 @@ def _are_texts(X: Any) -> bool:
     is_one_column = len(getattr(X, "shape", ())) < 2 or X.shape[1] == 1
     cells = _cells(X) if is_one_column else np.empty(0)
     return cells.ndim > 0 and cells.size == len(cells) and pandas.api.types.infer_dtype(cells.ravel()) == "string"
-
-
-@contextmanager
-def _callers_random_state_kept() -> Iterator[None]:
-    """Transformers seeds the global generators, after which a caller's loop would draw the same numbers each time."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng():
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -16,6 +16,7 @@ from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..errors import InvRatError, option, require_choice
 from ..evaluation.answers import each_result
+from ..model.inputs.column_numbers import decimal_marks, with_marks
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
@@ -24,7 +25,7 @@ from ..reporting.model_findings import Explanations
 from ..training.cores import sharing_cores
 from .keywords import command, grouped
 from .saved_model import Model, PipelineOptions, columns_in, load_pipeline, open_source
-from .writing import open_output, replacing, write_csv, write_json_lines
+from .writing import check_output, open_output, replacing, write_csv, write_json_lines
 
 logger = logging.getLogger(__name__)
 
@@ -70,11 +71,12 @@ def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
         A list with the pipeline's result for each row. With `output` they are also written, beside the rows' columns.
     """
     options, reading = grouped(keywords, *GROUPS)
+    check_output(options.output, [data], [model])
     extract = load_pipeline(model, options)
     with sharing_cores(extract.model):
         explained = list(each_explained(extract, data, options, reading))
     if options.output:
-        write_explained(explained, data, options)
+        write_explained(explained, options)
     return Explanations((item.result for item in explained), [item.input for item in explained])
 
 
@@ -90,7 +92,9 @@ def each_explained(
     ):
         rows: Iterator[Any] = ((given, {"text": given} if isinstance(given, str) else {}) for given in data)
     else:
-        rows = _read(open_source(model, data, options, reading, streaming=True), model, options)
+        source = open_source(model, data, options, reading, streaming=True)
+        marks = decimal_marks(model.processor.columns, (given for given, _ in _read(source, model, options)))
+        rows = ((with_marks(marks, given), row) for given, row in _read(source, model, options))
     ahead, behind = tee(rows)  # it holds only the rows that the pipeline has taken and not yet answered
     results = each_result(extract, (given for given, _ in ahead), **{"overlay": True} if options.overlays else {})
     if options.overlays:
@@ -101,9 +105,9 @@ def each_explained(
     )
 
 
-def write_explained(explained: Iterable[Explained], data: Any, options: ExplainOptions) -> None:
+def write_explained(explained: Iterable[Explained], options: ExplainOptions) -> None:
     """To `output`, or else to standard output."""
-    with open_output(options.output, data, for_spreadsheet=options.format == "csv") as file:
+    with open_output(options.output, for_spreadsheet=options.format == "csv") as file:
         if options.format == "csv":
             write_csv((_join(_flatten(item), item.row) for item in explained), file)
         elif options.format == "text":

@@ -16,7 +16,7 @@ from ..model.modeling import InvRatModel
 from ..reporting.vote_plots import has_votes
 from .keywords import command, grouped
 from .saved_model import Model, load_model
-from .writing import replacing
+from .writing import check_output, default_output, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -47,12 +47,13 @@ def export(model: Model, **keywords: Any) -> Path:
     from .onnx_graph import export_onnx
 
     folder = Path(model if isinstance(model, str | os.PathLike) and Path(model).is_dir() else ".")
+    output = Path(options.output or default_output(folder / "model.onnx", b"rationale_mask"))
+    check_output(output, models=[model])
     model = load_model(model)
     if model.imputer.fills_in or model.config.frozen_predictor:
         raise InvRatError(
             "Only a text or additive model with its own predictor and no fills is exported. Serve this with PyTorch."
         )
-    output = Path(options.output or folder / "model.onnx")
     with replacing(output) as path:
         logger.info("Tracing the model; this takes about half a minute.")
         try:

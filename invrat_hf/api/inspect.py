@@ -8,7 +8,7 @@ from datasets import Dataset
 
 from ..data.cells import categories, texts_of
 from ..data.columns import TABLE, Columns, find_column
-from ..data.inspection import describe, split_column_warnings
+from ..data.inspection import describe
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
 from ..data.splits import text_keys
@@ -50,7 +50,8 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
     """
     options, reading, building = grouped(keywords, *GROUPS)
     source = Source(data, options.columns.expected, reading)
-    rows, standard = read_for_training(source, options, building, needs_labels=False)
+    whole = source.dataset()
+    rows, standard = read_for_training(whole, source, options, building, needs_labels=False)
     columns = Columns(problem_type=options.problem_type)
     if TABLE in standard.column_names:
         found, categorical = (
@@ -60,10 +61,10 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
         found["features"], doubts = describe_table(standard, categorical)
         found["warnings"] += doubts
     else:
-        found = describe(standard, _keys_by_split(source, rows, options), columns)
+        found = describe(standard, _keys_by_split(source, whole, options), columns)
     found["columns"] = [name for name in rows.column_names if name != LINE]
     found |= {"read_as": source.request.found, "skipped": source.request.skipped.summary()}
-    warnings = found["warnings"] + split_column_warnings(rows)
+    warnings = found["warnings"]
     return Inspection(found | {"warnings": list(map(as_flags, warnings))}, [f"Warning: {text}" for text in warnings])
 
 

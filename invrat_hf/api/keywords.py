@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import Field, fields
 from difflib import get_close_matches
+from functools import wraps
 from inspect import Parameter, signature
 from typing import Any, TypeVar, cast
 
@@ -12,6 +13,7 @@ import datasets
 import transformers
 
 from ..errors import InvRatError
+from ..model.inputs.frames import from_arrow
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +25,10 @@ def our_fields(group: type) -> list[Field[Any]]:
 
 
 def command(*groups: type) -> Callable[[Function], Function]:
-    """Show these groups' fields in the signature in place of `**keywords`, and hide the libraries' progress bars."""
+    """Show these groups' fields in the signature in place of `**keywords`.
+
+    The function also gets any frame as pandas', and runs without the libraries' progress bars.
+    """
 
     def decorate(function: Function) -> Function:
         whole = signature(function)
@@ -31,8 +36,15 @@ def command(*groups: type) -> Callable[[Function], Function]:
         offered = [field for group in groups for field in our_fields(group) if field.name not in whole.parameters]
         named += [Parameter(field.name, Parameter.KEYWORD_ONLY, default=field.default) for field in offered]
         has_more = any(len(our_fields(group)) < len(fields(group)) for group in groups)
-        quiet: Any = without_library_bars()(function)
-        quiet.__signature__ = whole.replace(parameters=named + [rest] * has_more)
+
+        @wraps(function)
+        def quiet(*arguments: Any, **keywords: Any) -> Any:
+            with without_library_bars():
+                return function(
+                    *map(from_arrow, arguments), **{name: from_arrow(own) for name, own in keywords.items()}
+                )
+
+        quiet.__signature__ = whole.replace(parameters=named + [rest] * has_more)  # type: ignore[attr-defined]
         return cast(Function, quiet)
 
     return decorate

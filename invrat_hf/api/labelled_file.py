@@ -12,6 +12,7 @@ from ..data.label_sets import problem_type_of, with_label_sets
 from ..data.reading import Source
 from ..data.skipped import LINE
 from ..data.spelling import column_key
+from ..data.split_column import rows_for
 from ..data.standard import standardise
 from ..errors import option
 from ..model.inputs.kinds import TABLES
@@ -32,19 +33,25 @@ class FileOptions:
 
 
 def read_for_training(
-    source: Source, options: FileOptions, building: EnvironmentOptions, needs_labels: bool, with_others: bool = False
+    rows: Dataset,
+    source: Source,
+    options: FileOptions,
+    building: EnvironmentOptions,
+    needs_labels: bool,
+    with_others: bool = False,
 ) -> tuple[Dataset, Dataset]:
     """The rows as `invrat train` would have them: with the user's columns, and with the standard ones.
 
     `with_others` leaves the columns that have no role beside those.
     """
-    rows, columns, ignored = source.dataset(), options.columns, options.ignore_columns or ()
+    columns, ignored = options.columns, options.ignore_columns or ()
+    rows = rows_for(["train"], rows, source.name, [*columns.expected, building.suspect_column])
     if hasattr(options, "problem_type"):  # an audit takes one class a row
         columns.problem_type = options.problem_type = problem_type_of(
             rows, replace(columns, problem_type=options.problem_type)
         )
     if columns.has_label_sets:
-        rows = with_label_sets(rows, columns.label, source.name)
+        rows = with_label_sets(rows, columns, source.name)
     if is_table(rows, columns, ignored):
         columns = replace(columns, kind=TABLES, features=feature_columns(rows, columns, ignored, None, source.name))
         needs_labels, with_others = needs_labels or with_others, False

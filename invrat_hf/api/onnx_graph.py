@@ -37,7 +37,7 @@ def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
         }
         shapes = [{0: "batch", 1: "tokens"}] * 2
     if table is not None:
-        example["input_values"] = torch.zeros(3, *table.processor.shape)
+        example["input_values"] = table.processor.edges.new_zeros(3, *table.processor.shape)
         shapes.append({0: "batch"})
     graph = _Graph(model) if model.config.inputs.has_tokens else _TableGraph(model)
     with torch.no_grad(), _quiet():

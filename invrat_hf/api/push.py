@@ -1,4 +1,4 @@
-"""Upload a saved model to the Hub, with its card and results and none of your texts."""
+"""Upload a saved model to the Hub, with its card and results, and say what it holds of your rows."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ GROUPS = (PushOptions,)
 
 @command(*GROUPS)
 def push(model: Model, repository: str, **keywords: Any) -> str:
-    """Upload a model to the Hub, with its card and results and none of your texts.
+    """Upload a model to the Hub, with its card and results, and say what it holds of your rows.
 
     Args:
         model: The object, or the folder that it was saved in.

@@ -16,7 +16,7 @@ from ..reporting.page import Subject, page
 from ..training.checkpoints import STATE
 from .keywords import command, grouped
 from .saved_model import Model, ScoringOptions, inputs_of, load_pipeline, read_for
-from .writing import open_output
+from .writing import check_output, default_output, open_output
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ MAX_ROWS = 100_000
 @dataclass
 class ReportOptions(ScoringOptions):
     against: str | None = option(None, "A second model, shown beside the first.")
-    output: str = option("report.html", "The page to write.")
+    output: str | None = option(None, "The page to write. Defaults to report.html.")
 
 
 GROUPS = (ReportOptions, ReadOptions)
@@ -45,6 +45,8 @@ def report(model: Model, data: Any, **keywords: Any) -> Report:
     """
     options, reading = grouped(keywords, *GROUPS)
     models = [model, *filter(None, [options.against])]
+    output = Path(options.output or default_output(Path("report.html"), b"<title>Rationales</title>"))
+    check_output(output, [data], models)
     pipelines = [load_pipeline(given, options) for given in models]
     if len({frozenset(extract.model.config.id2label.values()) for extract in pipelines}) > 1:
         raise InvRatError("The two models have different classes. Give `against` one trained on the same labels.")
@@ -64,10 +66,10 @@ def report(model: Model, data: Any, **keywords: Any) -> Report:
         Subject(title, Answers(extract, standard), *_history(folder) if extract.model.name_or_path else ())
         for title, extract, folder in zip(titles, pipelines, folders, strict=True)
     ]
-    written = Report(Path(options.output), page(f"Rationales for {Path(source).name}", subjects))
-    with open_output(options.output, data, for_spreadsheet=False) as file:
+    written = Report(output, page(f"Rationales for {Path(source).name}", subjects))
+    with open_output(output) as file:
         file.write(written.html)
-    logger.info(f"Wrote {options.output}. It holds the file's rows, so share it as you would them.")
+    logger.info(f"Wrote {output}. It holds the file's rows, so share it as you would them.")
     return written
 
 

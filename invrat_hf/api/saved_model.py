@@ -12,6 +12,7 @@ from transformers import AutoConfig
 from ..data.columns import IMAGE, Columns, find_column, require_column
 from ..data.label_sets import with_label_sets
 from ..data.reading import ReadOptions, Source
+from ..data.split_column import rows_for
 from ..errors import InvRatError, option, require_at_least
 from ..evaluation.answers import columns_for
 from ..model.configuration import InvRatConfig
@@ -67,9 +68,10 @@ def read_for(
     source = open_source(model, data, options, reading)
     rows = source.dataset()
     columns = columns_in(model, rows.column_names, options, source.name)
+    rows = rows_for(["test", "validation"], rows, source.name, columns.expected)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
-    return with_label_sets(rows, columns.label, source.name) if columns.has_label_sets else rows, columns, source.name
+    return with_label_sets(rows, columns, source.name) if columns.has_label_sets else rows, columns, source.name
 
 
 def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None) -> RationaleExtractionPipeline:

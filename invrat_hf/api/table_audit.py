@@ -15,9 +15,7 @@ from ..model.configuration import InvRatConfig
 from ..model.encoders.additive import AdditiveConfig
 from ..model.inputs.binned_table import BinnedTableProcessor
 from ..model.inputs.frames import category_columns
-from ..model.inputs.kinds import TABLES
 from ..model.inputs.table_columns import Reader, table_columns
-from .answerers import answerer_of
 
 
 def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
@@ -28,7 +26,7 @@ def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
 
 
 def audit_table(
-    rows: Dataset, data: Any, options: Any, named: str | None, model: Any, max_calls: int
+    rows: Dataset, data: Any, options: Any, named: str | None, model: Any, answerer: Any, max_calls: int
 ) -> dict[str, Any]:
     """Of standard rows, which were read from `data`. `named` is a column whose proxies are wanted."""
     categorical = [*(options.categorical_columns or ()), *category_columns(data)]
@@ -47,7 +45,7 @@ def audit_table(
     }
     if model is not None:
         tried = [suspect["text"] for suspect in suspects]
-        found |= try_columns(_frame_for(model, data, evidence), tried, answerer_of(model, TABLES), max_calls)
+        found |= try_columns(_frame_for(model, data, evidence), tried, answerer, max_calls)
         outcomes, unread = found.pop("outcomes"), {"changed": 0.0, "tests": {}}
         suspects = [suspect | outcomes.get(suspect["text"], unread) for suspect in suspects]
     return found | {"suspects": suspects[: options.top], "other_suspects": suspects[options.top :]}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from datasets import Dataset
 
 from ..data.columns import TABLE
@@ -12,7 +13,7 @@ from ..data.spooling import DESCRIBED_ROWS, sample_of, values
 from ..errors import InvRatError
 from ..model.inputs import table_columns
 from ..model.inputs.column_numbers import read_cell
-from ..model.inputs.dates import date_after
+from ..model.inputs.dates import date_after, days_of
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def describe_table(rows: Dataset, categorical: list[str]) -> tuple[list[dict[str
             return [], [*doubts, f"Training would stop: {error}"]
     features = [
         {"name": column["name"], "gaps": _gaps(column, cells[column["name"]]) / len(sample)}
-        | _as_read(column)
+        | _as_read(column, cells[column["name"]])
         | {"doubts": [doubt for doubt in doubts if repr(column["name"]) in doubt]}
         for column in columns
     ]
@@ -41,13 +42,15 @@ def _gaps(column: table_columns.Column, cells: table_columns.Cells) -> int:
     return sum(count for cell, count in cells.items() if read_cell(column, cell, logger.debug) is None)
 
 
-def _as_read(column: dict[str, Any]) -> dict[str, Any]:
+def _as_read(column: table_columns.Column, cells: table_columns.Cells) -> dict[str, Any]:
     if "categories" in column:
         known = [value for value in column["categories"] if value is not None]
         return {"type": "category", "categories": len(known), "commonest": known[:CATEGORIES_SHOWN]}
+    read = [value for cell in cells if (value := read_cell(column, cell, logger.debug)) is not None]
     if column.get("is_date"):
-        return {"type": "date", "range": list(map(date_after, column["range"]))}
-    return {"type": "number", "range": column["range"]}
+        days = np.array([days_of(cell, column["layout"]) for cell in read])
+        return {"type": "date", "range": [date_after(np.nanmin(days)), date_after(np.nanmax(days))]}
+    return {"type": "number", "range": [float(min(read)), float(max(read))]}
 
 
 @contextmanager

@@ -3,14 +3,20 @@
 import copy
 import logging
 import os
+import random
+import shutil
 import sys
 import tempfile
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import datasets
+import numpy as np
+import torch
 from datasets import Dataset
 from transformers.trainer_utils import HubStrategy
 
@@ -21,21 +27,23 @@ from ..data.spooling import values
 from ..data.standard import standardise
 from ..errors import InvRatError
 from ..evaluation.answers import SCORED_COLUMNS, Answers
+from ..evaluation.checks.rows import overlap_notice, overlap_scores
 from ..evaluation.scoring import score
 from ..evaluation.verdict import log_verdict
 from ..model.from_encoder import GRU, kind_read_by
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
+from ..model.staging import saved_format
 from ..objectives import OBJECTIVES
 from ..objectives.regimes import REGIMES
 from ..reporting.hub import open_repository, push_model, repository_name, require_access
 from ..reporting.model_findings import Scores
 from ..training.arguments import InvRatTrainingArguments
 from ..training.best_checkpoint import has_environments
-from ..training.checkpoints import checkpoint_in, last_whole_checkpoint
+from ..training.checkpoints import checkpoint_in, checkpoints_in, last_whole_checkpoint
 from ..training.imitation import answered_by_classifier
-from ..training.origin import knows_no_origin
-from ..training.output_folder import holding, writing_to
+from ..training.origin import ORIGIN, is_of_earlier_release, require_same_origin
+from ..training.output_folder import holding, require_room, writing_to
 from ..training.progress import show_one_bar
 from ..training.rows import NO_INVARIANCE, Rows, check_rows
 from ..training.sharing import write_results
@@ -53,6 +61,7 @@ from .train_options import GROUPS, TrainOptions, settle_encoder, train_options
 logger = logging.getLogger(__name__)
 
 ASKS_FOR_INVARIANCE = {"objective", "invariance", "env_column", "preset", "search_gap_weight"}
+ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
 
 
 @command(*GROUPS)
@@ -62,7 +71,8 @@ def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **
     Args:
         data: A path, a Hub id, a DataFrame or a Dataset; so are `validation_file` and `test_file`. Splits named
             validation and test are used as such.
-        output_dir: Where the model, its card and its checkpoints are saved. Without one, nothing is left on disk.
+        output_dir: Where the model and its card are saved. Without one, nothing is saved; a frozen encoder's vectors
+            are still cached, unless `datasets.disable_caching()` was called.
 
     Returns:
         The model. Its `results` are the scores and the verdict, as in `all_results.json`. Where a launcher has started
@@ -82,15 +92,35 @@ def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **
 
 
 def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
-    with holding(options.args.output_dir, options.args.process_index == 0):
-        return _train_alone(options, given)
+    args = options.args
+    # Releases up to format 2 kept every training text there, for anyone to read.
+    shutil.rmtree(Path(datasets.config.HF_DATASETS_CACHE, "invrat_tokens"), ignore_errors=True)
+    with holding(args.output_dir, args.process_index == 0), _callers_random_state_kept():
+        model = _train_alone(options, given)
+        if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
+            for folder in [*checkpoints_in(args.output_dir), Path(args.output_dir, CANDIDATES)]:
+                shutil.rmtree(folder, ignore_errors=True)
+        return model
+
+
+@contextmanager
+def _callers_random_state_kept() -> Iterator[None]:
+    """Transformers seeds the global generators, after which a caller's loop would draw the same numbers each time."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
     args = options.args
     candidates = options.search.candidates(args)
     checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
-    if knows_no_origin(checkpoint):
+    require_room(args.output_dir)
+    if checkpoint and saved_format(checkpoint) == 1:
         options.model.encoder = options.model.encoder or GRU  # the default when it was made
     name = repository_name(args)
     if args.push_to_hub:
@@ -125,13 +155,16 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
     model = load_model(args.output_dir, options.model.classifier).to(args.device)
     if test is not None:
         extract = RationaleExtractionPipeline(model=model, device=args.device)
+        answers = Answers(extract, answered_by_classifier(model, test) if imitates else test)
         with recalling(model):
-            scores = score(Answers(extract, answered_by_classifier(model, test) if imitates else test))
+            scores = score(answers) | overlap_scores(answers, rows.train)
         results |= {f"test_{metric}": value for metric, value in scores.items()}
     model.results = Scores(results)
     write_results(Path(args.output_dir), name, model.config, results)
     if "verdict" in results:
         log_verdict(results["verdict"], "the validation rows")
+    if notice := overlap_notice(results):
+        logger.warning(notice)
     if args.push_to_hub:
         push_model(args.output_dir, name, args.hub_token, revision=args.hub_revision)
         logger.info(f"Pushed {name}.")
@@ -141,8 +174,10 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
 def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> tuple[Rows, Dataset | None]:
     """The checked rows, and the test rows: a mistake in those should show now, and not after training."""
     args, model = options.args, options.model
+    options.bans.ban, options.bans.ban_file = options.bans.terms(), None
     columns = replace(args.columns, kind=kind_read_by(model.encoder), problem_type=model.problem_type)
-    read = read_splits(options.data, options.reading, columns)
+    named = [*columns.expected, args.group_column, options.building.suspect_column, *(model.feature_columns or ())]
+    read = read_splits(options.data, options.reading, columns, named)
     splits = {name: rows for name, (rows, _) in read.items()}
     if needs_labels:
         columns.problem_type = model.problem_type = problem_type_of(splits["train"], columns)
@@ -150,11 +185,10 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
     if columns.has_label_sets and options.building.chosen:
         raise InvRatError(NO_INVARIANCE)
     columns = settle_encoder(options, given, splits["train"])
-    options.bans.ban, options.bans.ban_file = options.bans.terms(), None
     splits = _against_shortcuts(options, given, splits, columns)
     ignored = options.model.ignore_columns or ()
-    rows = check_rows(splits["train"], splits.get("validation"), columns, args, needs_labels, ignored)
-    if options.bans.ban and all(options.bans.ban) and rows.train and TEXT in rows.train.column_names:
+    rows = check_rows(splits["train"], splits.get("validation"), columns, args, needs_labels, ignored, named)
+    if options.bans.ban and rows.train and TEXT in rows.train.column_names:
         report_bans(options.bans.ban, values(rows.train, TEXT))
     if "test" not in splits:
         return rows, None
@@ -188,7 +222,7 @@ def _against_shortcuts(
 def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, checkpoint: str | None) -> InvRatTrainer:
     args = copy.copy(args)
     args.push_to_hub &= args.hub_strategy != HubStrategy.END  # our own push has the test scores
-    if knows_no_origin(checkpoint):  # the same rows might now give another vocabulary, or other scales
+    if is_of_earlier_release(checkpoint):
         model = load_model(checkpoint or "", options.model.classifier)
     else:
         model = first_model(rows, options.model, options.bans.terms(), args.seed, not args.disable_tqdm)
@@ -199,6 +233,9 @@ def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, c
 
 
 def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
+    if checkpoint is None and saved_format(trainer.args.output_dir):
+        require_same_origin(trainer.args.output_dir, trainer.origin)
+        logger.info("The run had finished and kept no checkpoint, so it is trained again from its first step.")
     metrics = trainer.train(resume_from_checkpoint=checkpoint).metrics
     trainer.save_model(_internal_call=True)  # no push yet: the test scores belong on the card
     with writing_to(trainer.args.output_dir):
@@ -217,19 +254,24 @@ def _fit_candidate(rows: Rows, options: TrainOptions, args: InvRatTrainingArgume
 
 
 def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str | None:
-    wanted = args.resume_from_checkpoint
-    if wanted is None:
-        traces = (Path(args.output_dir, name).exists() for name in ("config.json", CANDIDATES))
-        if last_whole_checkpoint(args.output_dir) or any(traces):
+    """Return it, or None to start from the first step. No other run's model or checkpoints may be replaced."""
+    wanted, folder = args.resume_from_checkpoint, Path(args.output_dir)
+    is_unfinished = last_whole_checkpoint(folder, quiet=True) or (folder / CANDIDATES).exists()
+    if wanted is None or not Path(wanted).resolve().is_relative_to(folder.resolve()):
+        if is_unfinished or saved_format(folder):
             raise InvRatError(
-                f"{args.output_dir} already holds a model or its checkpoints. Choose another `output_dir`, delete "
+                f"{folder} already holds a model or its checkpoints. Choose another `output_dir`, delete "
                 f"it, or carry on with `resume_from_checkpoint={args.output_dir!r}`."
             )
-        return None
+        if wanted is None:
+            return None
+    is_own_folder = Path(wanted).resolve() == folder.resolve()
     if searching:
-        if Path(wanted).resolve() != Path(args.output_dir).resolve():
+        if not is_own_folder:
             raise InvRatError(
                 f"A search carries on in its own folder. Give `resume_from_checkpoint={args.output_dir!r}`."
             )
+        if saved_format(folder) and not is_unfinished:
+            raise InvRatError(f"The run in {folder} has finished. To search again, choose another `output_dir`.")
         return None
-    return checkpoint_in(wanted)
+    return None if is_own_folder and not is_unfinished and (folder / ORIGIN).exists() else checkpoint_in(wanted)

@@ -4,7 +4,9 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ..data.columns import Columns
+from datasets import Dataset
+
+from ..data.columns import Columns, find_column
 from ..data.inputs import is_table, with_columns_beside
 from ..data.reading import ReadOptions
 from ..errors import InvRatError, option, require_choice
@@ -166,4 +168,8 @@ def settle_encoder(options: TrainOptions, keywords: dict[str, Any], train: Any) 
         (options.data.dataset_name, options.data.train_file) if columns.kind.has_features or columns.features else ()
     ):
         model.categorical_columns = [*(model.categorical_columns or ()), *category_columns(frame)]
+    if model.categorical_columns and isinstance(train, Dataset):
+        model.categorical_columns = [
+            find_column(train.column_names, name) or name for name in model.categorical_columns
+        ]
     return columns

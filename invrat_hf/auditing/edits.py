@@ -49,6 +49,18 @@ def inserted(text: str, wording: Wording, random: np.random.Generator) -> str:
 
 
 def swapped(text: str, wording: Wording, other: Wording) -> str:
-    """A capital stays one."""
-    capitalised = other.text[:1].upper() + other.text[1:]
-    return wording.finder.sub(lambda found: capitalised if found[0][:1].isupper() else other.text, text)
+    return wording.finder.sub(lambda found: _cased_like(found[0], other.text), text)
+
+
+def exchanged(text: str, terms: Sequence[Wording], step: int) -> str:
+    """Put in each term's place the one that is `step` further on in the list."""
+
+    def next_term(found: regex.Match[str]) -> str:
+        place = next((at for at, term in enumerate(terms) if term.finder.fullmatch(found[0])), 0)
+        return _cased_like(found[0], terms[(place + step) % len(terms)].text)
+
+    return any_of(terms).finder.sub(next_term, text)
+
+
+def _cased_like(found: str, other: str) -> str:
+    return other[:1].upper() + other[1:] if found[:1].isupper() else other

@@ -28,7 +28,7 @@ def try_on_model(
     terms = list(map(Wording.of_term, swap))
     trials.append([swap_trial(texts, terms)] if swap else [])
     trials.append(_control(texts, ordinary))
-    (*outcomes, swapping, control), calls = carry_out(trials, answerer, max_calls, shown=True)
+    (*outcomes, swapping, control), calls = carry_out(trials, answerer, max_calls)
     if swap:
         swapping["rows"] = count = sum(map(bool, map(any_of(terms).finder.search, texts)))
         if count < FEW_HOLDERS:

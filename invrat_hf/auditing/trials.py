@@ -6,17 +6,16 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..errors import InvRatError
-from .edits import Wording, any_of, deleted, inserted, swapped
+from .edits import Wording, any_of, deleted, exchanged, inserted, swapped
 from .evidence import CONTEXT
 
 Answer = tuple[str, float]  # a label, and its probability
 Answerer = Callable[[list[str]], list[Answer]]
 Pair = tuple[str, str]  # a text, and the same after an edit
 
-BATCH, FEWEST_PAIRS, MOST_PAIRS, PAIRS_SHOWN = 16, 5, 300, 3
+FEWEST_PAIRS, MOST_PAIRS, PAIRS_SHOWN = 5, 300, 3
 FEW_HOLDERS = 20
 SWAP_WEIGHT = 4  # terms that the user lists get this many times the pairs of one edit
 
@@ -45,15 +44,15 @@ def trials_of(texts: Sequence[str], wordings: Sequence[Wording], opposites: Sequ
 
 
 def swap_trial(texts: Sequence[str], terms: Sequence[Wording]) -> Trial:
-    """Each row that has a term, with another in its place. Where few have one, others are given one first."""
+    """Each row that has terms, with others in their places. Where few have one, others are given one first."""
     anywhere, random = any_of(terms), np.random.default_rng(0)
 
     def pairs(rows: Sequence[str]) -> Iterator[Pair]:
-        turns = random.integers(len(terms), size=len(rows))
-        for step in range(len(terms)):
+        turns = random.integers(len(terms) - 1, size=len(rows))
+        for step in range(len(terms) - 1):
             for text, turn in zip(rows, turns, strict=True):
-                if not (other := terms[(turn + step) % len(terms)]).finder.search(text):
-                    yield text, swapped(text, anywhere, other)
+                if (edited := exchanged(text, terms, 1 + (turn + step) % (len(terms) - 1))) != text:
+                    yield text, edited
 
     holders = [text for text in texts if anywhere.finder.search(text)]
     others = (text for text in texts if not anywhere.finder.search(text))
@@ -62,7 +61,7 @@ def swap_trial(texts: Sequence[str], terms: Sequence[Wording]) -> Trial:
 
 
 def carry_out(
-    suspects: Sequence[Sequence[Trial]], answerer: Answerer, max_calls: int, shown: bool
+    suspects: Sequence[Sequence[Trial]], answerer: Answerer, max_calls: int
 ) -> tuple[list[dict[str, Any]], int]:
     """What each suspect's trials found, and how many texts the model was asked about."""
     weight = sum(trial.weight for trials in suspects for trial in trials)
@@ -74,12 +73,7 @@ def carry_out(
     chosen = [{trial.edit: list(islice(trial.pairs, count * trial.weight)) for trial in trials} for trials in suspects]
     texts = {text for edits in chosen for pairs in edits.values() for pair in pairs for text in pair}
     ordered = sorted(texts, key=lambda text: (len(text), text))
-    answers: dict[str, Answer] = {}
-    with tqdm(total=len(ordered), desc="Asking the model", unit=" texts", disable=not (shown and ordered)) as bar:
-        for start in range(0, len(ordered), BATCH):
-            batch = ordered[start : start + BATCH]
-            answers |= dict(zip(batch, answerer(batch), strict=True))
-            bar.update(len(batch))
+    answers = dict(zip(ordered, answerer(ordered), strict=True))
     return [_outcome(edits, answers) for edits in chosen], len(ordered)
 
 

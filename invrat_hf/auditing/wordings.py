@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -47,8 +47,11 @@ class Wordings:
 
     def suspects(self, top: int) -> list[Finding]:
         """Of the cues whose link differs between environments; without environments, of those that have a link."""
+        return list(islice(self._suspects(), top))
+
+    def _suspects(self) -> Iterator[Finding]:
         strength = np.sqrt(2 * self.scores) if self.compares_environments else self.links.strength
-        return list(islice(self._findings(self.scores, strength, ~self.is_cause), top))
+        return self._findings(self.scores, strength, ~self.is_cause)
 
     def the_same_everywhere(self, listed: list[Finding], top: int) -> list[Finding]:
         """Those that stand out though no difference between the environments shows them."""
@@ -56,6 +59,11 @@ class Wordings:
             return []
         allowed = self.is_odd & (self._q_values(self.scores) > self.rate)
         return list(islice(self._findings(self.pooled, self.links.strength, allowed, listed), top))
+
+    def count_standing_out(self) -> int:
+        """Return a `top` under which no finding that stands out is left off a list."""
+        leading = list(takewhile(lambda finding: finding.stands_out, self._suspects()))
+        return max(len(leading), len(self.the_same_everywhere(leading, MOST_TRIED)))
 
     def causes(self, top: int) -> list[str]:
         """The strongest candidates that their meaning explains."""

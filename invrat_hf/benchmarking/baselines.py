@@ -61,7 +61,7 @@ def setfit_answers(train: DataFrame, texts: list[str], weights: np.ndarray) -> n
     """The default encoder fine-tuned by SetFit, on ten pairs for each row. It takes no weights."""
     import setfit
 
-    model = setfit.SetFitModel.from_pretrained(ENGLISH)
+    model = setfit.SetFitModel.from_pretrained(ENGLISH.name)
     with tempfile.TemporaryDirectory() as folder:
         args = setfit.TrainingArguments(folder, num_iterations=5, save_strategy="no", report_to="none")
         setfit.Trainer(model, args, train_dataset=Dataset.from_pandas(train[["text", "label"]])).train()

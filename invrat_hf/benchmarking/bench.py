@@ -1,5 +1,6 @@
 """Carry out runs, several at a time, and keep each one's result so that a study resumes."""
 
+import io
 import json
 import logging
 import multiprocessing
@@ -10,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -23,7 +25,6 @@ from filelock import FileLock
 from ..api.audit import audit
 from ..data import read_rows
 from ..errors import InvRatError
-from ..reporting.hub import RESULTS
 from .runs import Data, Result, Run
 
 logger = logging.getLogger(__name__)
@@ -117,11 +118,10 @@ class Bench:
             flags += ["--encoder=gru", *[f"--embeddings={self.embeddings}"] * bool(self.embeddings)]
         if run.advised:
             flags += shlex.split(audit(files["train"])["next_command"])[ADVICE_STARTS:]
-        if self.train(flags + run.flags.split()):
-            raise InvRatError(f"see {folder / 'log.txt'}")
-        for checkpoint in list(model.rglob("checkpoint-*")):
-            shutil.rmtree(checkpoint)
-        return json.loads((model / RESULTS).read_text())
+        with redirect_stdout(io.StringIO()) as printed:  # the saved results do not name the environments
+            if self.train(flags + run.flags.split()):
+                raise InvRatError(f"see {folder / 'log.txt'}")
+        return json.loads(printed.getvalue())
 
     def build(self, run: Run) -> Path:
         """The run's corpus, as a Parquet file per split."""

@@ -17,7 +17,7 @@ COMMANDS = {
     "explain": "Write each row's label and rationale beside its own columns, or highlight them.",
     "evaluate": "Score a saved model on a labelled file: the metrics as JSON, and a verdict in words.",
     "report": "Write one HTML page of a model's rationales and scores, or of two models' side by side.",
-    "push": "Upload a saved model to the Hub, with its card and results and none of your texts.",
+    "push": "Upload a saved model to the Hub, with its card and results, and say what it holds of your rows.",
     "export": "Write a saved model as an ONNX graph, and check it under onnxruntime.",
     "build": "Build a corpus from data that you have, as Parquet files with a dataset card.",
     "benchmark": "Run a named study, or go on with one, and write its results, tables and plots.",

@@ -1,4 +1,5 @@
 import argparse
+import gc
 import logging
 import tempfile
 from dataclasses import fields
@@ -33,16 +34,21 @@ def main(arguments: list[str]) -> None:
         raise InvRatError(f"{folder} is not empty. Choose another --output_dir.")
 
     with tempfile.TemporaryDirectory() as cache:
-        builder = corpus(cache_dir=cache, **{setting: getattr(options, setting) for setting in corpus.defaults()})
-        builder.download_and_prepare()
-        splits = builder.as_dataset()
-        with replacing(folder.resolve(), make_parents=True) as path:
-            path.mkdir()
-            save_corpus(name, builder, splits, path)
-        logger.info("Built " + ", ".join(f"{split} ({len(rows):,} rows)" for split, rows in splits.items()) + ".")
+        settings = {setting: getattr(options, setting) for setting in corpus.defaults()}
+        _build(name, corpus(cache_dir=cache, **settings), folder)
+        gc.collect()  # the splits map the cache's files, and Windows deletes no file that is mapped
     if options.push_to_hub:
         _push(folder, options.push_to_hub, options.public)
     logger.info(f"Next: invrat train --dataset_name {folder} {FLAGS.get(corpus.task, '')}--output_dir model")
+
+
+def _build(name: str, builder: Corpus, folder: Path) -> None:
+    builder.download_and_prepare()
+    splits = builder.as_dataset()
+    with replacing(folder, make_parents=True) as path:
+        path.mkdir()
+        save_corpus(name, builder, splits, path)
+    logger.info("Built " + ", ".join(f"{split} ({len(rows):,} rows)" for split, rows in splits.items()) + ".")
 
 
 def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:

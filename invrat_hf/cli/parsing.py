@@ -1,6 +1,7 @@
 """Flags from dataclasses, for every command alike."""
 
-from argparse import SUPPRESS
+import re
+from argparse import SUPPRESS, Action
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NoReturn
@@ -24,6 +25,23 @@ POSITIONALS = {
 SECTIONS = {ReadOptions: "reading files", EnvironmentOptions: "building environments"}
 
 
+# Each of these names one thing, and a second is no change of mind. A later number or method overrides an earlier one.
+_NAMES_ONE = re.compile(r".*_(file|column|rating|name)|suspect|model|against|judge|classifier|output|overlays|source")
+
+
+class _Store(Action):
+    """Adds up the values of a flag that takes several, and refuses a second value for one that names one thing."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, self.default)
+        if earlier is not self.default and isinstance(values, list):
+            values = earlier + values
+        elif earlier is not self.default and earlier != values and _NAMES_ONE.fullmatch(self.dest):
+            repair = "Join the patterns with |" if self.dest == "suspect" else "It takes one"
+            parser.error(f"{option_string} is given twice, as {earlier!r} and as {values!r}. {repair}")
+        setattr(namespace, self.dest, values)
+
+
 @dataclass
 class JsonOption:
     json: bool = option(False, "Print everything as JSON.")
@@ -42,6 +60,9 @@ class Parser(HfArgumentParser):
         for name in positionals:
             self.add_argument(name, help=POSITIONALS[name])
         self._groups = groups
+
+    def add_argument(self, *names: str, **settings: Any) -> Action:
+        return super().add_argument(*names, **{"action": _Store} | settings)
 
     def add_section(self, title: str, names: Sequence[str]) -> None:
         """Move those of these flags that are in no section yet to a new one, in this order."""

@@ -35,7 +35,12 @@ def main(arguments: list[str]) -> None:
 def parse(arguments: list[str]) -> dict[str, Any]:
     """A first argument that is not a flag names a settings file. Flags after it override the file."""
     if arguments and not arguments[0].startswith("-"):
-        arguments = _flags_in(Path(arguments[0])) + arguments[1:]
+        saved, typed = _parse_flags(_flags_in(Path(arguments[0]))), _parse_flags(arguments[1:])
+        return saved | typed | ({"ban": saved["ban"] + typed["ban"]} if "ban" in saved.keys() & typed else {})
+    return _parse_flags(arguments)
+
+
+def _parse_flags(arguments: list[str]) -> dict[str, Any]:
     usage = "invrat train [SETTINGS.json | SETTINGS.yaml] --train_file FILE --output_dir FOLDER [options]"
     parser = Parser("train", *GROUPS, usage=usage)
     parser.add_section("what most runs need", FIRST.split())
@@ -58,15 +63,31 @@ def _flags_in(path: Path) -> list[str]:
         raise InvRatError(f"{path} is not a JSON or YAML settings file. To train on it, write --train_file {path}.")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        # BaseLoader keeps scalars as written; YAML proper reads 1:3:3 as the number 3783 and `no` as false.
-        settings = json.loads(text) if path.suffix == ".json" else yaml.load(text, yaml.BaseLoader)
+        pairs = _json_pairs(text) if path.suffix == ".json" else _yaml_pairs(text)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise InvRatError(f"Could not read the settings in {path}: {error}") from error
-    if not isinstance(settings, dict):
+    if pairs is None:
         raise InvRatError(f"{path} must map names to values, such as train_file: reviews.csv.")
     flags = []
-    for name, value in settings.items():
+    for name, value in pairs:
         if value not in (None, "", "null", "~"):
             items = value if isinstance(value, list) else [value]
             flags += [f"--{name}", *(item if isinstance(item, str) else json.dumps(item) for item in items)]
     return flags
+
+
+def _json_pairs(text: str) -> list[tuple[str, Any]] | None:
+    """Return every setting, also one whose name is repeated, of which a dict would keep only the last."""
+    objects: list[list[tuple[str, Any]]] = []
+
+    def noting(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        objects.append(pairs)
+        return dict(pairs)
+
+    return objects[-1] if isinstance(json.loads(text, object_pairs_hook=noting), dict) else None
+
+
+def _yaml_pairs(text: str) -> list[tuple[str, Any]] | None:
+    loader = yaml.BaseLoader(text)  # it keeps scalars as written; YAML proper reads 1:3:3 as 3783 and `no` as false
+    node = loader.get_single_node()
+    return loader.construct_pairs(node, deep=True) if isinstance(node, yaml.MappingNode) else None

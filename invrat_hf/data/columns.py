@@ -31,6 +31,7 @@ class Columns:
     features: Sequence[str] = ()  # of a table, or beside a text
     texts: Sequence[str] = ()  # where there are other columns: the model's name for `text`, then any further texts
     problem_type: str | None = None  # None where the user has not said
+    known_labels: Sequence[str] = ()  # of a model of several, by which a cell is cut into its labels
 
     @property
     def has_label_sets(self) -> bool:

@@ -33,6 +33,7 @@ from .columns import (
     text_pair,
 )
 from .skipped import LINE
+from .spelling import column_key
 from .spooling import tables, values
 
 PROSE_WORDS, PROSE_CHARACTERS = 3, 40  # a column of mostly different cells is free text from either mean
@@ -79,7 +80,8 @@ def feature_columns(
     names = rows.column_names
     listed = (part for name in ignored for part in ([name] if find_column(names, name) else name.split(",")))
     others = {LINE, SUSPECT, label_column(names, columns.label), find_column(names, columns.env), group}
-    others |= {require_column(names, name, "ignore_columns", source) for name in listed}
+    others |= {require_column(names, name, "ignore_columns", source) for name in listed if column_key(name) != "split"}
+    others |= {find_column(names, "split")} if find_column(ignored, "split") else set()  # if it is not gone already
     others |= {name for name in ANNOTATIONS if name in names and any(map(is_listing, values(rows, name)))}
     if not (features := [name for name in names if name not in others]):
         raise InvRatError("The table has no column besides its label and environment. Add the features.")

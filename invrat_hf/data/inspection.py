@@ -9,7 +9,7 @@ import numpy as np
 from datasets import Dataset
 
 from ..errors import InvRatError
-from .columns import ENV, LABEL, TEXT, Columns, find_column
+from .columns import ENV, LABEL, TEXT, Columns
 from .label_checks import label_set_warnings, label_warnings, too_many_environments
 from .label_sets import members, names_in
 from .splits import row_keys
@@ -53,13 +53,6 @@ def _of_texts(rows: Dataset) -> dict[str, Any]:
         "empty_texts": int((lengths[:, 0] == 0).sum()),
         "examples": [row | {TEXT: row[TEXT][:EXAMPLE_CHARACTERS]} for row in rows.take(min(EXAMPLES, len(rows)))],
     }
-
-
-def split_column_warnings(rows: Dataset) -> list[str]:
-    column = find_column(rows.column_names, "split")
-    if column is None or len(set(map(str, values(rows, column)))) < 2:
-        return []
-    return [f"Training takes every row, whatever column {column!r} says. To keep rows out, save them as another file."]
 
 
 def _spread(lengths: np.ndarray) -> dict[str, int]:

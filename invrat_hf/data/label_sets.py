@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,14 @@ from ..model.inputs.problem_types import MULTI_LABEL
 from .cells import with_column
 from .columns import Columns, label_column
 from .labels import class_names, in_order, label_numbers
-from .spelling import commonest_spellings, spell
+from .spelling import commonest_spellings, name_key, number, spell
 from .spooling import values
 
 logger = logging.getLogger(__name__)
 
 MAX_LABELS = 200
 SEPARATORS = {"|": r"\|", ";": ";", ",": ",", "+": r"(?<=\w) ?\+ ?(?=\w)"}  # the first that occurs; "C++" has none
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+(?:\.0*)?"""
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|(?i:true|false|none|null|nan)"""
 _LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*)*\]")  # as JSON, Python or NumPy writes one
 
 
@@ -36,30 +36,71 @@ def holds_lists(rows: Dataset, column: str) -> bool:
             if (listed := _as_list(cell)) is None:
                 return False
             lists.append(listed)
-    return bool(lists) and not (_are_flags(lists) and all(sum(map(float, listed)) == 1 for listed in lists))
+    is_one_hot = _are_flags(lists) and all(listed.count(1) == len(listed) - listed.count(0) == 1 for listed in lists)
+    return bool(lists) and not is_one_hot
 
 
-def with_label_sets(rows: Dataset, column: str, source: str) -> Dataset:
-    """From lists of names, of numbers or of zeros and ones, or from cells such as `billing, urgent`."""
-    found = label_column(rows.column_names, column)
+def with_label_sets(rows: Dataset, columns: Columns, source: str) -> Dataset:
+    """Read lists of names, of numbers or of zeros and ones, or cells such as `billing, urgent`."""
+    found = label_column(rows.column_names, columns.label)
     cells = [] if found is None else list(values(rows, found))
     if found is None or all(cell in (None, "") for cell in cells):
         return rows
     if blank := sum(cell in (None, "") for cell in cells):
         logger.warning(f"{blank:,} rows of {source} have nothing in column {found!r}, so no label applies to them.")
-    plain = [text for cell in cells if _as_list(cell) is None and (text := spell(cell))]
-    mark = next((mark for mark, pattern in SEPARATORS.items() if any(re.search(pattern, text) for text in plain)), "|")
-    lists = [
-        re.split(SEPARATORS[mark], spell(cell) or "") if (listed := _as_list(cell)) is None else listed
-        for cell in cells
-    ]
+    where = f"Column {found!r} of {source}"
+    plain = {text for cell in cells if _as_list(cell) is None and (text := spell(cell))}
+    parts = _by_known(plain, columns.known_labels) if columns.known_labels else _by_separator(plain, where)
+    lists = [parts.get(spell(cell) or "", []) if (listed := _as_list(cell)) is None else listed for cell in cells]
+    filled = [listed for listed, cell in zip(lists, cells, strict=True) if cell not in (None, "")]
     if isinstance(feature := getattr(rows.features[found], "feature", None), ClassLabel):
-        lists = [[feature.names[number] for number in listed] for listed in lists]
-    elif not plain and _are_flags([cell for cell in lists if cell != [""]]):
-        lists = [[place for place, flag in enumerate(listed) if flag and float(flag)] for listed in lists]
+        lists = [[feature.names[place] for place in listed] for listed in lists]
+    elif _are_flags(filled):
+        _check_flags(filled, where)
+        lists = [[place for place, flag in enumerate(listed) if _flag(flag) == 1] for listed in lists]
+    elif odd := next((row for row in filled if any(isinstance(item, float) and item % 1 > 0 for item in row)), None):
+        raise InvRatError(
+            f"{where} has {str(odd)[:80]}, which lists no labels. Turn probabilities into flags of 0 or 1, or if each "
+            "cell is a class, set `problem_type='single_label_classification'`."
+        )
     names = [[name for item in listed if (name := (spell(item) or "").strip())] for listed in lists]
     usual = commonest_spellings(name for listed in names for name in listed)
     return with_column(rows, found, [spelled_set(map(usual.__getitem__, listed)) for listed in names])
+
+
+def _cut(text: str, mark: str) -> list[str]:
+    return [part.strip() for part in re.split(SEPARATORS[mark], text)]
+
+
+def _by_separator(cells: Collection[str], where: str) -> dict[str, list[str]]:
+    """Cut training cells at the first separator that occurs. Any other must be a part of the labels' names."""
+    mark = next((mark for mark, pattern in SEPARATORS.items() if any(re.search(pattern, text) for text in cells)), "|")
+    parts = {text: _cut(text, mark) for text in cells}
+    names = {name_key(name): name for listed in parts.values() for name in listed}
+    for other in SEPARATORS:
+        if len({name_key(part) for name in names.values() for part in _cut(name, other)}) < len(names):
+            examples = (min(text for text in cells if len(_cut(text, own)) > 1) for own in (mark, other))
+            raise InvRatError(
+                f"{where} sets labels apart by both {mark} and {other} as in {' and '.join(map(repr, examples))}. "
+                "Use one separator throughout."
+            )
+    return parts
+
+
+def _by_known(cells: Collection[str], known: Collection[str]) -> dict[str, list[str]]:
+    """Cut each cell at whichever separators give labels that the model has, so that any file reads alike."""
+    keys, anywhere = set(map(name_key, known)), re.compile(f"({'|'.join(SEPARATORS.values())})")
+
+    def labels_in(text: str) -> list[str]:
+        pieces, labels = anywhere.split(text), []  # with the separators between them
+        while pieces:
+            ends = (end for end in range(len(pieces), 0, -2) if name_key("".join(pieces[:end])) in keys)
+            end = next(ends, 1)  # the longest name that is known
+            labels.append("".join(pieces[:end]).strip())
+            pieces = pieces[end + 1 :]
+        return labels
+
+    return {text: labels_in(text) for text in cells}
 
 
 def spelled_set(names: Iterable[str]) -> str:
@@ -109,12 +150,38 @@ def _as_list(cell: Any) -> list[Any] | None:
     try:
         return json.loads(cell)
     except ValueError:
-        return [item[1:-1] if item[0] in "'\"" else int(float(item)) for item in re.findall(_ITEM, cell)]
+        return [item[1:-1] if item[0] in "'\"" else _flag(item) for item in re.findall(_ITEM, cell)]
+
+
+def _flag(item: Any) -> float | None:
+    """Return the number that an item is or spells, or None."""
+    value = number({"true": "1", "false": "0"}.get(text := str(item).lower(), text))
+    return int(value) if value is not None and value.is_integer() else value
 
 
 def _are_flags(lists: Sequence[list[Any]]) -> bool:
-    is_grid = len(set(map(len, lists))) == 1 and len(lists[0]) > 1
-    return is_grid and all(item in (0, 1) for listed in lists for item in listed)
+    """Say whether the lists have a place for each label. Lists of the labels' own numbers repeat none, and differ."""
+    if not lists:
+        return False
+    width = Counter(map(len, lists)).most_common(1)[0][0]
+    rows = Counter(tuple(map(str, listed)) for listed in lists)
+    flags = {row: list(map(_flag, row)) for row in rows}
+    regular = [row for row in rows if len(row) == width > 1 and set(flags[row]) <= {-1, 0, 1}]
+    if len(regular) == len(rows) and not any(isinstance(item, str) for listed in lists for item in listed):
+        return True
+    cannot_be_numbers = any(len(set(flags[row])) < width or -1 in flags[row] for row in regular)
+    return cannot_be_numbers and sum(rows[row] for row in regular) > len(lists) / 2
+
+
+def _check_flags(lists: Sequence[list[Any]], where: str) -> None:
+    """Allow 0 for no, or -1 where there is no 0."""
+    width = Counter(map(len, lists)).most_common(1)[0][0]
+    allowed = {1, 0 if any(_flag(item) == 0 for listed in lists for item in listed) else -1}
+    if odd := next((listed for listed in lists if len(listed) != width or set(map(_flag, listed)) - allowed), None):
+        raise InvRatError(
+            f"{where} has {width} flags of 0 or 1 in most rows, and {str(odd)[:80]} in another. Make each flag 0 or 1, "
+            "or remove the rows in which one is unknown."
+        )
 
 
 def problem_type_of(train: Any, columns: Columns) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas
 from datasets import Dataset
 
+from ..model.inputs.plain_text import copy_key
 from .cells import categories
 from .columns import ENV, LABEL, RECORD, TABLE, input_column
 from .spooling import subset, values
@@ -21,7 +22,7 @@ COUNTED_ROWS, CHANCE_TWINS = 2000, 0.02
 
 def text_keys(texts: Iterable[object]) -> np.ndarray:
     """A number per text, the same for texts that differ only in case and spacing."""
-    plain = ("".join(str(text).casefold().split()).encode() for text in texts)
+    plain = (copy_key(text).encode() for text in texts)
     return np.frombuffer(b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in plain), np.int64)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from ..errors import InvRatError
-from ..model.inputs.frames import with_named_columns
+from ..model.inputs.frames import from_arrow, with_named_columns
 from ..model.inputs.plain_text import as_text
 from .cells import categories, labelled
 from .columns import ENV, LABEL, SUSPECT, Columns, find_column, label_column
@@ -29,6 +29,7 @@ def as_rows(dataset: Any, source: str) -> Dataset:
     if isinstance(dataset, DatasetDict | IterableDatasetDict | IterableDataset):
         raise InvRatError(f"Expected one split with a length as {source}, not a {type(dataset).__name__}.")
     try:
+        dataset = from_arrow(dataset)
         if isinstance(dataset, np.ndarray | dict):
             dataset = pandas.DataFrame(dataset)
         if isinstance(dataset, pandas.DataFrame):
@@ -42,8 +43,8 @@ def as_rows(dataset: Any, source: str) -> Dataset:
         raise
     except (TypeError, KeyError, ValueError, OverflowError, pa.ArrowException) as error:
         raise InvRatError(
-            f"Could not take rows from {source}, a {type(dataset).__name__}: {error}. Give a DataFrame, a Dataset or "
-            "a list of dicts, whose columns each have a name of their own and values of one type."
+            f"Could not take rows from {source}, a {type(dataset).__name__}: {error}. Give a DataFrame of pandas or "
+            "polars, an Arrow table, a Dataset or a list of dicts, whose columns each have a name of their own and values of one type."
         ) from error
     if len(dataset) == 0:
         raise InvRatError(f"There are no rows in {source}. Give a file with a header and at least one row.")
@@ -80,7 +81,7 @@ def standardise(
     names, keep = dataset.column_names, [*keep, SUSPECT]
     read_inputs(dataset.with_format("arrow")[:1], columns, source)  # a wrong input column is the likelier mistake
     if columns.has_label_sets:
-        dataset = with_label_sets(dataset, columns.label, source)
+        dataset = with_label_sets(dataset, columns, source)
     if needs_labels:
         dataset = labelled(dataset, columns.label, source)
 

@@ -17,6 +17,8 @@ from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
 from ..data.spans import Spans, read_spans
 from ..data.spooling import values
 from ..data.standard import standardise
+from ..model.configuration import has_class_names
+from ..model.inputs.column_numbers import decimal_marks, with_marks
 from ..model.inputs.kinds import InputKind
 from ..model.inputs.plain_text import joined
 from ..model.inputs.problem_types import SINGLE_LABEL
@@ -34,7 +36,10 @@ def columns_for(model: InvRatModel, named: Columns) -> Columns:
     config = model.config
     problem_type = config.problem_type if config.target.has_several or config.problem_type == SINGLE_LABEL else None
     features, texts = model.processor.names, config.text_columns or ()
-    return replace(named, kind=config.inputs, features=features, texts=texts, problem_type=problem_type)
+    known = list(config.id2label.values()) if config.target.has_several and has_class_names(config) else ()
+    return replace(
+        named, kind=config.inputs, features=features, texts=texts, problem_type=problem_type, known_labels=known
+    )
 
 
 def each_result(
@@ -70,7 +75,11 @@ class Answers:
 
     @cached_property
     def inputs(self) -> list[Any]:
-        return list(values(self.rows, input_column(self.rows.column_names)))
+        return self._beyond_doubt(list(values(self.rows, input_column(self.rows.column_names))))
+
+    def _beyond_doubt(self, inputs: list[Any]) -> list[Any]:
+        marks = decimal_marks(self.extract.model.processor.columns, inputs)
+        return [with_marks(marks, row) for row in inputs]
 
     @property
     def kind(self) -> InputKind:
@@ -128,7 +137,7 @@ class Answers:
 
     @cached_property
     def records(self) -> list[dict[str, Any]] | None:
-        return self.column(RECORD)
+        return self._beyond_doubt(self.column(RECORD) or []) or None
 
     def with_text(self, row: int, text: str) -> Any:
         """The row's input, with this in place of its text or texts."""

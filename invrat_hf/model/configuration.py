@@ -8,14 +8,14 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..errors import InvRatError, require_at_least, require_choice
 from .encoders.gru import GRUEncoderConfig
-from .inputs.bans import MAX_TERMS
+from .inputs.bans import check_terms
 from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, RECORDS, InputKind
 from .inputs.problem_types import MULTI_LABEL
 from .inputs.segmentation import TEXT_UNITS
 from .registry import IMPUTERS, SAMPLERS
 from .targets import OneClass, SeveralLabels
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TRAINED_INSTEAD = "Use `encoder='gru'`, or for a table mlp."
 TABLE_SETTLED_WITHIN = 0.045  # rows are often ranked, which takes finer probabilities than their labels do
 SUB_CONFIGS = ("encoder_config", "classifier_config", "masked_lm_config", "table_config")
@@ -96,8 +96,12 @@ class InvRatConfig(PreTrainedConfig):
     table_config: Any = None  # of the columns beside a text
     mask_token_id: int | None = None
     encoder_name: str | None = None  # of a frozen encoder from the Hub
+    base_models: dict[str, dict[str, str | None]] | None = None  # whose weights it holds: `revision` and `license`
     encoder_digest: str | None = None  # SHA-256 of a frozen encoder's weights
-    pooling: str = "mean"  # of a frozen encoder's states
+    pooling: str = "mean"  # of a frozen encoder's states; several are joined by +
+    unpooled_tokens: int = 0  # at the start of each window
+    dense_layers: list[dict[str, Any]] | None = None  # after the pooling
+    stores_rare_values: bool = True  # as formats 1 and 2 did; see inputs/privacy.py
     # Set by the trainer.
     ngram_count: int = 0
     logit_scale: float = 1.0  # the calibration
@@ -151,6 +155,13 @@ class InvRatConfig(PreTrainedConfig):
         if self.freeze_encoder:
             return RECORDS if self.text_columns else FROZEN_TEXTS
         return KINDS[self.kind]
+
+    @property
+    def feature_size(self) -> int:
+        """The width of what the encoder makes of a unit or an input."""
+        if self.dense_layers:
+            return int(self.dense_layers[-1]["out_features"])
+        return int(self.encoder_config.hidden_size) * len(self.pooling.split("+"))
 
     @property
     def of_the_table(self) -> "InvRatConfig":
@@ -207,10 +218,7 @@ class InvRatConfig(PreTrainedConfig):
         if not (0 < self.sparsity <= 1 or (self.sparsity == 0 and sampler.may_want_none)):
             raise InvRatError(f"`sparsity` is the share kept: above 0 and at most 1, not {self.sparsity}.")
         if terms := self.banned_terms:
-            if isinstance(terms, str) or not all(isinstance(term, str) and term.strip() for term in terms):
-                raise InvRatError("Give `ban` a list of words or phrases, none of them empty.")
-            if len(terms) > MAX_TERMS:
-                raise InvRatError(f"{len(terms):,} terms are banned, and the limit is {MAX_TERMS:,}. Ban fewer.")
+            check_terms(terms)
             if not self.inputs.has_tokens:
                 raise InvRatError("`ban` deletes words from texts. Leave a table's column out with `ignore_columns`.")
         if not 0 <= self.dropout < 1:

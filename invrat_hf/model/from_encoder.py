@@ -4,10 +4,11 @@ import copy
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+import regex
 import torch
+from tokenizers import Regex, normalizers
 from transformers import (
     AutoModel,
     AutoModelForMaskedLM,
@@ -23,9 +24,11 @@ from .encoders.additive import AdditiveConfig
 from .encoders.arrays import CNNEncoderConfig, MLPEncoderConfig
 from .encoders.gru import GRUEncoder, GRUEncoderConfig
 from .encoders.ngrams import NgramEncoderConfig
-from .encoders.sentence_vectors import pooling_of, prefix_of, weights_digest
+from .encoders.repository import Repository, SentenceRecipe, sentence_recipe
+from .encoders.sentence_vectors import weights_digest
 from .encoders.token_windows import window_size
 from .encoders.word_vectors import WordVectors, names_vector_file
+from .inputs.bans import check_terms, deleting, with_normalizer
 from .inputs.frames import with_frame_types
 from .inputs.image import common_shape
 from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXTS, InputKind
@@ -49,9 +52,11 @@ class Start:
     encoder: Any = None
     tokenizer: Any = None
     masked_lm: PreTrainedModel | None = None
+    dense_weights: dict[str, torch.Tensor] | None = None
 
     def __post_init__(self) -> None:
         check_kind(self.classifier)
+        self.settings["stores_rare_values"] = False
         if names := class_names_of(self.classifier):
             self.settings["id2label"] = dict(enumerate(names))
 
@@ -66,6 +71,18 @@ def check_form(settings: dict[str, Any], is_frozen: bool) -> None:
         )
     if has_columns and not is_frozen:
         raise InvRatError(f"`feature_columns` go with {encoders}. For a table with no text, leave it out.")
+
+
+def check_unbanned(columns: Iterable[dict[str, Any]], terms: list[str] | None) -> None:
+    """Refuse a column beside the text that has a banned term among its values. The gap would tell as much as it."""
+    check_terms(terms or ())
+    for column in columns if terms else ():
+        for value in filter(None, column.get("categories", ())):
+            if deleting(terms or ()).normalize_str(str(value)) != str(value):
+                raise InvRatError(
+                    f"Column {column['name']!r} has the value {value!r}, through which a banned term would still vote. "
+                    "Take the column out of `feature_columns`, or the term out of `ban`."
+                )
 
 
 def start_table(
@@ -117,9 +134,11 @@ def start_text(
         if not (tokenizer := tokenizer or next(iter(theirs), None)):
             raise InvRatError("A model given as an object needs its tokenizer: pass `tokenizer=`.")
         settings["freeze_embeddings"] = embeddings is None
-    start, tokenizer = _load_encoder(
-        encoder, embeddings or (lender if encoder == GRU else None), tokenizer, texts, hidden_size
-    )
+    vectors: Any = embeddings or (lender if encoder == GRU else None)
+    if encoder == GRU and isinstance(vectors, str) and not names_vector_file(vectors):
+        vectors, tokenizer = _load_transformer(vectors), load_tokenizer(vectors)
+    start, tokenizer = _load_encoder(encoder, vectors, tokenizer, texts, hidden_size)
+    settings["base_models"] = _base_models(start, vectors, masked_lm)
     require_fast(tokenizer)
     if any(other.get_vocab() != tokenizer.get_vocab() for other in theirs):
         raise InvRatError(
@@ -158,17 +177,46 @@ def start_frozen(
         start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)
     else:
         start = start_text(encoder, None, tokenizer, texts, None, None, None)
-        name = start.encoder.name_or_path
-        prefix = start.tokenizer(prefix_of(name).strip(), add_special_tokens=False)["input_ids"]
+        repository = Repository(start.encoder)
+        recipe, (opening, _) = sentence_recipe(repository), start.settings["tokenizer_frame"]
+        start.tokenizer, start.dense_weights = _following(recipe, start.tokenizer), recipe.dense_weights
+        prompt = _prompt_ids(recipe.prompt, start.tokenizer)
         start.settings |= {
-            "prefix_token_ids": [*start.settings["prefix_token_ids"], *prefix],
-            "window": start.settings["window"] - len(prefix),
-            "pooling": pooling_of(name),
-            "encoder_name": name if name and not Path(name).exists() else None,
+            "prefix_token_ids": [*opening, *prompt],
+            "window": start.settings["window"] - len(prompt),
+            "pooling": "+".join(recipe.poolings),
+            "unpooled_tokens": len(opening) + len(prompt) if prompt and not recipe.pools_prompt else 0,
+            "dense_layers": recipe.dense_layers or None,
+            "encoder_name": repository.hub_id,
             "encoder_digest": weights_digest(start.encoder),
         }
     start.settings |= {"freeze_encoder": True, "cut_at_punctuation": True, "max_words": dict(FROZEN_MAX_WORDS)}
     return start
+
+
+def _following(recipe: SentenceRecipe, tokenizer: Any) -> Any:
+    """Return a tokenizer that gives a text the tokens that it has behind the prompt, and in lower case if need be."""
+    steps = [normalizers.Lowercase()] * recipe.is_lower_case
+    is_spaced = recipe.prompt.endswith(" ") and tokenizer.tokenize(" a") != tokenizer.tokenize("a")
+    if is_spaced:  # the prompt's last space belongs to the first word; the prompt itself gets none
+        at_prompt = Regex(rf"\A (?={regex.escape(recipe.prompt)})")
+        steps = [normalizers.Strip(), normalizers.Prepend(" "), normalizers.Replace(at_prompt, ""), *steps]
+    if not steps:
+        return tokenizer
+    own = tokenizer.backend_tokenizer.normalizer
+    return with_normalizer(tokenizer, steps + ([] if own is None else [own]), space_starts_word=is_spaced)
+
+
+def _prompt_ids(prompt: str, tokenizer: Any) -> list[int]:
+    """Return the prompt's tokens as they are before a text, to which its last space belongs."""
+    encoded = tokenizer(f"{prompt}a", add_special_tokens=False, return_offsets_mapping=True)
+    pairs = zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+    return [token for token, (start, _) in pairs if start < len(prompt.removesuffix(" "))]
+
+
+def _base_models(*models: Any) -> dict[str, dict[str, str | None]] | None:
+    found = [Repository(model) for model in models if isinstance(model, PreTrainedModel)]
+    return {own.hub_id: {"revision": own.revision, "license": own.licence()} for own in found if own.hub_id} or None
 
 
 def _config_of(model: PreTrainedModel) -> Any:
@@ -215,8 +263,6 @@ def _build_gru(
     if width < 2 or width % 2:
         raise InvRatError(f"`hidden_size` counts both directions of the GRU, so make it even, not {width}.")
     table = None
-    if isinstance(embeddings, str) and not names_vector_file(embeddings):
-        embeddings, tokenizer = _load_transformer(embeddings), load_tokenizer(embeddings)
     if isinstance(embeddings, PreTrainedModel):
         table = embeddings.get_input_embeddings().weight.detach()
         table = table * (0.4 / table.std())  # a transformer's vectors are tiny; this is GloVe's scale

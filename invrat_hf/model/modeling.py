@@ -22,6 +22,7 @@ from .from_encoder import (
     MLP,
     NGRAMS,
     check_form,
+    check_unbanned,
     kind_read_by,
     load_classifier,
     start_additive,
@@ -31,6 +32,7 @@ from .from_encoder import (
     start_text,
 )
 from .inputs.bans import with_bans
+from .inputs.frames import from_arrow
 from .inputs.tokenization import require_fast, token_flags
 from .inputs.units import Originals, Units
 from .masking.samplers import Selection
@@ -191,6 +193,7 @@ class InvRatModel(SavedModel):
             raise InvRatError(f"InvRatConfig has no setting {unknown[0]!r}. Check its spelling.")
         if encoder in (MLP, CNN) and (embeddings or masked_lm):
             raise InvRatError(f"`embeddings` and `masked_lm` are for text. Leave them out with `encoder={encoder!r}`.")
+        texts, rows = from_arrow(texts), from_arrow(rows)
         is_frozen = settings.pop("freeze_encoder", False) or encoder == NGRAMS
         check_form(settings, is_frozen)
         if is_frozen or encoder == ADDITIVE:
@@ -203,6 +206,7 @@ class InvRatModel(SavedModel):
                 if rows is not None and settings.get("text_columns"):
                     table = start_additive(rows, [*ignore_columns, *settings["text_columns"]], categorical_columns)
                     start.settings["table_config"] = table.settings["encoder_config"]
+                    check_unbanned(start.settings["table_config"].features, settings.get("banned_terms"))
             else:
                 start = start_additive(rows, ignore_columns, categorical_columns)
             if all(settings.get(name) is None for name in ("sparsity", *SIZE_SETTINGS)):
@@ -224,6 +228,8 @@ class InvRatModel(SavedModel):
             model.open_settings.add("unit")
         for trunk in model.trunks():
             trunk.load_encoder_weights(start.encoder)
+        if start.dense_weights:
+            model.predictor.trunk.dense.load_state_dict(start.dense_weights)
         if start.tokenizer is not None:
             model.token_flags.copy_(token_flags(start.tokenizer, len(model.token_flags)))
             model.tokenizer = start.tokenizer
@@ -275,7 +281,9 @@ class InvRatModel(SavedModel):
                 gradient synchronisation wrap this call and nothing else.
         """
         target, beside = self.config.target, self.beside
-        units, mask = self.find_units(input_ids, attention_mask, rationale_mask, input_values, originals)
+        units, mask = self.find_units(
+            input_ids, attention_mask, rationale_mask, input_values, originals, kwargs.pop("folds", None)
+        )
         units, mask = target.questions(units, mask)
         columns = None if beside is None else beside(input_values, column_mask)
         if objective is not None:
@@ -344,11 +352,12 @@ class InvRatModel(SavedModel):
         rationale_mask: Tensor | None = None,
         input_values: Tensor | None = None,
         originals: Originals | None = None,
+        folds: Tensor | None = None,
     ) -> tuple[Units, Tensor | None]:
         if (inputs := input_values if self.token_flags is None else input_ids) is None:
             raise InvRatError(f"This model reads a {self.config.kind}. Call it as model(**model.processor(inputs)).")
         units, mask = self.processor.find_units(inputs, attention_mask, rationale_mask, self.token_flags)
-        units.originals = originals
+        units.originals, units.folds = originals, folds
         return units, mask
 
     def introspect(self, units: Units) -> Reading | None:
@@ -457,4 +466,5 @@ class InvRatModel(SavedModel):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=0.02)
-            init.zeros_(module.bias)
+            if module.bias is not None:
+                init.zeros_(module.bias)

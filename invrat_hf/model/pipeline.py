@@ -1,6 +1,6 @@
 """The `rationale-extraction` pipeline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from itertools import islice
 from typing import Any
 
@@ -8,6 +8,7 @@ from transformers import Pipeline
 
 from ..errors import InvRatError
 from .encoders.gru import prefers_cpu
+from .inputs.column_numbers import decimal_marks, with_marks
 from .inputs.image import overlay as draw_overlay
 
 TASK = "rationale-extraction"
@@ -64,8 +65,13 @@ class RationaleExtractionPipeline(Pipeline):
         processor, size = self.model.processor, batch_size or self._batch_size
         inputs = processor.as_inputs(inputs)
         if not isinstance(inputs, list | tuple) and processor.is_one(inputs):
-            return next(self._answer(iter([inputs]), size, options))
-        results = self._answer((processor.pick(row, text_column or image_column) for row in inputs), size, options)
+            row = with_marks(decimal_marks(processor.columns, [inputs]), inputs)
+            return next(self._answer(iter([row]), size, options))
+        marks = decimal_marks(
+            processor.columns, inputs if isinstance(inputs, Sized) else ()
+        )  # a generator is read once
+        picked = (processor.pick(with_marks(marks, row), text_column or image_column) for row in inputs)
+        results = self._answer(picked, size, options)
         return list(results) if isinstance(inputs, list | tuple) else results
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:

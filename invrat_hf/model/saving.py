@@ -1,46 +1,48 @@
 """Save a model so that a kill loses nothing, and with the code that loads it where the package is not installed."""
 
-import logging
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
 
 from ..errors import InvRatError
 from .configuration import FORMAT_VERSION
-from .masking.imputers import stored_rows_notice
+from .disclosure import announce_upload
 from .remote_code import AUTO_MAP, flat_sources
-
-logger = logging.getLogger(__name__)
+from .staging import require_free_names, staged
 
 NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "blinkers.", "beside.", "token_flags")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+WEIGHTS, CHECKSUM = "model.safetensors", "crc32"
 
 
-@contextmanager
-def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
-    """A place to write files, which replace those in `folder` only once all are whole."""
-    with tempfile.TemporaryDirectory(prefix="_saving", dir=folder) as staging:
-        yield Path(staging)
-        mode = _usual_mode(Path(staging))
-        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == "config.json"):  # it marks a model
-            if file.is_file():
-                file.chmod(mode)  # safetensors makes its files private
-            file.replace(Path(folder, file.name))
+def check_weights(file: str | os.PathLike[str]) -> None:
+    """Raise `SafetensorError` if a file's tensors are not those that were saved. Formats 1 and 2 have no checksum."""
+    with safe_open(file, "pt") as opened:
+        saved = (opened.metadata() or {}).get(CHECKSUM)
+        if saved and saved != _checksum(map(opened.get_tensor, sorted(opened.keys()))):
+            raise SafetensorError("they do not match their checksum")
 
 
-def _usual_mode(folder: Path) -> int:
-    """What the umask gives a new file. Asking for the umask itself would change it for other threads."""
-    (probe := folder / "_mode").touch()
-    mode = probe.stat().st_mode & 0o777
-    probe.unlink()
-    return mode
+def _add_checksum(file: Path) -> None:
+    tensors, checked = load_file(file), file.with_suffix(".checked")
+    save_file(tensors, checked, {"format": "pt", CHECKSUM: _checksum(tensors[name] for name in sorted(tensors))})
+    del tensors  # Windows replaces no file that is mapped
+    checked.replace(file)
+
+
+def _checksum(tensors: Iterable[torch.Tensor]) -> str:
+    checksum = 0
+    for tensor in tensors:
+        checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"
 
 
 class SavedModel(PreTrainedModel):
@@ -52,14 +54,16 @@ class SavedModel(PreTrainedModel):
     @classmethod
     def _load_whole(cls, name: Any, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         repair = "Copy or download it again, or use one of its checkpoint folders."
+        where = {option: kwargs[option] for option in HUB_OPTIONS if option in kwargs}
         try:
             model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+            if weights := name and cached_file(name, WEIGHTS, _raise_exceptions_for_missing_entries=False, **where):
+                check_weights(weights)
         except SafetensorError as error:
             raise InvRatError(f"The weights of {name} are damaged ({error}). {repair}") from error
         # Upstream would only warn, and answer from random weights.
         if missing := sorted(key for key in info["missing_keys"] if key.startswith(NEEDED_TO_ANSWER)):
             raise InvRatError(f"The weights of {name} are damaged: {missing[0]} is missing. {repair}")
-        where = {option: kwargs[option] for option in HUB_OPTIONS if option in kwargs}
         if name and cached_file(name, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False, **where):
             try:
                 # Our config would only send AutoTokenizer looking for remote code.
@@ -88,10 +92,12 @@ class SavedModel(PreTrainedModel):
             for name, source in flat_sources().items():
                 (folder / name).write_bytes(source)
             super().save_pretrained(folder, *args, **kwargs)
+            if (folder / WEIGHTS).exists():  # unless the caller has asked for shards
+                _add_checksum(folder / WEIGHTS)
+            require_free_names(save_directory, [file.name for file in folder.iterdir()])
         if push:
             self.push_to_hub(repository, **{name: kwargs[name] for name in ("token", "private") if name in kwargs})
 
     def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
-        if notice := stored_rows_notice(self.config):
-            logger.warning(notice)
+        announce_upload(self.config)
         return super().push_to_hub(*args, **kwargs)

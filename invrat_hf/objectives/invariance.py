@@ -20,7 +20,8 @@ def invariance_losses(play: Round, args: Any) -> Losses:
     model, head = play.model, play.model.aware_head
     assert head is not None
 
-    half = play.units.fold(head.halves) if head.halves > 1 else None
+    folds = play.units.folds  # unless a user's collator has left them out
+    half = folds % head.halves if head.halves > 1 and folds is not None else None
 
     def aware_of(mask: Tensor, shared: Reading) -> Reading:
         aware_reading = (

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from ..evaluation.checks.rows import overlap_notice
 from ..evaluation.verdict import in_words
 from ..model.configuration import InvRatConfig
-from ..model.masking.imputers import stored_rows_notice
+from ..model.disclosure import what_it_holds
 from ..model.pipeline import TASK
 from ..objectives.regimes import REGIMES
 from .markdown import markdown
@@ -72,7 +73,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         tags=["invrat", TASK, *([own_tags] if isinstance(own_tags, str) else own_tags)],
         model_name=name.rpartition("/")[2] if scores else None,
         eval_results=scores or None,
-        **metadata,
+        **_lineage(config) | metadata,
     )
     overall = [
         [title, *(_percent(results.get(f"{split}_{key}")) for split in splits)] for key, title in METRICS.items()
@@ -87,6 +88,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         imitation=IMITATION * REGIMES[results["settings"].get("regime", "free")].imitates,
         limits="".join(f"- {limit}\n" for limit in _limits(config)),
         scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or "It has not been scored.",
+        overlap=f"\n\n{notice}" if (notice := overlap_notice(results)) else "",
         environments=_environments(results, splits),
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
         rule=RULES.get(results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept.")
@@ -98,6 +100,20 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         citations="\n".join(f"- {citation}" for citation in results["citations"]),
     )
     return with_model_id(f"---\n{header.to_yaml()}\n---\n\n{body}", name)
+
+
+def _base_models(config: InvRatConfig) -> dict[str, dict[str, str | None]]:
+    return config.base_models or ({config.encoder_name: {}} if config.encoder_name else {})
+
+
+def _lineage(config: InvRatConfig) -> dict[str, Any]:
+    """Return the header's `base_model`, and its `license` where all those models have the same."""
+    models = _base_models(config)
+    licences = {facts.get("license") for facts in models.values()}
+    return {
+        "base_model": next(iter(models)) if len(models) == 1 else list(models) or None,
+        "license": licences.pop() if len(licences) == 1 else None,
+    }
 
 
 def with_model_id(card: str, model_id: str) -> str:
@@ -120,20 +136,14 @@ def _usage(config: InvRatConfig) -> dict[str, str]:
 
 
 def _limits(config: InvRatConfig) -> Iterator[str]:
-    if config.inputs.has_tokens:
-        yield "A tokenizer that was built from the training texts lists their words."
-    if config.freeze_encoder:
-        yield "Its n-grams are the training texts' words and pairs of words. Whoever has the model can list them."
+    yield from what_it_holds(config)
     if config.banned_terms:
-        yield f"{len(config.banned_terms):,} banned terms, which its config lists, are deleted before it reads a text."
-    if config.encoder_name:
-        yield f"It holds the weights of {_literal(config.encoder_name)}, whose licence applies to them."
+        yield f"{len(config.banned_terms):,} banned terms are deleted before it reads a text."
+    for name, facts in _base_models(config).items():
+        licence = f" ({_literal(facts['license'])})" if facts.get("license") else ""
+        yield f"It holds weights of {_literal(name)}, whose licence{licence} applies to them."
     if config.target.has_several:
         yield "Its accuracy is the share of rows with every label right. Each label's threshold is in the config."
-    if config.inputs.has_features or config.table_config:
-        yield "The config lists the training table's categories, and the range of each of its numbers."
-    if notice := stored_rows_notice(config):
-        yield notice
     if config.frozen_predictor and config.classifier_config is None:
         yield "The classifier that it explains is not saved. Pass it as `from_pretrained(model_id, classifier=...)`."
 
@@ -141,7 +151,7 @@ def _limits(config: InvRatConfig) -> Iterator[str]:
 def _environments(results: Mapping[str, Any], splits: Mapping[str, str]) -> str:
     counts = results["environment_rows"]
     scored = (re.fullmatch(r"(?:eval|test)_env_(.*)_accuracy", key, re.DOTALL) for key in results)
-    names = sorted({found[1] for found in scored if found} | set(counts))
+    names = dict.fromkeys([*counts, *(found[1] for found in scored if found)])
     rows = [
         [
             _literal(name),

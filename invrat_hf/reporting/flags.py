@@ -33,6 +33,8 @@ def command_line(words: Sequence[str], keywords: Mapping[str, Any]) -> str:
     line = ["invrat", *words]
     for name, value in keywords.items():
         given = [] if value is True else value if isinstance(value, list) else ["tab" if value == "\t" else str(value)]
+        if name.endswith(("_column", "_columns")):  # a header may hold a line break, and spacing is no part of a name
+            given = [" ".join(column.split()) for column in given]
         for part in [[term] for term in given] if name in REPEATED else [given]:
             line += [f"--{name}={part[0]}"] if part and part[0].startswith("-") else [f"--{name}", *part]
     return printable(shlex.join(line))

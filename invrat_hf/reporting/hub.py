@@ -1,7 +1,6 @@
 """Put a saved model on the Hub. Only what is named here goes: a folder may also hold texts, predictions and pickles."""
 
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,10 @@ from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InvRatError
 from ..model.configuration import InvRatConfig
-from ..model.masking.imputers import stored_rows_notice
+from ..model.disclosure import announce_upload
 from ..model.pipeline import TASK, RationaleExtractionPipeline
 from ..model.remote_code import AUTO_MAP, flat_sources
 from .card import with_model_id
-
-logger = logging.getLogger(__name__)
 
 CARD, RESULTS = "README.md", "all_results.json"
 UPLOADED = ("model.safetensors", "tokenizer.json", "tokenizer_config.json", RESULTS)
@@ -58,8 +55,7 @@ def push_model(
     ]:
         raise InvRatError(f"{missing[0]} is not a file in {folder}. Name files by their place within it.")
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-    if notice := stored_rows_notice(InvRatConfig.from_dict(dict(config))):
-        logger.warning(notice)
+    announce_upload(InvRatConfig.from_dict(dict(config)))
     contents: dict[str, Path | bytes] = {name: folder / name for name in (*UPLOADED, *also) if (folder / name).exists()}
     contents |= flat_sources()
     contents["config.json"] = json.dumps(

@@ -15,4 +15,6 @@ def printable(text: str) -> str:
 
 def spelled_value(value: Any) -> str:
     value = plain_cell(value)
-    return "missing" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return "missing" if value is None else str(value)
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e19 else f"{value:.6g}"

@@ -82,7 +82,7 @@ class InvRatTrainingArguments(TrainingArguments):
     balance_labels: bool = option(False, "Weight the rows so that every environment has the same mix of labels.")
 
     # Upstream's fields, with other defaults.
-    output_dir: str = option(None, "The folder for the model, its card and its checkpoints.")
+    output_dir: str = option(None, "The folder for the model and its card.")
     learning_rate: float | None = option(
         None, "Defaults to 0.02 over a frozen encoder, 0.04 / width for a transformer, and else to 2e-3 or so."
     )
@@ -90,7 +90,9 @@ class InvRatTrainingArguments(TrainingArguments):
     per_device_train_batch_size: int | None = option(None, "Defaults to 64, or to up to 256 rows of a large table.")
     per_device_eval_batch_size: int = option(64, "Rows per device in each evaluation batch.")
     eval_strategy: str = option("epoch", "When to evaluate: no, steps or epoch.")
-    save_strategy: str = option("epoch", "When to save a checkpoint: no, steps, epoch or best.")
+    save_strategy: str = option(
+        "epoch", "When to save a checkpoint: no, steps, epoch or best. Give it to keep them once the run has finished."
+    )
     save_total_limit: int | None = option(2, "How many checkpoints to keep.")
     logging_steps: float = option(50, "Log every this many steps.")
     load_best_model_at_end: bool | None = option(

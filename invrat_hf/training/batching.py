@@ -1,6 +1,6 @@
 """Which rows share a batch, what each weighs, and how they are padded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -95,6 +95,10 @@ def row_weights(
     return weights / weights.sum() * draws.sum() * (sizes / draws)[environments]
 
 
+def _stacked(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor([row[name] for row in rows]) for name in names if name in rows[0]}
+
+
 class Collator:
     """Pad token ids on the right or unpack values, and stack the per-row numbers that training uses."""
 
@@ -102,13 +106,12 @@ class Collator:
         self.processor = processor
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        names = [name for name in ("labels", "environments", "weights", "offsets") if name in rows[0]]
-        return self.inputs(rows) | {name: torch.tensor([row[name] for row in rows]) for name in names}
+        return self.inputs(rows) | _stacked(rows, ("labels", "environments", "weights", "offsets"))
 
     def inputs(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
         if ORIGINAL in rows[0]:
             return self.processor.model_inputs(self.processor.load([row[ORIGINAL] for row in rows]))
-        inputs: dict[str, Any] = {}
+        inputs: dict[str, Any] = _stacked(rows, ["folds"] * self.processor.config.freeze_encoder)
         if "input_ids" in rows[0]:
             inputs |= padded([row["input_ids"] for row in rows], self.processor.config.pad_token_id)
         if "input_values" in rows[0]:

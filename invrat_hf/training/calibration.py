@@ -43,9 +43,7 @@ def calibrate(model: InvRatModel, trained_on: Dataset, validation: Dataset | Non
     """Of encoded rows. Over a frozen encoder every training row has a fit that has not seen it, so those serve."""
     expected_bias = unweighting_bias(trained_on, model.config.num_labels)
     if model.config.freeze_encoder:
-        model.predictor.meets_training_rows = True
         _calibrate(model, trained_on, expected_bias, batch_size)
-        model.predictor.meets_training_rows = False
     elif not model.config.frozen_predictor:  # a user's classifier must give its own answers
         _calibrate(model, validation, expected_bias, batch_size)
     if validation is not None and "labels" in validation.column_names:
@@ -85,17 +83,9 @@ def _some(encoded: Dataset) -> Dataset:
     return encoded.select(np.sort(np.random.default_rng(0).permutation(len(encoded))[:MAX_ROWS]))
 
 
-def unseen_answers(model: InvRatModel, trained_on: Dataset, batch_size: int) -> tuple[Tensor, Tensor]:
-    """Over a frozen encoder: `answers_to` training rows, each by the fit that has not seen it."""
-    model.predictor.meets_training_rows = True
-    found = answers_to(model, trained_on, batch_size)
-    model.predictor.meets_training_rows = False
-    return found
-
-
 @torch.no_grad()
 def answers_to(model: InvRatModel, encoded: Dataset, batch_size: int) -> tuple[Tensor, Tensor]:
-    """The logits and the labels of up to `MAX_ROWS` rows."""
+    """Return the logits and the labels of up to `MAX_ROWS` rows. A row with a fold is answered without that fold."""
     rows = _some(encoded).with_format("arrow")
     logits, was_training = [], model.training
     model.eval()

@@ -6,18 +6,34 @@ import re
 import zipfile
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from ..errors import InvRatError
+from ..model.saving import WEIGHTS, check_weights
+from ..model.staging import STAGING, saved_format
 
 logger = logging.getLogger(__name__)
 
 STATE = "trainer_state.json"  # the trainer writes it last
 
 
-def last_whole_checkpoint(folder: str | Path, quiet: bool = False) -> str | None:
+def checkpoints_in(folder: str | Path) -> list[Path]:
+    """Return them, the latest first."""
     found = [path for path in Path(folder).glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
-    for path in sorted(found, key=lambda entry: -int(entry.name.partition("-")[2])):
+    return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
+
+
+def require_own_checkpoints(folder: str | Path) -> None:
+    """Refuse a folder with another program's checkpoints, which `Trainer` would replace or delete as it rotates."""
+    for path in Path(folder).glob("checkpoint-[0-9]*"):
+        if saved_format(path) is None and path.is_dir() and set(path.iterdir()) - set(path.glob(f"{STAGING}*")):
+            raise InvRatError(
+                f"{path} is no checkpoint of ours, and training could delete it. Use another `output_dir`."
+            )
+
+
+def last_whole_checkpoint(folder: str | Path, quiet: bool = False) -> str | None:
+    for path in checkpoints_in(folder):
         if not (damaged := _damaged_file(path)):
             return str(path)
         if not quiet:
@@ -45,8 +61,7 @@ def _damaged_file(checkpoint: Path) -> str | None:
     except (OSError, ValueError):
         return STATE
     try:
-        with safe_open(checkpoint / "model.safetensors", "pt"):
-            pass
+        check_weights(checkpoint / WEIGHTS)
     except (OSError, SafetensorError):
-        return "model.safetensors"
+        return WEIGHTS
     return next((file.name for file in checkpoint.glob("*.pt*") if not zipfile.is_zipfile(file)), None)

@@ -20,28 +20,30 @@ from ..cues.table import CueTable
 from ..data.splits import numbered
 from .calibration import minimised
 
-FOLDS, ROUNDS, MIN_ROWS = 5, 4, 100
+ROUNDS, MIN_ROWS = 4, 100
 LEVEL = 1e-5  # of the test that a split's link to the label differs between environments
 DIFFICULTY_LEVEL = 1e-3  # of the test that it differs otherwise than all other links do
 LEFT_OVER = 0.35  # of the label's signal, that must remain within each kind of row
 
 
-def hidden_confound(features: np.ndarray, labels: np.ndarray, environments: np.ndarray) -> np.ndarray | None:
+def hidden_confound(
+    features: np.ndarray, labels: np.ndarray, environments: np.ndarray, folds: np.ndarray
+) -> np.ndarray | None:
     """(rows,): two kinds of row whose link to the label differs between environments; or None if there are none."""
     labels, environments = numbered(labels), numbered(environments)
-    if environments.max() == 0 or labels.max() == 0 or len(labels) < MIN_ROWS:
+    if environments.max() == 0 or labels.max() == 0 or np.ptp(folds) == 0 or len(labels) < MIN_ROWS:
         return None
     features = features - features.mean(0)
-    splits = _splits(features, labels, environments)
+    splits = _splits(features, labels, environments, folds)
     surprise = neg_log_p(*CueTable(range(ROUNDS), sparse.csc_array(splits)).counts(labels, environments))
     best = numbered(splits[:, surprise.argmax()])
     # Over many environments every split gathers small differences.
-    if surprise.max() < -np.log(LEVEL) * environments.max() or _left_over(features, labels, best) < LEFT_OVER:
+    if surprise.max() < -np.log(LEVEL) * environments.max() or _left_over(features, labels, best, folds) < LEFT_OVER:
         return None
-    return best if _more_than_difficulty(features, labels, environments, best) < DIFFICULTY_LEVEL else None
+    return best if _more_than_difficulty(features, labels, environments, best, folds) < DIFFICULTY_LEVEL else None
 
 
-def _splits(features: np.ndarray, labels: np.ndarray, environments: np.ndarray) -> np.ndarray:
+def _splits(features: np.ndarray, labels: np.ndarray, environments: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """(rows, rounds). Each row's side is found from the other folds, or the test would find its own fit."""
     within_classes = features - _means(features, labels)[labels]
     covariance = within_classes.T @ within_classes / len(labels)
@@ -54,9 +56,9 @@ def _splits(features: np.ndarray, labels: np.ndarray, environments: np.ndarray) 
             directions.append(whitening @ (within_classes[rows].T @ _two_means(features[rows] @ directions[-1])))
         return normalize(np.stack(directions[1:]))
 
-    folds, overall = np.arange(len(labels)) % FOLDS, sharpened(np.ones(len(labels), bool))
+    overall = sharpened(np.ones(len(labels), bool))
     scores = np.zeros((len(labels), ROUNDS))
-    for fold in range(FOLDS):
+    for fold in np.unique(folds):
         directions = sharpened(folds != fold)
         scores[folds == fold] = features[folds == fold] @ directions.T * np.sign((directions * overall).sum(1))
     return np.apply_along_axis(_two_means, 0, scores)
@@ -77,9 +79,9 @@ def _two_means(scores: np.ndarray) -> np.ndarray:
     return scores - scores.mean() > ordered[np.argmax(ordered.cumsum()[:-1] ** 2 / (below * below[::-1]))]
 
 
-def _left_over(features: np.ndarray, labels: np.ndarray, side: np.ndarray) -> float:
+def _left_over(features: np.ndarray, labels: np.ndarray, side: np.ndarray, folds: np.ndarray) -> float:
     """How far apart the classes are within the sides, beside how far overall. A split by the cause leaves little."""
-    halves = np.arange(len(labels)) % 2 == 0
+    halves = numbered(folds) % 2 == 0
 
     def separation(groups: np.ndarray) -> float:
         centred = features - _means(features, groups)[groups]
@@ -92,13 +94,13 @@ def _left_over(features: np.ndarray, labels: np.ndarray, side: np.ndarray) -> fl
 
 
 def _more_than_difficulty(
-    features: np.ndarray, labels: np.ndarray, environments: np.ndarray, side: np.ndarray
+    features: np.ndarray, labels: np.ndarray, environments: np.ndarray, side: np.ndarray, folds: np.ndarray
 ) -> float:
     """A p-value. In a noisier environment every link is weaker; a confound's changes where the others' do not."""
-    folds, marks = np.arange(len(labels)) % FOLDS, _members(labels).toarray()
+    marks = _members(labels).toarray()
     sides, centred = (marks - _means(marks, side)[side], features - _means(features, side)[side])
     rest = np.zeros_like(marks)
-    for fold in range(FOLDS):
+    for fold in np.unique(folds):
         seen = folds != fold
         rest[~seen] = (
             Ridge(centred[seen].var(0).mean() * seen.sum()).fit(centred[seen], sides[seen]).predict(centred[~seen])

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..data.spooling import values
 from ..model.encoders.ngrams import NgramTable, ngram_keys
+from ..model.inputs.privacy import shared_keys
 from ..model.inputs.text import padded
 from ..model.inputs.tokenization import surface_of
 from ..model.inputs.units import Units
@@ -22,7 +23,7 @@ from ..model.networks.voting import FoldFits
 from . import voters
 from .confound_search import hidden_confound
 from .confounds import offsets_of, with_offsets
-from .election import FOLDS, Election
+from .election import Election
 from .sampling import token_counts, within_tokens
 from .voters import Examples, Voter
 
@@ -41,25 +42,40 @@ class Cut:
     tokens: Tensor  # (tokens,)
     numbers: Tensor  # (tokens,); each one's unit
     texts: Tensor  # (units,); each one's text
-    folds: Tensor  # (texts,)
+    count: int  # of texts
 
     def summing(self) -> sparse.csr_array:
         """(texts, units): adds up the units' votes as `UnitReading` does."""
         texts = self.texts.numpy()
         weights = (np.bincount(texts)[texts] ** -0.5).astype(np.float32)
-        return sparse.csr_array((weights, (texts, np.arange(len(texts)))), shape=(len(self.folds), len(texts)))
+        return sparse.csr_array((weights, (texts, np.arange(len(texts)))), shape=(self.count, len(texts)))
 
 
 def batches_of_units(model: InvRatModel, encoded: Dataset, device: Any = "cpu") -> Iterator[Units]:
-    flags, rows = model.token_flags.to(device), encoded.select_columns("input_ids").with_format("numpy")
-    for start in range(0, len(rows), 64):
-        ids, attended = padded(rows[start : start + 64]["input_ids"], model.config.pad_token_id).values()
-        yield model.processor.find_units(ids.to(device), attended.to(device), None, flags)[0]
+    flags = model.token_flags.to(device)
+    rows = encoded.select_columns([name for name in ("input_ids", "folds") if name in encoded.column_names])
+    for batch in rows.with_format("numpy").iter(64):
+        ids, attended = padded(batch["input_ids"], model.config.pad_token_id).values()
+        units = model.processor.find_units(ids.to(device), attended.to(device), None, flags)[0]
+        units.folds = torch.tensor(batch["folds"], device=device) if "folds" in batch else None
+        yield units
 
 
 def cuts(model: InvRatModel, encoded: Dataset) -> Iterator[Cut]:
     for units in batches_of_units(model, encoded):
-        yield Cut(*units.inside(units.present), units.present.nonzero()[:, 0], units.fold(FOLDS))
+        yield Cut(*units.inside(units.present), units.present.nonzero()[:, 0], len(units.inputs))
+
+
+def shared_ngrams(model: InvRatModel, encoded: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Return the keys of the tokens and pairs that a model may store, and how many of the rows have each."""
+    is_copy, keys, texts, start = np.fromiter(values(encoded, "is_copy"), bool), [], [], 0
+    for cut in cuts(model, encoded):
+        found = ngram_keys(cut.tokens, cut.numbers, len(model.token_flags))
+        key, text = np.divmod(np.unique((found * cut.count + cut.texts[cut.numbers])[found >= 0]), cut.count)
+        keys.append(key)
+        texts.append(is_copy[start + text])
+        start += cut.count
+    return shared_keys(np.concatenate(keys), np.concatenate(texts))
 
 
 def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_confound: bool) -> Dataset:
@@ -72,8 +88,9 @@ def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_c
         logger.info(f"The n-grams learn from {len(rows):,} of the {len(encoded):,} training rows, drawn at random.")
     predictor.ngrams = table = _common_ngrams(model, rows)
     model.config.ngram_count = len(table.keys) - 1
-    grams, folds = _ngram_examples(model, rows)
-    sampled, sample_folds = (grams, folds) if len(sample) == len(rows) else _ngram_examples(model, sample)
+    folds, sample_folds = (np.fromiter(values(part, "folds"), np.int64) for part in (rows, sample))
+    grams = _ngram_examples(model, rows)
+    sampled = grams if len(sample) == len(rows) else _ngram_examples(model, sample)
     vectors = _vector_examples(model, sample)
     if seeks_confound and (kinds := _confound(model, sample, sampled, vectors)) is not None:
         # The rows that are not encoded are of the kind that their n-grams suggest.
@@ -97,7 +114,7 @@ def _confound(model: InvRatModel, sample: Dataset, grams: Examples, vectors: Exa
     """A kind for each row. The log tells the user what sets them apart."""
     has_vectors, environments = model.predictor.trunk is not None, np.fromiter(values(sample, "environments"), np.int64)
     features = vectors.features if has_vectors else voters.topics(grams.features)
-    kinds = hidden_confound(features, grams.labels, environments)
+    kinds = hidden_confound(features, grams.labels, environments, np.fromiter(values(sample, "folds"), np.int64))
     if kinds is not None:
         words = np.array([spelling.strip() * bool(re.fullmatch(r" \w+ ", spelling)) for spelling in _spellings(model)])
         named = (", ".join(words[places]) for places in _telling(grams.features, kinds, words != ""))
@@ -117,27 +134,23 @@ def _telling(features: Any, kinds: np.ndarray, allowed: np.ndarray) -> np.ndarra
 
 
 def _common_ngrams(model: InvRatModel, rows: Dataset) -> NgramTable:
-    """Every token, and the pairs that occur twice or more. Where there is no room for all, the commonest."""
-    vocabulary, classes = len(model.token_flags), model.config.num_labels
-    keys = np.concatenate([ngram_keys(cut.tokens, cut.numbers, vocabulary).flatten() for cut in cuts(model, rows)])
-    keys, counts = np.unique(keys[keys >= 0], return_counts=True)
-    worth = counts + (keys < vocabulary)
-    order = np.argsort(-worth, kind="stable")[: min(MAX_NGRAMS, MAX_VOTES // classes, (worth > 1).sum())]
+    """Where there is no room for all that may be stored, the commonest."""
+    (keys, counts), classes = shared_ngrams(model, rows), model.config.num_labels
+    order = np.argsort(-counts, kind="stable")[: min(MAX_NGRAMS, MAX_VOTES // classes)]
     table = NgramTable(len(order), classes)
     table.keys[:-1] = torch.from_numpy(np.sort(keys[order]))
     return table
 
 
-def _ngram_examples(model: InvRatModel, rows: Dataset) -> tuple[Examples, np.ndarray]:
-    table, blocks, folds = model.predictor.ngrams, [], []
+def _ngram_examples(model: InvRatModel, rows: Dataset) -> Examples:
+    table, blocks = model.predictor.ngrams, []
     for cut in cuts(model, rows):
         found = table.rows(ngram_keys(cut.tokens, cut.numbers, len(model.token_flags)))
         amounts = cut.numbers.bincount()[cut.numbers].rsqrt() * (found < len(table.keys) - 1)
         cells = (cut.numbers.repeat(2).int().numpy(), found.flatten().int().numpy())
         by_unit = sparse.csr_array((amounts.flatten().numpy(), cells), shape=(len(cut.texts), len(table.keys)))
         blocks.append(sparse.csr_matrix(cut.summing() @ by_unit))
-        folds.append(cut.folds)
-    return _examples(sparse.vstack(blocks, format="csr"), rows, model), np.concatenate(folds)
+    return _examples(sparse.vstack(blocks, format="csr"), rows, model)
 
 
 def _vector_examples(model: InvRatModel, rows: Dataset) -> Examples:

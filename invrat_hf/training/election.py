@@ -15,11 +15,11 @@ from torch.nn.functional import cross_entropy
 from tqdm.auto import tqdm
 
 from .calibration import minimised
+from .folds import FOLDS
 from .voters import Examples, Voter
 
 logger = logging.getLogger(__name__)
 
-FOLDS = 5
 TRUST_DOUBT = 0.5  # before any row, the standard deviation of a trust that is expected to be 1
 EVENING = 0.5  # the power to which the rows with a label and those without it are given the same weight
 

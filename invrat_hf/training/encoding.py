@@ -1,5 +1,6 @@
 """Turn rows into the inputs and numbers that the collator stacks."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from ..data.labels import label_numbers
 from ..data.spooling import as_dataset, spool, tables, values
 from ..model.configuration import InvRatConfig
 from ..model.inputs.base import Processor
+from ..model.inputs.column_numbers import decimal_marks, with_marks
 from .batching import ORIGINAL
-from .token_cache import token_ids
 
 ENCODED = "invrat_encoded"  # a column that marks rows whose labels are already the model's class numbers
 
@@ -22,7 +23,7 @@ def is_encoded(dataset: Any) -> bool:
     return isinstance(dataset, Dataset) and ENCODED in dataset.column_names
 
 
-def encode_rows(rows: Dataset, processor: Processor, config: InvRatConfig, cache: bool = True) -> Dataset:
+def encode_rows(rows: Dataset, processor: Processor, config: InvRatConfig) -> Dataset:
     """Give standard rows `labels` as `config` numbers them, and `input_ids` or the bytes of their `input_values`."""
     if is_encoded(rows):
         return rows
@@ -30,12 +31,12 @@ def encode_rows(rows: Dataset, processor: Processor, config: InvRatConfig, cache
     if given == "input_ids":
         inputs = rows.select_columns([given])
     elif config.inputs.has_tokens:
-        inputs = token_ids(rows, processor.tokenizer, cache)
+        inputs = spool(_tokenized(processor.tokenizer, part[given].to_pylist()) for part in tables(rows, given))
     else:
-        inputs = spool(_packed(processor, part[given].to_pylist()) for part in tables(rows, given))
+        inputs = spool(_packed(processor, rows, given))
     columns = {name: inputs.data[name] for name in inputs.column_names} | {ENCODED: np.ones(len(rows), dtype=bool)}
     if table := getattr(processor, "table", None):
-        packed = spool(_packed(table, part[RECORD].to_pylist()) for part in tables(rows, RECORD))
+        packed = spool(_packed(table, rows, RECORD))
         columns["input_values"] = packed.data["input_values"]
     if given != "input_ids" and processor.hands_on_originals(config):
         columns[ORIGINAL] = spool(tables(rows, given)).data[given]
@@ -52,7 +53,15 @@ def _numbered(labels: list[str], config: InvRatConfig) -> Any:
     return np.array(label_numbers(labels, config.id2label, not config.trained_on_names), dtype=np.int64)
 
 
-def _packed(processor: Processor, inputs: list[Any]) -> pa.Table:
-    """As bytes, which a dataset hands out many times faster than lists of numbers."""
-    rows = processor.batch(processor.load(inputs))["input_values"].numpy() if inputs else ()
-    return pa.table({"input_values": pa.array((row.tobytes() for row in rows), pa.binary())})
+def _tokenized(tokenizer: Any, texts: list[str]) -> pa.Table:
+    ids = tokenizer(texts, truncation=False, verbose=False, return_attention_mask=False)["input_ids"] if texts else []
+    return pa.table({"input_ids": pa.array(ids, pa.list_(pa.int32()))})
+
+
+def _packed(processor: Processor, rows: Dataset, column: str) -> Iterator[pa.Table]:
+    """Give the `input_values` as bytes, which a dataset hands out many times faster than lists of numbers."""
+    marks = decimal_marks(processor.columns, values(rows, column))
+    for part in tables(rows, column):
+        inputs = [with_marks(marks, row) for row in part[column].to_pylist()]
+        batch = processor.batch(processor.load(inputs))["input_values"].numpy() if inputs else ()
+        yield pa.table({"input_values": pa.array((row.tobytes() for row in batch), pa.binary())})

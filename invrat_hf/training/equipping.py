@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import compress
 from typing import Any
 
@@ -21,7 +21,7 @@ from .additive_start import fit_columns
 from .batching import Collator
 from .calibration import calibrate
 from .confounds import OFFSETS
-from .convex_start import cuts, fit_predictor
+from .convex_start import cuts, fit_predictor, shared_ngrams
 from .feeding import Feed
 from .gradients import freeze_lower_layers
 from .plan import Plan
@@ -74,9 +74,19 @@ def started(model: InvRatModel, feed: Feed, validation: Sequence[Dataset]) -> It
         if model.beside is not None:
             weigh_halves(model, feed.dataset)
         try:
-            yield
+            with _learning_no_rare_token(model):
+                yield
         finally:
             model.predictor.fold_fits = None
+
+
+def _learning_no_rare_token(model: InvRatModel) -> AbstractContextManager[Any]:
+    """The generator has a weight for each token, and any that had moved would show that some row held it."""
+    if model.generator is None:
+        return nullcontext()
+    weights = model.generator.token_weight
+    is_shared = torch.isin(torch.arange(len(weights), device=weights.device), model.predictor.ngrams.keys)
+    return weights.register_hook(lambda gradient: gradient * is_shared)
 
 
 def finish(model: InvRatModel, trained_on: Dataset, validation: Dataset | None, batch_size: int) -> None:
@@ -110,11 +120,15 @@ def _fit_imputer(model: InvRatModel, encoded: Dataset, seed: int) -> None:
     """On a random sample of the rows."""
     has_tokens, values = model.config.inputs.has_tokens, []
     most = IMPUTER_ROWS if has_tokens else min(IMPUTER_ROWS, IMPUTER_VALUES // np.prod(model.processor.shape))
-    for part in tables(encoded.select(np.random.default_rng(seed).permutation(len(encoded))[:most])):
+    rows = encoded.select(np.random.default_rng(seed).permutation(len(encoded))[:most])
+    for part in tables(rows):
         batch = Collator(model.processor).inputs(part.to_pylist())
         units, _ = model.find_units(**{name: tensor.to(model.device) for name, tensor in batch.items()})
         values.append(units.inputs[units.readable] if has_tokens else units.inputs)
-    model.imputer.fit(torch.cat(values).cpu())
+    sample = torch.cat(values).cpu()
+    if has_tokens:
+        sample = sample[torch.isin(sample, torch.from_numpy(shared_ngrams(model, rows)[0]))]
+    model.imputer.fit(sample)
     model.imputer.to(model.device)
     if notice := stored_rows_notice(model.config):
         logger.info(notice)

@@ -17,6 +17,7 @@ from .batching import MixedEnvironmentSampler, row_weights
 from .confounds import with_offsets
 from .encoding import encode_rows
 from .environments import environment_numbers
+from .folds import folds_and_copies
 from .plan import Plan
 from .rows import Rows
 from .sampling import token_counts, within_rows, within_tokens
@@ -54,7 +55,7 @@ class Feed:
     def _encode(self, standard: Dataset) -> Dataset:
         args, objective = self.plan.args, self.plan.objective
         numbers = environment_numbers(standard, self.rows.summary.environments, objective)
-        encoded = encode_rows(standard, self.processor, self.plan.config, cache=self.rows.stream is None)
+        encoded = encode_rows(standard, self.processor, self.plan.config)
         encoded = with_column(encoded, "environments", numbers.tolist())
         environments, sampler = _present_environments(encoded), self.sampler(encoded, args.train_batch_size)
         has_classes = not self.plan.config.target.has_several
@@ -67,6 +68,9 @@ class Feed:
             even_mixes=args.balance_labels,
         )
         encoded = with_column(encoded, "weights", weights.tolist())
+        if self.plan.config.inputs.has_tokens:
+            folds, is_copy = folds_and_copies(standard, self.rows.group)
+            encoded = with_column(with_column(encoded, "folds", folds.tolist()), "is_copy", is_copy.tolist())
         if SUSPECT in standard.column_names:
             encoded = with_offsets(encoded, numbered(values(standard, SUSPECT)), self.plan.config.num_labels)
         return encoded

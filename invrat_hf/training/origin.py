@@ -11,6 +11,8 @@ from datasets import Dataset
 from ..data.columns import ENV, INPUTS, LABEL, RECORD, SUSPECT
 from ..data.spooling import values
 from ..errors import InvRatError
+from ..model.configuration import FORMAT_VERSION
+from ..model.staging import saved_format
 from .plan import Plan
 from .rows import Rows
 
@@ -31,9 +33,9 @@ def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:
     return {"rows": {} if rows.train is None else _digests(rows.train), "settings": settings}
 
 
-def knows_no_origin(checkpoint: str | None) -> bool:
-    """As those of format 1."""
-    return checkpoint is not None and not Path(checkpoint, ORIGIN).exists()
+def is_of_earlier_release(checkpoint: str | None) -> bool:
+    """Say whether the same rows might now give this checkpoint's model another vocabulary, or other scales."""
+    return checkpoint is not None and saved_format(checkpoint) != FORMAT_VERSION
 
 
 def require_same_origin(checkpoint: str, origin: dict[str, Any]) -> None:

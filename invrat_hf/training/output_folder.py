@@ -1,6 +1,8 @@
-"""One run at a time in a folder, and one message when it cannot be written or the run is stopped."""
+"""Look after `output_dir`: one run at a time, none of the user's files replaced, and one message if it fails."""
 
 import re
+import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,7 +10,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import InvRatError
-from .checkpoints import last_whole_checkpoint
+from ..model.remote_code import flat_sources
+from ..model.staging import STAGING, require_free_names
+from ..reporting.hub import CARD, UPLOADED
+from .checkpoints import STATE, last_whole_checkpoint, require_own_checkpoints
+from .origin import ORIGIN
 
 LOCK = ".invrat.lock"
 # How safetensors, tokenizers and torch.save word a failed write. None of them raises an OSError.
@@ -30,6 +36,9 @@ def holding(folder: str | Path, is_main_process: bool) -> Iterator[None]:
     except OSError as error:
         raise InvRatError(f"Cannot write to {folder}: {error.strerror}. Choose another `output_dir`.") from error
     try:
+        require_own_checkpoints(folder)
+        for left in Path(folder).glob(f"{STAGING}*"):  # by a run that was killed outright
+            shutil.rmtree(left, ignore_errors=True)
         yield
     except KeyboardInterrupt as stop:
         if lock.lock_counter == 1:
@@ -40,6 +49,24 @@ def holding(folder: str | Path, is_main_process: bool) -> Iterator[None]:
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
         lock.release()
+
+
+def require_room(folder: str | Path) -> None:
+    """Refuse now a folder in which the finished model, or its card, could not be saved."""
+    require_free_names(folder, ["config.json", CARD, STATE, ORIGIN, *UPLOADED, *flat_sources()])
+    require_own_card(folder)
+
+
+def signed(card: str) -> str:
+    """Add a checksum, by which a card that nobody has edited is known."""
+    return f"{card}<!-- {zlib.crc32(card.encode()):08x} -->\n"
+
+
+def require_own_card(folder: str | Path) -> None:
+    if (path := Path(folder, CARD)).exists():
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if text != signed(text.rpartition("<!--")[0]):
+            raise InvRatError(f"A new card would replace {path}, which may hold your own words. Move or delete it.")
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from ..model.modeling import InvRatModel
 from .calibration import minimised
 from .confounds import offsets_of
 from .convex_start import batches_of_units
-from .election import FOLDS
+from .folds import FOLDS
 
 logger = logging.getLogger(__name__)
 
@@ -72,12 +72,10 @@ def fit_relevance(model: InvRatModel, rows: Dataset, by_environment: bool) -> No
 
 def _votes(model: InvRatModel, rows: Dataset, by_environment: bool) -> Votes:
     parts, start = [], 0
-    model.predictor.meets_training_rows = True
     for units in batches_of_units(model, rows, model.device):
         ballots = model.predictor.ballots(units)
-        parts.append((ballots.features, ballots.votes, ballots.cells[:, 0] + start, units.fold(FOLDS)))
+        parts.append((ballots.features, ballots.votes, ballots.cells[:, 0] + start, units.folds))
         start += len(units.inputs)
-    model.predictor.meets_training_rows = False
     features, votes, texts, folds = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
     labels, weights = (torch.tensor(list(values(rows, name))) for name in ("labels", "weights"))
     environments = torch.from_numpy(numbered(values(rows, "environments")))

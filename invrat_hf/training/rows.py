@@ -16,6 +16,7 @@ from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns, find_column, requ
 from ..data.inputs import feature_columns
 from ..data.label_checks import label_set_warnings, label_warnings
 from ..data.label_sets import members, names_in, rarest_labels
+from ..data.split_column import marked_splits
 from ..data.splits import hold_out
 from ..data.spooling import spool, values
 from ..data.standard import as_rows, standardise
@@ -85,15 +86,23 @@ def check_set(dataset: Any, columns: Columns, source: str, needs_labels: bool) -
 
 
 def check_rows(
-    train_dataset: Any, validation: Any, columns: Columns, args: Any, needs_labels: bool, ignored: Sequence[str] = ()
+    train_dataset: Any,
+    validation: Any,
+    columns: Columns,
+    args: Any,
+    needs_labels: bool,
+    ignored: Sequence[str] = (),
+    named: Sequence[str | None] = (),
 ) -> Rows:
-    """Where `columns` name no features of a table, all but the `ignored` ones are."""
+    """Where `columns` name no features of a table, all but the `ignored` ones are. `named` ones have other roles."""
     stream = train_dataset if isinstance(train_dataset, torch.utils.data.IterableDataset) else None
     train = group = None
     if stream is not None:
         _check_streaming(args, needs_labels)
     if train_dataset is not None:
         given = as_rows(train_dataset if stream is None else first_pool(stream), SOURCE)
+        if set(marked_splits(given, SOURCE, [*columns.names.values(), args.group_column, *named])) - {"train"}:
+            raise InvRatError(f"The column split marks some of {SOURCE} for validation or test. Leave those rows out.")
         group = args.group_column and require_column(given.column_names, args.group_column, "group_column", SOURCE)
         if columns.kind.has_features and not columns.features:
             columns = replace(columns, features=feature_columns(given, columns, ignored, group, SOURCE))

@@ -11,12 +11,13 @@ from huggingface_hub import HfApi
 from transformers import Trainer
 from transformers.trainer_utils import HubStrategy
 
-from ..model.saving import staged
+from ..model.staging import require_free_names, staged
+from ..reporting.anonymous import with_numbered_environments
 from ..reporting.card import model_card
 from ..reporting.hub import CARD, RESULTS, open_repository, push_model, repository_name
 from .checkpoints import STATE, checkpoint_in
 from .origin import ORIGIN, require_same_origin
-from .output_folder import writing_to
+from .output_folder import require_own_card, signed, writing_to
 
 logger = logging.getLogger(__name__)
 
@@ -57,15 +58,16 @@ class SharingTrainer(Trainer, ABC):
             Path(output_dir := output_dir or self.args.output_dir).mkdir(parents=True, exist_ok=True)
             with staged(output_dir) as folder:
                 super()._save(str(folder), state_dict)
-                if Path(output_dir).name.startswith("checkpoint-"):
-                    (folder / ORIGIN).write_text(json.dumps(self.origin, indent=2) + "\n")
+                (folder / "training_args.bin").unlink(missing_ok=True)  # a pickle, with paths and the Hub's token
+                (folder / ORIGIN).write_text(json.dumps(self.origin, indent=2) + "\n")
+                require_free_names(output_dir, [file.name for file in folder.iterdir()])
 
     def create_model_card(self, model_name: str | None = None, dataset: Any = None, **metadata: Any) -> None:
         """Write the card and the results. `metadata` are fields of the card's header, such as `license`."""
         results, folder = self.results(), Path(self.args.output_dir)
         if self.args.should_save:
             if (folder / RESULTS).exists():
-                results = json.loads((folder / RESULTS).read_text()) | results
+                results = json.loads((folder / RESULTS).read_text()) | with_numbered_environments(results)
             name = model_name or self.hub_model_id or folder.absolute().name
             write_results(folder, name, self.model.config, results, **{"datasets": dataset} | metadata)
 
@@ -114,7 +116,6 @@ class SharingTrainer(Trainer, ABC):
                     repo_id=self.hub_model_id,
                     folder_path=checkpoint_folder,
                     path_in_repo="last-checkpoint" if args.hub_strategy == HubStrategy.CHECKPOINT else name,
-                    ignore_patterns=["training_args.bin"],
                     **commit,
                 )
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
@@ -123,6 +124,8 @@ class SharingTrainer(Trainer, ABC):
 
 def write_results(folder: Path, name: str, config: Any, results: dict[str, Any], **metadata: Any) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    require_own_card(folder)
+    results = with_numbered_environments(results)
     with writing_to(folder), staged(folder) as staging:
         (staging / RESULTS).write_text(json.dumps(results, indent=2) + "\n")
-        (staging / CARD).write_text(model_card(name, config, results, **metadata), encoding="utf-8")
+        (staging / CARD).write_text(signed(model_card(name, config, results, **metadata)), encoding="utf-8")

@@ -51,7 +51,7 @@ def _votes(model: InvRatModel, rows: Dataset) -> tuple[Tensor, Tensor]:
     """The text's (rows, classes) logits, and the (rows, classes, columns and pairs) votes."""
     assert model.beside is not None
     found, was_training = [], model.training
-    model.eval().predictor.meets_training_rows = True
+    model.eval()
     for part in tables(rows):
         for batch in part.to_batches(64):
             inputs = {
@@ -61,6 +61,6 @@ def _votes(model: InvRatModel, rows: Dataset) -> tuple[Tensor, Tensor]:
             whole = model.beside(inputs["input_values"])
             votes = torch.cat([whole.alone, whole.together[:, : len(whole.pairs)]], 1).transpose(1, 2)
             found.append((model.read(units, model.select(units, None, known=whole).mask.float()).logits, votes))
-    model.train(was_training).predictor.meets_training_rows = False
+    model.train(was_training)
     text, votes = (torch.cat(parts).float().cpu() for parts in zip(*found, strict=True))
     return text, votes

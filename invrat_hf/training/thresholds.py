@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..evaluation.label_metrics import best_f1
 from ..model.modeling import InvRatModel
-from .calibration import SCALE_DOUBT, answers_to, minimised, unseen_answers
+from .calibration import SCALE_DOUBT, answers_to, minimised
 
 ENOUGH = 30  # validation rows with a label, from which they alone choose its threshold
 BIAS_DOUBT, LOWEST = 3.0, 0.05
@@ -18,7 +18,7 @@ def calibrate_labels(model: InvRatModel, trained_on: Dataset, validation: Datase
     """Of encoded rows. A label that is rare among the validation rows draws on the training rows too."""
     config = model.config
     for _ in range(2 if config.logit_bias is None else 1):  # where to stop reading depends on the calibration
-        logits, flags = unseen_answers(model, trained_on, batch_size)
+        logits, flags = answers_to(model, trained_on, batch_size)
         raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
         config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double())
         logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)

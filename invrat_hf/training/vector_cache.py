@@ -1,4 +1,7 @@
-"""Encode each unit once: its vector is kept by content, in memory for this run and on disk for later ones."""
+"""Encode each unit once: its vector is kept by content, in memory for this run and on disk for later ones.
+
+The file holds no text and no token id. Only its owner can read it, since a vector says much of its sentence.
+"""
 
 import hashlib
 import json
@@ -18,6 +21,7 @@ from accelerate.utils import gather_object
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ..model.encoders.sentence_vectors import weights_digest
 from ..model.modeling import InvRatModel
 from ..model.networks.frozen_trunk import FrozenTrunk
 
@@ -25,11 +29,13 @@ logger = logging.getLogger(__name__)
 
 FILE = "invrat_vectors.sqlite"
 MAX_BYTES = 2**31  # on disk; those unused for longest go first
+MAX_SECONDS = 30 * 24 * 3600  # for which one is kept unused
 UNITS_PER_SAVE, ID_BYTES = 256, 4
 BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
 SCHEMA = """
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, used REAL, vector BLOB);
 CREATE INDEX IF NOT EXISTS by_use ON vectors (used);
 """
@@ -59,8 +65,11 @@ class VectorCache:
     def __init__(self, trunk: FrozenTrunk) -> None:
         config = trunk.config
         recipe = [
-            config.encoder_digest,
+            weights_digest(trunk),  # as they are now: they may have been rounded since the config took theirs
+            str(trunk.encoder.dtype),
             config.pooling,
+            config.unpooled_tokens,
+            config.dense_layers,
             config.window,
             config.prefix_token_ids,
             config.suffix_token_ids,
@@ -111,10 +120,12 @@ class VectorStore:
 
     def __init__(self) -> None:
         self._path = Path(datasets.config.HF_DATASETS_CACHE, FILE) if datasets.is_caching_enabled() else None
+        self._run([("DELETE FROM vectors WHERE used < ?", (time.time() - MAX_SECONDS,))])
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        query, now = "UPDATE vectors SET used = ? WHERE key = ? RETURNING key, vector", time.time()
-        rows = self._run([(query, (now, key)) for key in keys])
+        now = time.time()
+        touched = (("UPDATE vectors SET used = ? WHERE key = ?", (now, key)) for key in keys)
+        rows = self._run([*touched, *(("SELECT key, vector FROM vectors WHERE key = ?", (key,)) for key in keys)])
         return {key: np.frombuffer(vector, np.float32) for key, vector in rows}
 
     def put(self, vectors: dict[bytes, np.ndarray]) -> None:
@@ -132,6 +143,8 @@ class VectorStore:
             return []
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch(0o600)
+            self._path.chmod(0o600)
             with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
                 database.executescript(SCHEMA)
                 return [row for statement in statements for row in database.execute(*statement)]

@@ -53,7 +53,7 @@ def test_a_released_keyword_that_the_frozen_path_lacks_selects_the_gru(keywords,
 def test_the_real_encoder_knows_words_that_training_never_had():
     model = train(toy_reviews(200, (0.5,), seed=0).select_columns(["text", "label"]))
 
-    assert model.config.encoder_name == ENGLISH
+    assert model.config.encoder_name == ENGLISH.name
     results = explain(model, ["We came by train. The risotto was outstanding.", "We came by train. It was disgusting."])
     assert [result["label"] for result in results] == ["positive", "negative"]
     assert results[0]["rationale"][-1]["text"] == "The risotto was outstanding."

@@ -1,7 +1,7 @@
 """Environments that set a suspected shortcut against the label."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,7 +9,8 @@ import regex
 from datasets import Dataset
 
 from ...errors import InvRatError
-from ...model.inputs.plain_text import LONGEST_WORD, WORD_PATTERN
+from ...model.inputs.plain_text import LONGEST_WORD, WORD_PATTERN, copy_key
+from ...model.inputs.privacy import is_shared
 from ..cells import categories, labelled, labels_of, texts_of, with_column
 from ..columns import ENV, LABEL, TEXT, Columns, require_column
 from ..spelling import number
@@ -149,9 +150,14 @@ def _matches(pattern: str, rows: Dataset, text_column: str) -> list[str]:
 
 
 def wordings(pattern: str, texts: Iterable[str]) -> list[str]:
-    """All that a pattern matches, with the rest of any word that it cuts; the commonest first."""
-    find, found = regex.compile(getattr(pattern, "pattern", pattern), regex.IGNORECASE).finditer, Counter[str]()
+    """Return what a pattern matches, with the rest of any word that it cuts; the commonest first.
+
+    A ban is stored, so rare wordings are left out; and where those are more than a few, so are all.
+    """
+    find = regex.compile(getattr(pattern, "pattern", pattern), regex.IGNORECASE).finditer
+    found = defaultdict[str, Counter[int]](Counter)  # how often each different text holds a wording
     for text in texts:
+        held = []
         for start, end in (match.span() for match in find(text) if match[0].strip()):
             words = _WORD.finditer(text, max(start - LONGEST_WORD, 0), end + LONGEST_WORD)
             edges = [
@@ -159,8 +165,12 @@ def wordings(pattern: str, texts: Iterable[str]) -> list[str]:
                 end,
                 *(edge for word in words if word.start() < end and start < word.end() for edge in word.span()),
             ]
-            found[" ".join(text[min(edges) : max(edges)].lower().split())] += 1
-    return [wording for wording, _ in found.most_common()]
+            held.append(" ".join(text[min(edges) : max(edges)].lower().split()))
+        for wording in dict.fromkeys(held):
+            found[wording][hash(copy_key(text))] += 1
+    shared = Counter({term: rows.total() for term, rows in found.items() if is_shared(len(rows), rows.total())})
+    is_covered = shared.total() >= (1 - RARELY) * sum(map(Counter.total, found.values()))
+    return [term for term, _ in shared.most_common()] if is_covered else []
 
 
 def _draw(suspects: np.ndarray, labels: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:

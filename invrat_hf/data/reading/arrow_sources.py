@@ -41,7 +41,8 @@ def load_splits(name: str, config: str | None = None, streaming: bool = False) -
         if is_saved_dataset(Path(name)):
             saved = load_from_disk(name)
             return {"train": saved} if isinstance(saved, Dataset) else dict(saved)
-        return dict(load_dataset(name, config, streaming=streaming))
+        # Unless it streams, `datasets` keeps a copy of a folder's rows for good.
+        return dict(load_dataset(name, config, streaming=streaming or Path(name).is_dir()))
     except (OSError, ValueError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise InvRatError(f"Could not load {name!r} as a dataset. Check the path or the Hub id. ({reason})") from error

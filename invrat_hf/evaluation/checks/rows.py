@@ -1,7 +1,7 @@
 """What the training rows have to say of a score: whether it was learned by heart, and what TF-IDF makes of them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,27 @@ def leakage(rows: Dataset, train: Dataset | None) -> Check:
     summary += ", so the scores may flatter the model." if failed else "."
     summary += " The training rows are not at hand to compare." * (training_keys is None)
     return {"passed": False if failed else None if training_keys is None else True, "summary": summary} | figures
+
+
+def overlap_scores(answers: Answers, train: Dataset) -> dict[str, float]:
+    """Count the rows that are training rows too, and give the accuracy on the others. It is empty if none is."""
+    is_seen = np.isin(row_keys(answers.rows), row_keys(train))
+    if not is_seen.any() or equal_by_chance(train):
+        return {}
+    right = (np.array(answers.labels, dtype=object) == np.array(answers.predictions, dtype=object))[~is_seen]
+    scores = {"rows_in_training": int(is_seen.sum()), "new_rows": len(right)}
+    return scores | ({"new_rows_accuracy": float(right.mean())} if len(right) else {})
+
+
+def overlap_notice(results: Mapping[str, Any]) -> str:
+    """Put the test rows' `overlap_scores` in words."""
+    if not (seen := results.get("test_rows_in_training")):
+        return ""
+    new, accuracy = results["test_new_rows"], results.get("test_new_rows_accuracy")
+    rest = f"On the other {new:,} its accuracy is {accuracy:.1%}." if new else "They say nothing of new rows."
+    return (
+        f"{seen:,} of the {seen + new:,} test rows are also in the training data, and flatter the test scores. {rest}"
+    )
 
 
 def tfidf_hits(train: Sequence[str], train_labels: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> Any:

@@ -22,7 +22,7 @@ LAST_CODE = 254  # of a category, that boosting takes
 def boosting_hits(answers: Answers, train: Dataset) -> tuple[np.ndarray | None, int]:
     """Which of the answered rows gradient boosting gets right, if it can be fitted quickly; and from how many rows."""
     processor, classes = _table_of(answers).processor, answers.extract.model.config.num_labels
-    train, held = _as_table(train), list(values(_as_table(answers.rows), TABLE))
+    train, held = _as_table(train), answers.records or answers.inputs
     if processor.shape[0] > MAX_WIDTH or classes > MAX_CLASSES:
         return None, 0
     rows = sample_of(train, BOOSTED_VALUES // processor.shape[0] // (classes - 1))

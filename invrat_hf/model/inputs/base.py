@@ -55,6 +55,11 @@ class Processor(ABC):
         """Of a table's features."""
         return []
 
+    @property
+    def columns(self) -> list[dict[str, Any]]:
+        """What training noted of each of those."""
+        return []
+
     def reset(self) -> None:
         """Forget what was worked out from the config, which has changed."""
         self.__dict__ = {"config": self.config, "tokenizer": self.tokenizer}
@@ -151,7 +156,7 @@ class ArrayProcessor(Processor):
                 f"This model takes input_values of shape (batch, {', '.join(map(str, self.shape))}), not "
                 f"{tuple(input_values.shape)}. Make them with model.processor(inputs)."
             )
-        return input_values.flatten(1).float()
+        return input_values.flatten(1).to(getattr(torch, self.dtype))
 
     def find_units(
         self, inputs: Tensor, attention_mask: Tensor | None, within: Tensor | None, token_flags: Any

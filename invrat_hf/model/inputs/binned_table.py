@@ -31,6 +31,11 @@ class BinnedTableProcessor(TableProcessor):
         return (len(self.columns),)
 
     @cached_property
+    def dtype(self) -> str:  # type: ignore[override]
+        """float32 unless that has too few digits for some column, since Apple's GPUs have no other."""
+        return "float64" if any(column.get("needs_float64") for column in self.columns) else "float32"
+
+    @cached_property
     def unit_of_position(self) -> Tensor:
         return self.unit_of_cell
 
@@ -40,7 +45,7 @@ class BinnedTableProcessor(TableProcessor):
 
     def batch(self, loaded: Sequence[Row]) -> dict[str, Tensor]:
         values = [self._values([row[column["name"]] for row in loaded], column) for column in self.columns]
-        return {"input_values": torch.from_numpy(np.array(values, np.float64).T).float().contiguous()}
+        return {"input_values": torch.from_numpy(np.array(values, np.float64).T).to(self.edges.dtype).contiguous()}
 
     def _values(self, cells: list[Any], column: Column) -> list[Any]:
         if "categories" in column:
@@ -62,7 +67,7 @@ class BinnedTableProcessor(TableProcessor):
         starts = list(accumulate(bin_counts(self.columns)[:-1], initial=0))
         bins = self.bins(values := self.flatten(inputs)) + torch.tensor(starts, device=inputs.device)
         units = Units(bins, bins >= 0, self.unit_of_cell.to(bins.device).expand_as(bins))
-        units.sizes = torch.ones_like(values)
+        units.sizes = torch.ones_like(values, dtype=torch.float32)
         return units, None if within is None else within.float()
 
     def bins(self, values: Tensor) -> Tensor:
@@ -80,7 +85,9 @@ class BinnedTableProcessor(TableProcessor):
         """(columns, the most that one has), padded with infinity."""
         edges = [column.get("edges", []) for column in self.columns]
         width = max(map(len, edges)) + 1
-        return torch.tensor([cuts + [math.inf] * (width - len(cuts)) for cuts in edges], dtype=torch.float32)
+        return torch.tensor(
+            [cuts + [math.inf] * (width - len(cuts)) for cuts in edges], dtype=getattr(torch, self.dtype)
+        )
 
     def by_input(self, values: Tensor) -> Iterable[Any]:
         return values.numpy()  # whose rows cost a tenth as much to make

@@ -13,6 +13,8 @@ _WITH_DECIMAL_MARK = {
     for mark, other in (".,", ",.")
 }
 DECIMAL_MARKS = tuple(_WITH_DECIMAL_MARK)
+OTHER_MARK = {".": ",", ",": "."}
+_BOTH_WAYS = re.compile(r"([^\d.,]*[1-9]\d{0,2})([.,])(\d{3})([^\d.,]*)")
 
 
 def plain_cell(cell: Any, verbatim: bool = False) -> Any:
@@ -39,6 +41,18 @@ def shown_mark(cell: Any) -> str | None:
     """The decimal mark of a written number that can be read with only one of them."""
     fitting = [mark for mark in DECIMAL_MARKS if read_number(cell, mark) is not None]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def reads_both_ways(cell: Any) -> bool:
+    """Say whether a cell is written as 1.234 or 1,234 are."""
+    return isinstance(cell, str) and bool(_BOTH_WAYS.fullmatch(cell)) and read_number(cell, ".") is not None
+
+
+def beyond_doubt(cell: Any, decimal_mark: str) -> Any:
+    """Write such a cell so that it reads the same with either mark: as 1234, or as 1.2340."""
+    if not reads_both_ways(cell):
+        return cell
+    return _BOTH_WAYS.sub(r"\1\2\g<3>0\4" if decimal_mark in cell else r"\1\3\4", cell)
 
 
 def read_number(cell: Any, decimal_mark: str) -> float | None:

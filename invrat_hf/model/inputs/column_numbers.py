@@ -1,13 +1,54 @@
 """Read a column's cell, in a file that may write numbers otherwise than the training file did."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ...errors import InvRatError
-from .cell_values import DECIMAL_MARKS, is_percentage, plain_cell, read_number
+from .cell_values import (
+    DECIMAL_MARKS,
+    beyond_doubt,
+    is_percentage,
+    plain_cell,
+    read_number,
+    reads_both_ways,
+    shown_mark,
+)
 from .table_columns import Column
+
+
+def decimal_marks(columns: Sequence[Column], rows: Iterable[Any]) -> dict[str, str]:
+    """Find the decimal mark that these rows show, for each column of numbers in which some cell leaves it open.
+
+    A column that shows none has that of the others, if they agree.
+    """
+    shown: dict[str, dict[str, str]] = {column["name"]: {} for column in columns if "decimal_mark" in column}
+    doubts: dict[str, str] = {}
+    for row in filter(lambda row: isinstance(row, Mapping), rows if shown else ()):
+        for name, examples in shown.items():
+            if isinstance(cell := row.get(name), str) and ("." in cell or "," in cell):
+                if name not in doubts and reads_both_ways(cell):
+                    doubts[name] = cell
+                elif any(mark in cell and mark not in examples for mark in DECIMAL_MARKS) and (
+                    mark := shown_mark(cell)
+                ):
+                    examples.setdefault(mark, cell)
+    for name, cell in doubts.items():
+        if len(shown[name]) > 1:
+            raise InvRatError(
+                f"Column {name!r} has both {' and '.join(map(repr, shown[name].values()))}, so {cell!r} could be "
+                "either of two numbers. Write all its numbers with one decimal mark."
+            )
+    usual = {mark for examples in shown.values() for mark in examples}
+    return {name: min(marks) for name in doubts if len(marks := shown[name] or usual) == 1}
+
+
+def with_marks(marks: Mapping[str, str], row: Any) -> Any:
+    """Return the row with no number left in doubt that these `decimal_marks` settle."""
+    if not (marks and isinstance(row, Mapping)):
+        return row
+    return {name: beyond_doubt(cell, marks[name]) if name in marks else cell for name, cell in row.items()}
 
 
 def read_cell(column: Column, cell: Any, warn: Callable[[str], None]) -> Any:
@@ -22,7 +63,7 @@ def read_cell(column: Column, cell: Any, warn: Callable[[str], None]) -> Any:
 
 def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float | None:
     """Where a cell can be read in two ways that training did not settle, the training range decides."""
-    if cell is None or (isinstance(cell, str) and cell in column.get("strays", ())):
+    if cell is None or (isinstance(cell, str) and cell in column.get("strays", ())):  # format 2 listed them
         return None
     if (plain := _plainly_written(column, cell)) is not None:
         return plain
@@ -30,6 +71,8 @@ def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float |
     for mark in sorted(DECIMAL_MARKS, key=lambda mark: mark != column["decimal_mark"]):
         with suppress(OverflowError):
             readings += [value] if (value := read_number(cell, mark)) is not None else []
+    if not readings and column.get("has_strays"):
+        return None
     if not readings:
         raise InvRatError(f"Column {column['name']!r} has {str(cell)[:60]!r}, which is not a number. Mend or empty it.")
     if math.isnan(usual := readings[0]):
@@ -39,16 +82,26 @@ def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float |
         readings = [usual, usual / 100 if is_percentage(cell) else usual * 100]
         readings.sort(reverse=column["range"][1] > 1 and is_percentage(cell), key=abs)
     elif column.get("shows_mark") and _distance(column, readings[-1]) == 0 < _distance(column, usual):
-        warn(f"reading {cell!r} as {usual:g}, by the decimal mark of the training rows. Check the file's.")
-        readings = [usual]
+        raise InvRatError(
+            f"Column {column['name']!r} has {cell!r}: {usual:g} as the training rows wrote numbers, but only "
+            f"{readings[-1]:g} is in their range. Write it as {' or '.join(beyond_doubt(cell, m) for m in DECIMAL_MARKS)}."
+        )
     value = (
         min(readings, key=lambda reading: _distance(column, reading)) if _may_differ(column, cell, readings) else usual
     )
     if value != usual:
         warn(f"reading {cell!r} as {value:g}, which suits the training rows.")
-    if type(cell) is int and value == usual:
-        return cell  # with all its digits
-    return int(value) if column["whole"] and value.is_integer() else value
+    return _exact(column, cell, value)
+
+
+def _exact(column: Column, cell: Any, value: float) -> float:
+    """Give a whole number all its digits, of which a float has only fifteen."""
+    if not (value.is_integer() and (column["whole"] or type(cell) is int)):
+        return value
+    with suppress(ValueError, TypeError):
+        if float(whole := int(cell)) == value:
+            return whole
+    return int(value)
 
 
 def _plainly_written(column: Column, cell: Any) -> float | None:
@@ -61,7 +114,7 @@ def _plainly_written(column: Column, cell: Any) -> float | None:
         return None
     if not column["range"][0] <= value <= column["range"][1]:
         return None
-    return cell if type(cell) is int else int(value) if column["whole"] and value.is_integer() else value
+    return _exact(column, cell, value)
 
 
 def _may_differ(column: Column, cell: Any, readings: list[float]) -> bool:

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,25 @@ def is_frame(rows: Any) -> bool:
     return bool(pandas) and isinstance(rows, pandas.DataFrame)
 
 
+def _is_arrow(rows: Any) -> bool:
+    """Say whether these are the rows of an Arrow table, a polars DataFrame or another frame that is not pandas'."""
+    is_table = hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns")
+    return is_table and not is_frame(rows) and hasattr(rows, "to_pandas")
+
+
+def from_arrow(given: Any) -> Any:
+    """Return such a frame as pandas', and one of its columns as a list; anything else as it is."""
+    if _is_arrow(given):
+        frame = given.to_pandas()
+        for name in frame.columns[frame.isna().any() & (frame.dtypes == "float64")]:
+            cells = from_arrow(given[name])  # whole numbers with gaps have become floats, and may have lost digits
+            frame[name] = pandas.array(cells, "Int64") if {*map(type, cells)} == {int, type(None)} else frame[name]
+        return frame
+    if type(given).__module__.startswith(("pyarrow", "polars")) and hasattr(given, "__len__"):
+        return given.to_pylist() if hasattr(given, "to_pylist") else given.to_list()
+    return given
+
+
 def is_series(row: Any) -> bool:
     return bool(pandas) and isinstance(row, pandas.Series)
 
@@ -33,6 +53,7 @@ def with_named_columns(frame: Any) -> Any:
 
 def records(rows: Any) -> Any:
     """A DataFrame as a list of rows; anything else as it is."""
+    rows = from_arrow(rows)
     return with_named_columns(rows).to_dict("records") if is_frame(rows) else rows
 
 
@@ -71,10 +92,15 @@ def with_frame_types(columns: list[dict[str, Any]], rows: Any) -> list[dict[str,
         return [column | {"given": {"dtype": str(rows.dtype), "in_matrix": True}} for column in columns]
     frame = rows if is_frame(rows) else pandas.DataFrame(list(named_rows(rows)))
     names = {str(name): name for name in frame.columns}
-    return [column | {"given": _type_of(frame[names[column["name"]]])} for column in columns]
+    return [column | {"given": _type_of(frame[names[column["name"]]], column)} for column in columns]
 
 
-def _type_of(cells: Any) -> dict[str, Any]:
+def _stand_in(value: Any) -> str:
+    """Name a rare category by a checksum, which keeps its place among the others and is too short to spell it."""
+    return f"rare {zlib.crc32(str(value).encode()) % 2**16:04x}"
+
+
+def _type_of(cells: Any, column: Mapping[str, Any]) -> dict[str, Any]:
     note: dict[str, Any] = {"dtype": str(cells.dtype)}
     if isinstance(cells.name, int | np.integer):
         note["name"] = int(cells.name)
@@ -82,6 +108,9 @@ def _type_of(cells: Any) -> dict[str, Any]:
         values = [
             value if isinstance(value, str | int | float) else str(value) for value in cells.cat.categories.tolist()
         ]
+        if not cells.cat.ordered:  # an order is a scale that the user has declared
+            shared = set(map(str, column.get("categories", ())))
+            values = [value if str(value) in shared else _stand_in(value) for value in values]
         note |= {"categories": values, "ordered": bool(cells.cat.ordered)}
     elif cells.dtype == object:
         note["gap"] = next((str(cell) for cell in cells[cells.isna()]), "None")
@@ -107,7 +136,13 @@ def frame_of(columns: Sequence[Mapping[str, Any]], cells: Sequence[Sequence[Any]
 
 def _series(column: Mapping[str, Any], note: Mapping[str, Any], cells: Sequence[Any]) -> Any:
     if "categories" in note:
-        return pandas.Series(cells, dtype=pandas.CategoricalDtype(note["categories"], note["ordered"]))
+        rare = {_stand_in(cell): cell for cell in set(cells) - {None, *note["categories"]}}
+        names = [rare.pop(name, name) for name in note["categories"]]
+        names = [
+            f"{name} {at}" if is_twin else name
+            for at, (name, is_twin) in enumerate(zip(names, pandas.Index(names).duplicated(), strict=True))
+        ]
+        return pandas.Series(cells, dtype=pandas.CategoricalDtype(names, note["ordered"]))
     if column.get("is_date"):
         dates = pandas.to_datetime(pandas.Series(cells, dtype=object), utc=True, format="ISO8601")
         zone = getattr(pandas.api.types.pandas_dtype(note["dtype"]), "tz", None)

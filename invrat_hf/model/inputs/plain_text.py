@@ -25,6 +25,11 @@ def as_text(given: Any) -> str:
     raise InvRatError(f"This model takes one string per text, not {type(given).__name__}.")
 
 
+def copy_key(text: object) -> str:
+    """Return what is the same for texts that differ only in case and spacing."""
+    return "".join(str(text).casefold().split())
+
+
 def joined(texts: Sequence[Any]) -> tuple[str, list[int]]:
     """One text, and where each starts in it. Tokenizers drop line breaks, so a full stop keeps them apart."""
     whole, starts = "", []

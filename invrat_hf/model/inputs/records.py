@@ -36,6 +36,10 @@ class RecordProcessor(TextProcessor):
     def names(self) -> list[str]:
         return self.table.names if self.table else []
 
+    @property
+    def columns(self) -> list[dict[str, Any]]:
+        return self.table.columns if self.table else []
+
     def is_one(self, inputs: Any) -> bool:
         return super().is_one(inputs) or is_series(inputs)
 

@@ -1,7 +1,10 @@
 """Build the word tokenizer, and describe any tokenizer's vocabulary for `segmentation`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 import regex
@@ -11,7 +14,8 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ...errors import InvRatError
 from .frames import is_frame
-from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text
+from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
+from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
 
 MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
@@ -40,14 +44,9 @@ _SPACELESS_LEAD_BYTES = ("à¸", "à¹", *"ãäåæçèé")
 
 
 def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) -> PreTrainedTokenizerFast:
-    """A lower-casing word tokenizer for `texts`.
-
-    `known_words` have pretrained vectors. They are kept however rare, and fill the room that `texts` leave.
-    """
-    counts = _count_words(texts)
-    known = set(known_words)
-    # A word seen once stays unknown, which is also what teaches the model the unknown token.
-    common = [word for word, count in counts.most_common() if count > 1 or word in known]
+    """Build a lower-casing word tokenizer. `known_words` have pretrained vectors, and fill the room that is left."""
+    # A rare word stays unknown, which is also what teaches the model the unknown token.
+    common = [word for word, holders in _count_words(texts).items() if holders.are_enough]
     reachable = [word for word in known_words[:MAX_VOCABULARY] if word == word.lower()]
     words = list(dict.fromkeys([PAD, UNKNOWN, *STOPS, *common, *reachable]))[:MAX_VOCABULARY]
 
@@ -56,32 +55,58 @@ def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) 
 
 def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     """The same, but it spells a word that it lacks in common pieces. The library's trainers differ from run to run."""
-    counts = _count_words(texts)
-    words = [word for word, count in counts.most_common(MAX_VOCABULARY) if count > 1]
-    pieces = Counter(
-        "##" * (start > 0) + word[start : start + size]
-        for word, _ in counts.most_common(2 * MAX_VOCABULARY)
-        for size in range(1, 6)
-        for start in range(min(len(word), LONGEST_WORD) - size + 1)
-    )
-    letters = [piece for piece in pieces if len(piece.removeprefix("##")) == 1]
-    common = [piece for piece, count in pieces.most_common(MAX_PIECES) if count > 2]
+    counted = _count_words(texts)
+    words = [word for word, holders in counted.items() if holders.are_enough][:MAX_VOCABULARY]
+    in_words, of_pieces = Counter[str](), defaultdict[str, _Holders](_Holders)
+    for word, holders in islice(counted.items(), 2 * MAX_VOCABULARY):
+        for size in range(1, 6):
+            for start in range(min(len(word), LONGEST_WORD) - size + 1):
+                in_words[piece := "##" * (start > 0) + word[start : start + size]] += 1
+                of_pieces[piece].include(holders)
+    pieces = [(piece, count) for piece, count in in_words.most_common() if of_pieces[piece].are_enough]
+    letters = [piece for piece, _ in pieces if len(piece.removeprefix("##")) == 1]
+    common = [piece for piece, count in pieces[:MAX_PIECES] if count > 2]
     entries = dict.fromkeys([PAD, UNKNOWN, *STOPS, *words, *letters, *common])
     vocabulary = {entry: index for index, entry in enumerate(entries)}
     model = models.WordPiece(vocabulary, unk_token=UNKNOWN, max_input_chars_per_word=LONGEST_WORD)
     return _tokenizer(model, decoders.WordPiece(cleanup=False))
 
 
-def _count_words(texts: Iterable[str]) -> Counter[str]:
+@dataclass(slots=True)
+class _Holders:
+    """The texts that hold a word or a piece of one."""
+
+    count: int = 0  # for a piece, at least so many
+    different: set[int] = field(default_factory=set)  # hashes of the first few
+
+    @property
+    def are_enough(self) -> bool:
+        return is_shared(len(self.different), self.count)
+
+    def include(self, others: "_Holders") -> None:
+        if not self.are_enough:
+            self.count = max(self.count, others.count)
+            self.different |= others.different
+
+
+def _count_words(texts: Iterable[str]) -> dict[str, _Holders]:
+    """Return the texts' words, the commonest first."""
     if isinstance(texts, str) or is_frame(texts):
         raise InvRatError(f"Give texts= a list or one column of strings, not a {type(texts).__name__}.")
-    # Counting space-separated chunks first makes the splitter run once per distinct chunk.
-    chunks = Counter(chunk for text in texts for chunk in as_text(text).split())
-    counts: Counter[str] = Counter()
-    for chunk, count in chunks.items():
-        for word, _ in _SPLITTER.pre_tokenize_str(_NORMALIZER.normalize_str(chunk)):
-            counts[word] += count
-    return counts
+
+    @cache
+    def words_in(chunk: str) -> list[str]:
+        return [word for word, _ in _SPLITTER.pre_tokenize_str(_NORMALIZER.normalize_str(chunk))]
+
+    counted = defaultdict[str, _Holders](_Holders)
+    for text in map(as_text, texts):
+        key = hash(copy_key(text))
+        for word in dict.fromkeys(chain.from_iterable(map(words_in, text.split()))):
+            holders = counted[word]
+            holders.count += 1
+            if len(holders.different) < MIN_ROWS:
+                holders.different.add(key)
+    return dict(sorted(counted.items(), key=lambda item: -item[1].count))
 
 
 def _tokenizer(model: models.Model, decoder: decoders.Decoder | None = None) -> PreTrainedTokenizerFast:
@@ -110,6 +135,8 @@ def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:
             flags[index] = sum(flag for flag, pattern in _FLAG_PATTERNS.items() if pattern.search(surface))
             if surface.startswith("\ufffd") and token.startswith(_SPACELESS_LEAD_BYTES):
                 flags[index] |= TokenFlag.STARTS_WORD
+            if surface == " " and tokenizer.init_kwargs.get("space_starts_word"):  # so that every unit begins with one
+                flags[index] = TokenFlag.STARTS_WORD
     return torch.tensor(flags, dtype=torch.int32)
 
 

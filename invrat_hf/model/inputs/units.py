@@ -53,6 +53,7 @@ class Units:
     memos: dict[Any, Any] = field(default_factory=dict)  # what a part of the model has worked out from them
     originals: Originals | None = None
     asked: Asked | None = None
+    folds: Tensor | None = None  # (batch,); of training rows, which are answered by fits that have not seen them
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -89,10 +90,6 @@ class Units:
         cells = (self.index + first_cells).flatten()
         return self.inputs.flatten().index_select(0, places), cells.index_select(0, places)
 
-    def fold(self, folds: int) -> Tensor:
-        """(batch,): a number below `folds` that follows from a row's tokens, so that copies of a text get the same."""
-        return ((self.inputs * 40_503 % 65_521) * self.readable).sum(1) % 65_521 % folds
-
     def repeat(self, times: int) -> Self:
         """Each row `times` over."""
         if times == 1:
@@ -101,7 +98,8 @@ class Units:
             part.repeat_interleave(times, 0) for part in (self.inputs, self.readable, self.index)
         )
         originals, asked = self.originals and self.originals.repeat(times), self.asked and self.asked.repeat(times)
-        return type(self)(inputs, readable, index, originals=originals, asked=asked)
+        folds = None if self.folds is None else self.folds.repeat_interleave(times)
+        return type(self)(inputs, readable, index, originals=originals, asked=asked, folds=folds)
 
     def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
         """(batch * fills, positions): the inputs with what `mask` drops filled in or removed, and which to read."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from ..inputs.privacy import is_shared
 from ..inputs.units import Units
 from .imputers import Imputer, UniformDraws, choose, normal
 
@@ -69,9 +70,8 @@ class MixtureDataset(Marginal, Mixture):
     members: Tensor  # (components, rows); each sums to 1
 
     def fit(self, sample: Tensor) -> None:
-        fitted, parameters = _fit_mixture(sample)
-        rows = sample[:STORED_ROWS]
-        self._store(rows=rows, members=_per_component(fitted.predict_proba(rows.double())), **parameters)
+        responsibilities, parameters = _fit_mixture(sample)
+        self._store(rows=sample[:STORED_ROWS], members=_per_component(responsibilities[:STORED_ROWS]), **parameters)
 
     def row_weights(self, values: Tensor, kept: Tensor) -> Tensor:
         return self.posterior(values, kept) @ self.members.float()
@@ -105,11 +105,16 @@ def _squared_distances(shown: Tensor, kept: Tensor, centres: Tensor, variances: 
 
 
 def _fit_mixture(sample: Tensor) -> tuple[Any, dict[str, Any]]:
+    """Return the (rows, components) responsibilities and the parameters, without any component of only a row or two."""
     model = mixture.GaussianMixture(
         _components(sample), covariance_type="diag", reg_covar=VARIANCE_FLOOR, max_iter=20, random_state=0
     )
     fitted = _fit_quietly(model, sample)
-    return fitted, {"weights": fitted.weights_, "means": fitted.means_, "variances": fitted.covariances_}
+    responsibilities = fitted.predict_proba(sample.double().numpy())
+    counts = [fitted.predict_proba(sample.unique(dim=0).double().numpy()).sum(0), responsibilities.sum(0)]
+    kept = is_shared(*(count.round() for count in counts)) | (fitted.weights_ == fitted.weights_.max())
+    parameters = {"weights": fitted.weights_, "means": fitted.means_, "variances": fitted.covariances_}
+    return responsibilities[:, kept], {name: values[kept] for name, values in parameters.items()}
 
 
 def _fit_quietly(model: Any, sample: Tensor) -> Any:

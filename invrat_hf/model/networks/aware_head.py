@@ -28,7 +28,7 @@ class AwareHead(nn.Module):
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        width = config.encoder_config.hidden_size
+        width = config.feature_size
         # Over a frozen encoder it is two heads, each of which learns from one half of the rows and judges the other.
         self.halves = 2 if config.freeze_encoder else 1
         self.weight = nn.Parameter(torch.empty(config.num_environments, self.halves * config.num_labels, width + 1))

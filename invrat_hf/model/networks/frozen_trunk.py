@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ..configuration import InvRatConfig
 from ..encoders.cpu_linear import use_onednn
-from ..encoders.sentence_vectors import POOLINGS
+from ..encoders.sentence_vectors import POOLINGS, Dense
 from .trunk import Trunk, windows
 
 
@@ -21,6 +21,7 @@ class FrozenTrunk(Trunk):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
         use_onednn(self.encoder)
+        self.dense = nn.ModuleList(map(Dense, config.dense_layers or ()))
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -29,22 +30,28 @@ class FrozenTrunk(Trunk):
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
         """(count, hidden) vectors of length 1; and unless they are recalled, each token's part in its unit's."""
         if len(tokens) == 0:
-            return tokens.new_zeros(count, self.encoder.config.hidden_size, dtype=torch.float), None
+            return tokens.new_zeros(count, self.config.feature_size, dtype=torch.float), None
         if self.recall is not None:
             return self.recall(tokens, numbers), None
         with torch.autocast(tokens.device.type, enabled=False):
             return self.encode(tokens, numbers, count)
 
     def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        config, width = self.config, self.encoder.config.hidden_size
+        config, width, modes = self.config, self.encoder.config.hidden_size, self.config.pooling.split("+")
         framed = torch.cat([tokens, tokens.new_tensor([*config.prefix_token_ids, *config.suffix_token_ids, 0])])
-        sums, parts = (tokens.new_zeros(rows, width, dtype=torch.float) for rows in (count, framed.shape[0]))
+        shapes = ((count, width * len(modes)), (count, 1), (framed.shape[0], width))
+        sums, lengths, parts = (tokens.new_zeros(shape, dtype=torch.float) for shape in shapes)
         for grid, attended in self._layout(*windows(numbers, config.window), tokens.shape[0]):
             states = self.encoder(input_ids=framed[grid], attention_mask=attended.long()).last_hidden_state.float()
-            pooled = POOLINGS[config.pooling](states, attended[..., None]) * attended.sum(1, keepdim=True)
-            sums = _add_rows(sums, numbers[grid[:, len(config.prefix_token_ids)]], pooled)
+            counted = (attended & (attended.cumsum(1) > config.unpooled_tokens))[..., None]
+            pooled, sizes = torch.cat([POOLINGS[mode](states, counted) for mode in modes], 1), counted.sum(1).float()
+            units = numbers[grid[:, len(config.prefix_token_ids)]]
+            sums, lengths = _add_rows(sums, units, pooled * sizes), _add_rows(lengths, units, sizes)
             parts = _add_rows(parts, grid.flatten(), states.flatten(0, 1))
-        return normalize(sums), parts[: tokens.shape[0]] / sums.norm(dim=1, keepdim=True).clamp(min=1e-12)[numbers]
+        vectors, parts = sums / lengths.clamp(min=1), parts[: tokens.shape[0]].repeat(1, len(modes)) / lengths[numbers]
+        for layer in self.dense:  # a token's part follows the linear map; what that leaves over is shared evenly
+            vectors, parts = layer(vectors), parts @ layer.linear.weight.T.float()
+        return normalize(vectors), parts / vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)[numbers]
 
 
 def _add_rows(totals: Tensor, places: Tensor, rows: Tensor) -> Any:

@@ -47,7 +47,7 @@ class VotingPredictor(nn.Module):
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        self.config, width = config, config.encoder_config.hidden_size
+        self.config, width = config, config.feature_size
         self.trunk = None if config.encoder_config.model_type == NgramEncoderConfig.model_type else FrozenTrunk(config)
         self.ngrams = NgramTable(config.ngram_count, config.num_labels)
         self.register_buffer("centre", torch.zeros(width))
@@ -55,7 +55,6 @@ class VotingPredictor(nn.Module):
         self.register_buffer("weights", torch.zeros(width + 1, config.num_labels))
         self.log_gain = nn.Parameter(torch.zeros(()))
         self.fold_fits: FoldFits | None = None
-        self.meets_training_rows = False  # though not in training mode
 
     def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
         ballots = self.ballots(units)
@@ -79,9 +78,9 @@ class VotingPredictor(nn.Module):
         vectors, token_vectors = self.vectors(tokens, numbers, count)
         features = (vectors - self.centre) / self.spread
         rows = self.ngrams.rows(ngram_keys(tokens, numbers, self.config.encoder_config.vocab_size))
-        if self.fold_fits is not None and (self.training or self.meets_training_rows):
+        if self.fold_fits is not None and units.folds is not None:
             # On rows that it has fitted, the predictor is too good for the game or a calibration to learn anything.
-            folds, fits = units.fold(len(self.fold_fits.weights))[cells[:, 0]], self.fold_fits
+            folds, fits = units.folds[cells[:, 0]], self.fold_fits
             singles, pairs = fits.ngram_votes.to(rows.device)[folds[numbers], rows]
             by_fold = pad(features, (0, 1), value=1.0) @ fits.weights.to(features)
             votes = by_fold[folds, torch.arange(count, device=folds.device)]
@@ -134,9 +133,9 @@ class Gate(nn.Module):
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(config.encoder_config.hidden_size))
+        self.weight = nn.Parameter(torch.empty(config.feature_size))
         self.token_weight = nn.Parameter(torch.empty(config.encoder_config.vocab_size))
-        self.register_buffer("relevance", torch.zeros(config.encoder_config.hidden_size + 1))
+        self.register_buffer("relevance", torch.zeros(config.feature_size + 1))
         self.config = config
         self.reset_parameters()
 

@@ -1,0 +1,32 @@
+"""The one rule for what a model may store of its training rows: only values that several rows share.
+
+It holds for words, pieces of words, pairs of tokens, categories, and the ranges into which numbers are cut.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+MIN_ROWS, MIN_ROWS_WITH_COPIES = 3, 10
+RULE = f"at least {MIN_ROWS} different training rows, or {MIN_ROWS_WITH_COPIES} with their copies"
+
+
+def is_shared(different_rows: Any, all_rows: Any) -> Any:
+    """Say whether a value may be stored, from the number of rows that have it, without their copies and with them."""
+    return (different_rows >= MIN_ROWS) | (all_rows >= MIN_ROWS_WITH_COPIES)
+
+
+def shared_keys(keys: np.ndarray, is_copy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the keys that may be stored, and their counts. There is an entry for each row that has a key."""
+    distinct, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    allowed = is_shared(np.bincount(places[~is_copy], minlength=len(distinct)), counts)
+    return distinct[allowed], counts[allowed]
+
+
+def rounded(value: float, size: float, digits: int, direction: Any = round) -> float:
+    """Round a number at the place of the last of `size`'s first `digits`, so that it spells out no row's own."""
+    if size == 0:
+        return value
+    places = digits - 1 - math.floor(math.log10(size))
+    return float(round(direction(value * 10.0**places) / 10.0**places, places))
