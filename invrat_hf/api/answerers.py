@@ -115,7 +115,7 @@ def _by_input(given: Any, count: int, names: Sequence[str] | None) -> list[Any]:
     """Return each input's label, or its scores by label. `given` may be what a pipeline or an estimator gives."""
     given = given.detach().cpu().float() if hasattr(given, "detach") else given
     if isinstance(given, list) and len(given) == count and all(isinstance(item, dict | list | set) for item in given):
-        items = [[item] if isinstance(item, dict) else item for item in given]
+        items: list[Any] = [[item] if isinstance(item, dict) else item for item in given]
         if all(isinstance(option, str) for item in items for option in item):
             return [" + ".join(sorted(item)) or "no label" for item in items]
         if all(isinstance(option, dict) and "label" in option for item in items for option in item):
@@ -131,7 +131,7 @@ def _by_input(given: Any, count: int, names: Sequence[str] | None) -> list[Any]:
         )
     if answers.ndim == 1 and answers.dtype.kind != "f":
         if any(isinstance(label, dict | list) for label in answers.tolist()):
-            raise InvRatError(f"`model` gave objects with no `label`. {MUST_GIVE}")
+            raise InvRatError(f"`model` gave objects with no label. {MUST_GIVE}")
         return list(map(str, answers.tolist()))
     answers = answers.reshape(count, -1).astype(float)
     answers = np.c_[1 - answers, answers] if answers.shape[1] == 1 else answers  # that of the second class

@@ -182,8 +182,9 @@ def _failed(found: dict[str, Any], fail_above: float, labels_given: set[str]) ->
         return failed
     if untried := [lead for lead in leads if lead["kind"] == "swap" and not lead.get("tests")]:
         raise InvRatError(f"`fail_above` cannot pass this model: no row could be edited to try {title_of(untried[0])}.")
-    if not any(lead.get("tests") for lead in leads):
-        repair = "Name terms to exchange with `swap`, or leave" if "cues_tested" in found else "Leave"
+    is_table = "columns_tested" in found  # there a column has no trial if the model is not even given it
+    if not any(lead.get("tests") or (is_table and lead["kind"] != "order") for lead in leads):
+        repair = "Leave" if is_table else "Name terms to exchange with `swap`, or leave"
         raise InvRatError(
             f"Nothing that can be tried stands out, so the model was not tested. {repair} out `fail_above`."
         )

@@ -8,9 +8,9 @@ import numpy as np
 import pandas
 from datasets import Column
 from scipy.sparse import issparse
-from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -71,7 +71,7 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, environments: Any = None, suspect: Any = None) -> Self:
         """`environments` has one for each row. `suspect` is a regular expression, or a value for each row."""
         for learned in ("model_", "classes_", "feature_names_in_", "n_features_in_"):
-            vars(self).pop(learned, None)
+            self.__dict__.pop(learned, None)
         X, y, environments, suspect = map(from_arrow, (X, y, environments, suspect))
         keywords = {name: value for name in PASSED_ON if (value := getattr(self, name)) is not None}
         has_columns = bool((self.options or {}).get("feature_columns"))
@@ -122,12 +122,10 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         probabilities = np.array([[*result["probabilities"].values(), 0] for result in self.explain(X)], np.float32)
         return probabilities[:, self._places()]
 
+    @available_if(lambda self: self.model_.config.target.has_several)
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return log-odds: of the second of two classes, or of each of several labels beyond its threshold."""
-        log_odds = logit(self.predict_proba(X).astype(float).clip(1e-45, 1 - 1e-16))
-        if (target := self.model_.config.target).has_several:
-            return log_odds - logit([*target.thresholds, 0.5])[self._places()]
-        return (log_odds[:, 1] - log_odds[:, 0]) / 2 if len(self.classes_) == 2 else log_odds
+        """Return how far each of several labels' probabilities is above its threshold."""
+        return self.predict_proba(X) - np.array([*self.model_.config.target.thresholds, 0.5])[self._places()]
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

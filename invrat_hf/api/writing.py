@@ -35,7 +35,7 @@ def check_output(name: str | Path | None, data: Iterable[Any] = (), models: Iter
         raise InvRatError(f"`output` {name} is not an ordinary file. Name one, or leave it out for standard output.")
     if not os.access(target, os.W_OK):
         raise InvRatError(f"`output` {name} is read-only. Choose another name.")
-    read = [(given, _NEVER_DATA) for given in data]
+    read: list[tuple[Any, tuple[str, ...]]] = [(given, _NEVER_DATA) for given in data]
     read += [(getattr(model, "name_or_path", model), _NEVER_MODEL) for model in models]
     for given, harmless in read:
         if not (isinstance(given, str | os.PathLike) and given):
@@ -94,7 +94,7 @@ def open_output(name: str | Path | None, for_spreadsheet: bool = False) -> Itera
         yield file
         file.seek(0)
         with replacing(name) as path, path.open("wb") as whole:
-            shutil.copyfileobj(file.buffer, whole)
+            shutil.copyfileobj(file.buffer, whole)  # type: ignore[type-var]
 
 
 def write_json_lines(rows: Iterable[dict[str, Any]], file: TextIO) -> None:

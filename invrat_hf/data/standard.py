@@ -44,7 +44,8 @@ def as_rows(dataset: Any, source: str) -> Dataset:
     except (TypeError, KeyError, ValueError, OverflowError, pa.ArrowException) as error:
         raise InvRatError(
             f"Could not take rows from {source}, a {type(dataset).__name__}: {error}. Give a DataFrame of pandas or "
-            "polars, an Arrow table, a Dataset or a list of dicts, whose columns each have a name of their own and values of one type."
+            "polars, an Arrow table, a Dataset or a list of dicts, whose columns each have a name of their own and "
+            "values of one type."
         ) from error
     if len(dataset) == 0:
         raise InvRatError(f"There are no rows in {source}. Give a file with a header and at least one row.")

@@ -196,7 +196,7 @@ def start_frozen(
 
 def _following(recipe: SentenceRecipe, tokenizer: Any) -> Any:
     """Return a tokenizer that gives a text the tokens that it has behind the prompt, and in lower case if need be."""
-    steps = [normalizers.Lowercase()] * recipe.is_lower_case
+    steps: list[Any] = [normalizers.Lowercase()] * recipe.is_lower_case
     is_spaced = recipe.prompt.endswith(" ") and tokenizer.tokenize(" a") != tokenizer.tokenize("a")
     if is_spaced:  # the prompt's last space belongs to the first word; the prompt itself gets none
         at_prompt = Regex(rf"\A (?={regex.escape(recipe.prompt)})")

@@ -1,6 +1,6 @@
 """The `rationale-extraction` pipeline."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -67,9 +67,7 @@ class RationaleExtractionPipeline(Pipeline):
         if not isinstance(inputs, list | tuple) and processor.is_one(inputs):
             row = with_marks(decimal_marks(processor.columns, [inputs]), inputs)
             return next(self._answer(iter([row]), size, options))
-        marks = decimal_marks(
-            processor.columns, inputs if isinstance(inputs, Sized) else ()
-        )  # a generator is read once
+        marks = decimal_marks(processor.columns, inputs if hasattr(inputs, "__len__") else ())  # or it is read once
         picked = (processor.pick(with_marks(marks, row), text_column or image_column) for row in inputs)
         results = self._answer(picked, size, options)
         return list(results) if isinstance(inputs, list | tuple) else results

@@ -17,18 +17,29 @@ BIAS_DOUBT, LOWEST = 3.0, 0.05
 def calibrate_labels(model: InvRatModel, trained_on: Dataset, validation: Dataset | None, batch_size: int) -> None:
     """Of encoded rows. A label that is rare among the validation rows draws on the training rows too."""
     config = model.config
-    for _ in range(2 if config.logit_bias is None else 1):  # where to stop reading depends on the calibration
-        logits, flags = answers_to(model, trained_on, batch_size)
-        raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
-        config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double())
-        logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
-        config.thresholds = _thresholds(logits, flags).tolist()
+    logits, flags = _whole_answers(model, trained_on, batch_size)
+    raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
+    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double())
+    logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
+    config.thresholds = _thresholds(logits, flags).tolist()
     if validation is not None and "labels" in validation.column_names:
-        held_logits, held = answers_to(model, validation, batch_size)
+        held_logits, held = _whole_answers(model, validation, batch_size)
         pooled = _thresholds(torch.cat([held_logits, logits]), torch.cat([held, flags]))
         config.thresholds = np.where(held.sum(0) >= ENOUGH, _thresholds(held_logits, held), pooled).tolist()
         given = held_logits.sigmoid() > torch.tensor(config.thresholds)
         config.validation_score = [int((given == held).all(1).sum()), len(held)]
+
+
+def _whole_answers(model: InvRatModel, rows: Dataset, batch_size: int) -> tuple[Tensor, Tensor]:
+    """Read every unit that is heard, which is what decides a label.
+
+    Where reading stops depends on the calibration, so one that was fitted to the shortened answers would swing.
+    """
+    within, model.config.settled_within = model.config.settled_within, -1.0
+    try:
+        return answers_to(model, rows, batch_size)
+    finally:
+        model.config.settled_within = within
 
 
 def _scale_and_biases(raw: Tensor, flags: Tensor) -> tuple[float, list[float]]:

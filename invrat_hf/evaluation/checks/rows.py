@@ -57,9 +57,7 @@ def overlap_notice(results: Mapping[str, Any]) -> str:
         return ""
     new, accuracy = results["test_new_rows"], results.get("test_new_rows_accuracy")
     rest = f"On the other {new:,} its accuracy is {accuracy:.1%}." if new else "They say nothing of new rows."
-    return (
-        f"{seen:,} of the {seen + new:,} test rows are also in the training data, and flatter the test scores. {rest}"
-    )
+    return f"{seen:,} of the {seen + new:,} test rows are also in the training data, and flatter the scores. {rest}"
 
 
 def tfidf_hits(train: Sequence[str], train_labels: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> Any:

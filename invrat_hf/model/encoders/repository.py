@@ -1,4 +1,4 @@
-"""Read what a pretrained model's folder or Hub repository says of it: its licence, and how it makes sentence vectors."""
+"""Read what a pretrained model's files say of it: its licence, and how it makes sentence vectors."""
 
 import json
 import logging
@@ -97,7 +97,7 @@ def sentence_recipe(repository: Repository) -> SentenceRecipe:
     modes = [modes] if isinstance(modes, str) else modes
     if not set(modes) <= set(POOLINGS):
         _refuse(repository, f"the pooling {modes}")
-    layers, weights = [], {}
+    layers, weights = [], dict[str, Tensor]()
     for place, path in enumerate(path for kind, path in modules if kind == "Dense"):
         layer, own = _dense_layer(repository, path)
         layers.append(layer)
@@ -108,8 +108,8 @@ def sentence_recipe(repository: Repository) -> SentenceRecipe:
     )
     if repository.unknown:
         logger.warning(
-            f"Could not ask whether {repository.name} has {', '.join(repository.unknown)}. So its pooling is taken to be "
-            f"{' and '.join(modes)}, and its prompt {recipe.prompt!r}."
+            f"Could not ask whether {repository.name} has {', '.join(repository.unknown)}. So its pooling is "
+            f"taken to be {' and '.join(modes)}, and its prompt {recipe.prompt!r}."
         )
     return recipe
 

@@ -43,7 +43,7 @@ def folded(text: str) -> str:
 @cache
 def _plain_letter(letter: str) -> str:
     if found := regex.fullmatch(r"LATIN SMALL LETTER (?:DOTLESS )?(\w)(?: WITH [\w ]+)?", unicodedata.name(letter, "")):
-        return str(found[1].lower())  # also ø, ł and the Turkish ı, which Unicode does not take apart
+        return str(found[1].lower())  # also ø, ł and Turkish's dotless i, which Unicode does not take apart
     base = regex.sub(_ACCENTS, "", unicodedata.normalize("NFD", letter)).replace("ς", "σ")
     return base if len(base) <= 1 else letter
 
@@ -51,7 +51,7 @@ def _plain_letter(letter: str) -> str:
 @cache
 def _spellings() -> dict[str, str]:
     """Return all the forms of each plain letter of the scripts that have accents."""
-    forms = defaultdict(str)
+    forms = defaultdict[str, str](str)
     for letter in map(chr, chain(range(0x41, 0x530), range(0x1E00, 0x2000))):
         if letter.isalpha():
             forms[folded(letter)] += letter

@@ -84,7 +84,7 @@ def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float |
     elif column.get("shows_mark") and _distance(column, readings[-1]) == 0 < _distance(column, usual):
         raise InvRatError(
             f"Column {column['name']!r} has {cell!r}: {usual:g} as the training rows wrote numbers, but only "
-            f"{readings[-1]:g} is in their range. Write it as {' or '.join(beyond_doubt(cell, m) for m in DECIMAL_MARKS)}."
+            f"{readings[-1]:g} is in their range. Write it as {beyond_doubt(cell, '.')} or {beyond_doubt(cell, ',')}."
         )
     value = (
         min(readings, key=lambda reading: _distance(column, reading)) if _may_differ(column, cell, readings) else usual

@@ -166,7 +166,9 @@ def _check_unshown_mark(name: str, known: Mapping[Any, float], mark: str, is_gue
             f"In column {name!r}, reading {doubt!r} as {known[doubt]:g}. For a decimal, write {mark!r} there."
         )
     elif (
-        is_guessed and doubts and (whole := next((cell for cell in known if cell not in doubts and known[cell]), None))
+        is_guessed
+        and doubts
+        and (whole := next((cell for cell in known if known[cell] and not reads_both_ways(cell)), None))
     ):
         raise InvRatError(
             f"Column {name!r} has {doubts[0]!r} beside {whole!r}, and nothing in the table says whether that point "

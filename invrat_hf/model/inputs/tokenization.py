@@ -19,7 +19,8 @@ from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
 
 MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
-PAD, UNKNOWN, STOPS = "[PAD]", "[UNK]", ".,;:!?。、"
+PAD, UNKNOWN = "[PAD]", "[UNK]"
+STOPS = ".,;:!?。、'’()"  # by which texts are cut, however few training rows have them
 
 _NORMALIZER = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
 _SPLITTER = pre_tokenizers.Split(Regex(WORD_PATTERN), behavior="removed", invert=True)

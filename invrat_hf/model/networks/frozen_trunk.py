@@ -21,7 +21,7 @@ class FrozenTrunk(Trunk):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
         use_onednn(self.encoder)
-        self.dense = nn.ModuleList(map(Dense, config.dense_layers or ()))
+        self.dense: Any = nn.ModuleList(map(Dense, config.dense_layers or ()))
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
