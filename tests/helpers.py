@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers
 from datasets import Dataset, Image
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
@@ -118,6 +119,28 @@ def tiny_transformer(family, auto_class=transformers.AutoModel, **settings):
         **shape | {"max_position_embeddings": POSITIONS} | settings,
     )
     return auto_class.from_config(config)
+
+
+def sentence_modules(*after_pooling):
+    kinds = ["Transformer", "Pooling", *after_pooling]
+    return [
+        {"path": f"{at}_{kind}" if at else "", "type": f"sentence_transformers.models.{kind}"}
+        for at, kind in enumerate(kinds)
+    ]
+
+
+def sentence_encoder(folder, files, family="bert"):
+    """Save a tiny encoder with these files of Sentence Transformers, and weights for any Dense module among them."""
+    torch.manual_seed(0)
+    tiny_transformer(family, max_position_embeddings=64).save_pretrained(folder)
+    subword_tokenizer(family).save_pretrained(folder)
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(content))
+        if "Dense" in name:
+            layer = torch.nn.Linear(content["in_features"], content["out_features"], content.get("bias", True))
+            save_file(layer.state_dict(prefix="linear."), path.with_name("model.safetensors"))
+    return folder
 
 
 def make_model(encoder="gru", **settings):

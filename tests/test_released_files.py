@@ -51,7 +51,7 @@ def test_a_newer_format_is_refused(tmp_path):
         AutoModel.from_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize(("version", "uncalibrated"), [(1, {"logit_scale": 1.0, "logit_bias": None}), (2, {})])
+@pytest.mark.parametrize(("version", "uncalibrated"), [(1, {"logit_scale": 1.0, "logit_bias": None}), (2, {}), (3, {})])
 def test_a_run_that_a_release_began_ends_as_it_would_have(version, uncalibrated, tmp_path, monkeypatch, caplog):
     shutil.copytree(FIXTURES / f"resumable-format-{version}", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
@@ -61,8 +61,9 @@ def test_a_run_that_a_release_began_ends_as_it_would_have(version, uncalibrated,
 
     assert_answers("model", Path("answers.json"), **uncalibrated)
     assert ("does not know its data" in caplog.text) == (version == 1)
-    arguments = torch.load("checkpoint-3/training_args.bin", weights_only=False)
-    assert (arguments.objective, arguments.columns.label) == ("invrat", "label")
+    if version < 3:
+        arguments = torch.load("checkpoint-3/training_args.bin", weights_only=False)
+        assert (arguments.objective, arguments.columns.label) == ("invrat", "label")
 
 
 def test_a_built_corpus_reads_as_it_did_and_is_built_alike(tmp_path):

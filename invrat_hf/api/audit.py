@@ -20,6 +20,7 @@ from ..auditing.wordings import Wordings
 from ..data.cells import with_column
 from ..data.columns import LABEL, TEXT
 from ..data.reading import ReadOptions, Source
+from ..data.split_column import rows_for
 from ..data.spooling import values
 from ..errors import InvRatError, option, require_at_least
 from ..model.from_encoder import NGRAMS
@@ -91,9 +92,8 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS)
     check_output(options.output, [data, bans.ban_file], [model])
     source = Source(data, options.columns.expected, reading)
-    _, rows = read_for_training(
-        source.dataset(), source, options, building, needs_labels=model is None, with_others=True
-    )
+    rows = rows_for(["train"], source.dataset(), source.name, [*options.columns.expected, building.suspect_column])
+    _, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
         found = _audit_texts(rows, options, trying, bans, answerer)

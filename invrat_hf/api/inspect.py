@@ -11,6 +11,7 @@ from ..data.columns import TABLE, Columns, find_column
 from ..data.inspection import describe
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
+from ..data.split_column import marked_splits, split_column
 from ..data.splits import text_keys
 from ..errors import option, require_choice
 from ..model.inputs.frames import category_columns
@@ -51,7 +52,8 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
     options, reading, building = grouped(keywords, *GROUPS)
     source = Source(data, options.columns.expected, reading)
     whole = source.dataset()
-    rows, standard = read_for_training(whole, source, options, building, needs_labels=False)
+    marks = [split_column(whole.column_names, ())] * bool(marked_splits(whole, source.name, options.columns.expected))
+    rows, standard = read_for_training(whole.remove_columns(marks), source, options, building, needs_labels=False)
     columns = Columns(problem_type=options.problem_type)
     if TABLE in standard.column_names:
         found, categorical = (
@@ -62,7 +64,7 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
         found["warnings"] += doubts
     else:
         found = describe(standard, _keys_by_split(source, whole, options), columns)
-    found["columns"] = [name for name in rows.column_names if name != LINE]
+    found["columns"] = [name for name in [*rows.column_names, *marks] if name != LINE]
     found |= {"read_as": source.request.found, "skipped": source.request.skipped.summary()}
     warnings = found["warnings"]
     return Inspection(found | {"warnings": list(map(as_flags, warnings))}, [f"Warning: {text}" for text in warnings])

@@ -12,7 +12,6 @@ from ..data.label_sets import problem_type_of, with_label_sets
 from ..data.reading import Source
 from ..data.skipped import LINE
 from ..data.spelling import column_key
-from ..data.split_column import rows_for
 from ..data.standard import standardise
 from ..errors import option
 from ..model.inputs.kinds import TABLES
@@ -45,7 +44,6 @@ def read_for_training(
     `with_others` leaves the columns that have no role beside those.
     """
     columns, ignored = options.columns, options.ignore_columns or ()
-    rows = rows_for(["train"], rows, source.name, [*columns.expected, building.suspect_column])
     if hasattr(options, "problem_type"):  # an audit takes one class a row
         columns.problem_type = options.problem_type = problem_type_of(
             rows, replace(columns, problem_type=options.problem_type)

@@ -171,7 +171,7 @@ def start_frozen(
     if encoder == NGRAMS:
         if tokenizer is None and texts is None:
             raise InvRatError("N-grams need a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
-        tokenizer = tokenizer or build_piece_tokenizer(texts or ())
+        tokenizer = tokenizer or build_piece_tokenizer(() if texts is None else texts)
         require_fast(tokenizer)
         config = NgramEncoderConfig(vocab_size=len(tokenizer))
         start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)

@@ -164,11 +164,12 @@ def test_a_column_of_prose_is_not_taken_for_a_feature_and_flags_of_the_mlp_choos
 
 def test_inspect_shows_each_columns_type_gaps_and_doubts():
     rows = pandas.DataFrame(
-        {"paid": ["01/02/2020", "01/03/2020"] * 10, "size": [*range(19), "big"], "label": [0, 1] * 10}
+        {"paid": ["01/02/2020", "13/03/2020"] * 10, "size": [*range(19), "big"], "label": [0, 1] * 10}
     )
     paid, size = invrat_hf.inspect(rows)["features"]
-    assert (paid["type"], paid["range"], paid["gaps"]) == ("date", ["2020-01-02", "2020-01-03"], 0)
-    assert "If the day comes first" in paid["doubts"][0]
+    assert (paid["type"], paid["range"], paid["gaps"]) == ("date", ["2020-02-01", "2020-03-13"], 0)
+    either_way = invrat_hf.inspect(rows.replace("13/03/2020", "01/03/2020"))
+    assert "whether the day or the month comes first" in either_way["warnings"][-1]
     assert (size["type"], size["gaps"]) == ("number", 0.05)
     assert "'big'" in size["doubts"][0]
 

@@ -2,12 +2,15 @@ import pickle
 import tempfile
 
 import numpy as np
+import pandas
 import pytest
 from helpers import reviews, table
 from sklearn.base import clone
+from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from invrat_hf import InvRatClassifier, InvRatError
@@ -74,3 +77,28 @@ def test_fitting_leaves_the_callers_random_numbers_alone():
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("present", [1, 2])
+def test_a_label_that_no_row_has_keeps_its_column(present):
+    flags = np.c_[np.zeros(120), np.array(LABELS) == "positive", ["soup" in text for text in TEXTS]].astype(int)
+    flags[:, present + 1 :] = 0
+    fitted = InvRatClassifier(encoder="ngrams", options=QUICK).fit(TEXTS, flags)
+    assert get_tags(fitted).classifier_tags.multi_label
+    assert fitted.predict_proba(TEXTS).any(0).tolist() == flags.any(0).tolist()
+    assert (fitted.predict(TEXTS) == flags).mean() > 0.9
+
+
+def test_two_labels_are_scored_as_two_labels():
+    flags = np.c_[np.array(LABELS) == "positive", ["soup" in text for text in TEXTS]].astype(int)
+    fitted = InvRatClassifier(encoder="ngrams", options=QUICK).fit(TEXTS, flags)
+    assert get_scorer("roc_auc")(fitted, TEXTS, flags) == pytest.approx(
+        roc_auc_score(flags, fitted.predict_proba(TEXTS))
+    )
+
+
+def test_classes_may_look_like_lists_and_a_refit_forgets_the_columns():
+    frame, classes = table().to_pandas(), ["[0, 5]", "[6, 10]"]
+    fitted = InvRatClassifier(options=QUICK).fit(frame[["age"]], np.where(frame["age"] > 48, *classes))
+    assert list(fitted.predict(pandas.DataFrame({"age": [70, 20]}))) == classes
+    assert not hasattr(fitted.fit(TEXTS, LABELS), "feature_names_in_")

@@ -1,4 +1,7 @@
 import logging
+import re
+from importlib import import_module
+from unittest.mock import Mock
 
 import pytest
 from helpers import reviews
@@ -21,12 +24,12 @@ def test_only_english_is_taken_for_english(language):
     assert is_english([SENTENCES[language]] * 5) == (language == "english")
 
 
-def test_with_no_network_and_no_environments_it_trains_and_says_both(caplog):
+def test_offline_and_with_no_environments_it_trains_and_says_both(caplog):
     caplog.set_level(logging.INFO, "invrat_hf")
     model = train(reviews(200).remove_columns("env"))
 
     assert (model.results["settings"]["encoder"], model.results["settings"]["objective"]) == ("invrat-ngrams", "rnp")
-    assert caplog.text.count("Could not fetch") == 1
+    assert caplog.text.count("HF_HUB_OFFLINE is set") == 1
     assert "trains without invariance" in caplog.text
     assert model.results["eval_accuracy"] > 0.7
 
@@ -66,3 +69,17 @@ def test_with_meanings_the_audit_puts_a_weak_shortcut_before_the_strong_causes()
     assert found["weighs_meanings"]
     assert any(word in found["suspects"][0]["text"] for word in ("phone", "laptop"))
     assert found["suspects"][0]["stands_out"]
+
+
+def test_english_with_few_small_words_is_english_and_half_of_a_file_is_not():
+    assert is_english(["Senate passes budget bill", "Storm hits coast, thousands evacuated", "LED desk lamp"])
+    assert not is_english([SENTENCES["english"], SENTENCES["spanish"]])
+
+
+def test_the_pinned_revision_is_asked_for_and_a_failure_stops_the_run(monkeypatch):
+    module, download = import_module("invrat_hf.api.default_encoder"), Mock(side_effect=ConnectionError("busy"))
+    monkeypatch.setattr(module, "is_offline_mode", lambda: False)
+    monkeypatch.setattr(module, "hf_hub_download", download)
+    with pytest.raises(InvRatError, match=r"Could not fetch .*\(busy\)"):
+        train(reviews())
+    assert re.fullmatch("[0-9a-f]{40}", download.call_args.kwargs["revision"])

@@ -3,7 +3,7 @@ import json
 import pandas
 import pytest
 from helpers import subword_tokenizer, tiny_transformer
-from transformers import AutoModelForSequenceClassification
+from transformers import AutoModelForSequenceClassification, pipeline
 
 from invrat_hf import InvRatError, audit, train
 from invrat_hf.cli import main
@@ -72,3 +72,80 @@ def test_any_sequence_classifier_is_read_from_its_folder_and_cut_texts_are_told_
 
     assert found["suspects"][0]["tests"]["delete"]["rows"] > 0
     assert "longer texts are cut" in caplog.text
+
+
+WITH_PRONOUNS = ROWS[:120].assign(text=ROWS.text[:120] + [" He came.", " She came."] * 60)
+
+
+def scores(text):
+    """Only the second, which is never the larger, depends on the pronoun."""
+    return {"rude": 0.95 if "superb" in text else 0.9, "sexist": 0.1 if "He " in text else 0.8}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda text: {"label": "sexist", "score": scores(text)["sexist"]},
+        lambda text: [{"label": name, "score": score} for name, score in scores(text).items()],
+        lambda text: list(scores(text).values()),
+        lambda text: [int(score > 0.5) for score in scores(text).values()],
+        lambda text: [name for name, score in scores(text).items() if score > 0.5],
+    ],
+    ids=["one logit", "all scores", "probabilities", "flags", "names"],
+)
+def test_the_gate_sees_a_change_in_any_of_several_labels_or_in_one_logit(answer):
+    found = audit(WITH_PRONOUNS, lambda texts: list(map(answer, texts)), swap=["he", "she"], fail_above=0.5, top=1)
+    assert found["suspects"][0]["changed"] == 1
+    assert "he" in found["failed"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"num_labels": 1}, {"num_labels": 3, "problem_type": "multi_label_classification"}]
+)
+def test_the_gate_reads_a_transformers_models_sigmoids(settings):
+    model, tokenizer = (
+        tiny_transformer("bert", AutoModelForSequenceClassification, **settings),
+        subword_tokenizer("bert"),
+    )
+    rows = pandas.DataFrame(
+        {"text": [f"{term} {row}" for row in range(30) for term in ("soup", "was")], "label": [0, 1] * 30}
+    )
+    logits = model.eval()(**tokenizer(list(rows.text), padding=True, return_tensors="pt")).logits
+    model.classifier.bias.data -= logits.median(0).values.detach()
+    model.classifier.bias.data[1:] += 50  # the others always apply, and are the largest
+
+    found = audit(
+        rows, pipeline("text-classification", model, tokenizer=tokenizer), swap=["soup", "was"], fail_above=0.01
+    )
+
+    assert "soup" in found["failed"]
+
+
+def test_terms_are_exchanged_in_rows_that_have_both():
+    rows = ROWS[:120].assign(text=ROWS.text[:120] + " He told us that she agreed.")
+    asked = []
+    found = audit(
+        rows, lambda texts: asked.extend(texts) or by_word("she told")(texts), swap=["he", "she"], fail_above=0.9
+    )
+    assert found["failed"] == ["he"]
+    assert any(text.endswith(" She told us that he agreed.") for text in asked)
+
+
+@pytest.mark.parametrize(
+    ("model", "swap", "cause"),
+    [
+        (by_word("a"), None, "was not tested"),
+        (lambda texts: [0.6 + 0.3 * ("superb" in text) for text in texts], ["he", "she"], "could not fail"),
+        (lambda texts: [[3.0, -1.0]] * len(texts), ["he", "she"], "not between 0 and 1"),
+    ],
+)
+def test_a_gate_that_could_not_have_failed_is_refused(model, swap, cause):
+    with pytest.raises(InvRatError, match=cause):
+        audit(WITH_PRONOUNS.assign(label=[0, 0, 1, 1] * 30), model, swap=swap, fail_above=0.05)
+
+
+def test_the_gate_tries_all_that_stands_out_however_few_are_listed():
+    rows = ROWS.assign(text=ROWS.text + ROWS.label.map({"positive": " Yours, Ann", "negative": ""}))
+    found = audit(rows, lambda texts: [text.endswith(".") for text in texts], fail_above=0.5, top=1)
+    assert found["failed"] == ["."]
+    assert audit(rows, top=1)["suspects"][0]["text"] != "."

@@ -46,7 +46,7 @@ def test_a_uci_file_trains(tmp_path):
 
 def test_one_hot_labels_and_missing_texts_in_a_frame():
     texts = ["superb", "dreadful", "superb too", "so dreadful", None, np.nan]
-    frame = pandas.DataFrame({"text": texts * 3, "label": [[0, 1], [1, 0]] * 9})
+    frame = pandas.DataFrame({"text": texts * 5, "label": [[0, 1], [1, 0]] * 15})
 
     results = explain(train(frame, max_steps=1, validation_share=0), frame[:6])
 

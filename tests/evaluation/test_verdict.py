@@ -33,7 +33,7 @@ class Model:
     def __init__(self, reads="opinion", shows=lambda place, answer: [place], **settings):
         self.reads, self.shows = reads, shows
         config = InvRatConfig(id2label=dict(enumerate(CLASSES)), trained_on_names=True, **settings)
-        self.model = SimpleNamespace(config=config, beside=None)
+        self.model = SimpleNamespace(config=config, beside=None, processor=SimpleNamespace(columns=[]))
 
     def __call__(self, texts, **_):
         for text in texts:

@@ -150,7 +150,7 @@ def test_frozen_vectors_stay_frozen_after_reloading(tmp_path):
 
 
 def test_the_word_tokenizer_reloads_and_treats_special_tokens_as_text(tmp_path):
-    make_model().save_pretrained(tmp_path)
+    InvRatModel.from_encoder(texts=TEXTS * 10).save_pretrained(tmp_path)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
 
     assert tokenizer.tokenize("The CAFÉ, 服务 zzz") == ["the", "café", ",", "服", "务", "[UNK]"]

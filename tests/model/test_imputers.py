@@ -63,7 +63,7 @@ def test_an_answer_depends_on_no_batch_and_survives_saving(kind, imputer, tmp_pa
 
 def two_clusters(imputer, **stored):
     """Two features with no scaling. The first, which is 1, is kept."""
-    model = InvRatModel.from_encoder("mlp", rows=[{"a": 0.5, "b": 0.5}], imputer=imputer)
+    model = InvRatModel.from_encoder("mlp", rows=[{"a": 0.5, "b": 0.5}] * 10, imputer=imputer)
     for column in model.processor.columns:
         column.update(mean=0, scale=1, range=[-99, 99])
     model.imputer._store(**stored)

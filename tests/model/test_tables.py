@@ -13,13 +13,13 @@ from invrat_hf.cli import main
 QUICK = ["--encoder", "mlp", "--hidden_size", "16", "--eval_strategy", "no", "--save_strategy", "no"]
 
 
-def described(cells):
-    return InvRatModel.from_encoder("mlp", rows=[{"x": cell} for cell in cells]).processor
+def described(cells, copies=10):
+    return InvRatModel.from_encoder("mlp", rows=[{"x": cell} for cell in cells] * copies).processor
 
 
 def test_scaling_categories_and_gaps_by_hand():
     rows = [{"n": 1, "c": "Red"}, {"n": "3", "c": "red "}, {"n": "n/a", "c": "blue"}, {"n": None, "c": ""}]
-    processor = InvRatModel.from_encoder("mlp", rows=rows).processor
+    processor = InvRatModel.from_encoder("mlp", rows=rows * 10).processor
     values = processor([*rows, {"c": "new", "n": 6.0, "extra": 1}])["input_values"]
     # Scaled, missing; red, blue, missing, other.
     assert values.tolist() == [
@@ -48,11 +48,11 @@ def test_numbers_as_people_write_them(cells):
 
 def test_doubtful_columns_are_named(caplog):
     assert described(["1,200", "3"]).load([{"x": "1,200"}]) == [{"x": 1200}]
-    assert described([f"customer {number}" for number in range(40)]).columns[0]["categories"] == []
+    assert described([f"customer {number}" for number in range(40)], 1).columns[0]["categories"] == []
     assert "reading '1,200' as 1200" in caplog.text
     assert "40 different values" in caplog.text
     with pytest.raises(InvRatError, match="holds numbers, and in 11 rows cells such as '0O'"):
-        described([*range(300), *(f"{number}O" for number in range(11))])
+        described([*range(300), *(f"{number}O" for number in range(11))], 1)
     with pytest.raises(InvRatError, match="'many', which is not a number"):
         described([1, 2]).load([{"x": "many"}])
 

@@ -199,7 +199,7 @@ def test_a_function_gets_its_own_spelling_of_every_string(tmp_path):
     model = InvRatModel.from_encoder("mlp", rows=rows, classifier=function, keep=1)
     make_trainer(tmp_path, model, rows, objective="lex").train()
 
-    assert all(set(given[name]) <= set(rows[name]) for given in seen for name in rows)
+    assert all(set(given[name]) <= {*rows[name], "$1.11"} for given in seen for name in rows)  # no price recurs
     assert set(seen[-1]["shade"]) == {"Red", "red "}
     extractor(model)({"price": "$99", "shade": "RED"})
     assert "$99" in set(seen[-1]["price"]) or "RED" in set(seen[-1]["shade"])

@@ -127,7 +127,8 @@ def test_the_cards_metadata_holds_the_results(pushed):
     results = json.loads(pushed.repositories["team/reviews"]["all_results.json"])
     scores = {(result.dataset_split, result.metric_type): result.metric_value for result in card.data.eval_results}
     assert scores["test", "accuracy"] == pytest.approx(results["test_accuracy"], abs=1e-4)
-    assert all(part in card.text for part in ("agrees 90%", "Invariant Rationalization", "macro-F1 on the validation"))
+    assert all(part in card.text for part in ("| 2 |", "Invariant Rationalization", "macro-F1 on the validation"))
+    assert not any(b"agrees 90%" in file for file in pushed.repositories["team/reviews"].values())
     assert ModelCard(pushed.repositories["me/python"]["README.md"].decode()).data.license == "mit"
 
 

@@ -94,7 +94,7 @@ def test_a_search_keeps_its_best_candidate_and_trains_none_twice(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     reviews(100).to_csv("reviews.csv")
     command = ["train", "--train_file", "reviews.csv", "--output_dir", "model", *QUICK]
-    command += ["--restarts", "2", "--search_gap_weight", "0", "50"]
+    command += ["--restarts", "2", "--search_gap_weight", "0", "50", "--save_total_limit", "1"]
 
     assert main(command) == 0
 

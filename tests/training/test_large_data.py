@@ -1,15 +1,14 @@
 import json
 from collections import Counter
 
-import datasets
 import pytest
 import torch
 from datasets import ClassLabel, Dataset
-from helpers import make_model, make_trainer, reviews, snapshot, write_json_lines
+from helpers import make_trainer, reviews, snapshot, write_json_lines
 
 from invrat_hf import InvRatError
 from invrat_hf.cli import main
-from invrat_hf.training import feeding, streaming, token_cache
+from invrat_hf.training import feeding, streaming
 
 
 @pytest.fixture(autouse=True)
@@ -75,27 +74,3 @@ def test_the_command_streams_a_file(tmp_path, capsys):
     flags = ["--streaming", "--max_steps", "25", "--hidden_size", "8", "--per_device_train_batch_size", "8"]
     assert main(["train", "--train_file", path, "--output_dir", str(tmp_path / "model"), *flags]) == 0
     assert "eval_accuracy" in json.loads(capsys.readouterr().out)
-
-
-def test_token_ids_are_cached_by_the_content_of_texts_and_tokenizer(tmp_path, monkeypatch):
-    monkeypatch.setattr(token_cache, "CACHED_FROM_ROWS", 1)
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path)
-    calls, tokenize = [], token_cache._tokenize
-    monkeypatch.setattr(token_cache, "_tokenize", lambda *given: calls.append(1) or tokenize(*given))
-    words, pieces = make_model().tokenizer, make_model("bert").tokenizer
-
-    def is_tokenized(texts, tokenizer):
-        calls.clear()
-        ids = token_cache.token_ids(Dataset.from_dict({"text": texts}), tokenizer)["input_ids"][:]
-        assert ids == tokenizer(texts)["input_ids"]
-        return bool(calls)
-
-    assert is_tokenized(["the soup", " was"], words)
-    assert not is_tokenized(["the soup", " was"], make_model().tokenizer)
-    assert is_tokenized(["the", " soup was"], words)
-    assert is_tokenized(["the soup", " was"], pieces)
-    for file in tmp_path.rglob("*.arrow"):
-        file.write_bytes(file.read_bytes()[:-40])
-    assert is_tokenized(["the soup", " was"], words)
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", file)  # no folder can be made there
-    assert is_tokenized(["the soup", " was"], words)

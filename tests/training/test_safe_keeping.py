@@ -58,9 +58,9 @@ def test_the_same_rows_saved_otherwise_resume_and_may_train_for_longer(rows):
 def test_a_folder_that_is_in_use_or_cannot_be_written_is_refused_before_the_rows_are_read(capsys):
     Path("model").mkdir()
     with FileLock(f"model/{LOCK}"):
-        assert main([*TRAIN, "--train_file=absent.csv"]) == 2
+        assert main(["train", "--train_file=absent.csv", "--output_dir=model"]) == 2
     assert "Another run is using model" in capsys.readouterr().err
-    assert main([*TRAIN, "--train_file=absent.csv", "--output_dir=rows.csv/model"]) == 2
+    assert main(["train", "--train_file=absent.csv", "--output_dir=rows.csv/model"]) == 2
     assert "rows.csv/model" in capsys.readouterr().err
 
 

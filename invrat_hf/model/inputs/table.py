@@ -216,7 +216,7 @@ def _coder(column: Column) -> Callable[[Any], int]:
 
 def _decoded(part: Tensor, column: Column) -> list[Any]:
     if "categories" in column:
-        names = [*column["categories"], _OTHER if column["categories"] else ""]  # no value of it may be stored
+        names = [*column["categories"], _OTHER]
         return [names[code] for code in part.argmax(1).tolist()]
     spell: Any = date_at if column.get("is_date") else round if column["whole"] else float
     cells = zip(_unscale(part[:, 0], column).tolist(), (pad(part, (0, 1))[:, 1] > 0.5).tolist(), strict=True)

@@ -129,7 +129,7 @@ def _describe(
     """A column that does not show its decimal mark has that of the others."""
     if not counts.are_shared(counts.keys() - {None}):
         logger.info(f"Column {name!r} is empty in all rows or nearly, and is not used.")
-        return {"categories": []} | ({"verbatim": True} if reader.verbatim else {})
+        return {"categories": [None], "verbatim": True} if reader.verbatim else {"categories": []}
     if reader.verbatim and all(isinstance(cell, datetime.date | None) for cell in counts):
         seconds = {cell: seconds_of(cell) for cell in counts if cell}
         return _describe_numbers(name, seconds, counts, reader) | {"is_date": True}
@@ -138,7 +138,9 @@ def _describe(
     has_names = is_categorical or any(isinstance(cell, str) for cell in counts)
     if reader.verbatim and has_names and len(counts) <= MAX_VERBATIM_CATEGORIES:
         shared = [cell for cell, _ in counts.most_common() if counts.are_shared([cell])]
-        return {"categories": list(map(_storable, shared)), "verbatim": True}
+        # Where no value may be stored, a dropped one is filled with another of its shape: $12.50 with $11.11.
+        shape = re.sub(r"\d", "1", re.sub(r"[^\W\d]", "x", str(next(filter(None, counts), ""))))
+        return {"categories": list(map(_storable, shared)) or [shape], "verbatim": True}
     mark = own_mark or usual_mark or "."
     readings = {cell: read_number(cell, mark) for cell in counts}
     readings |= {cell: read_number(cell, OTHER_MARK[mark]) for cell, value in readings.items() if value is None}
