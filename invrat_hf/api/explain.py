@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
+import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import Column
 
+from ..data.columns import find_column
 from ..data.inputs import read_inputs
 from ..data.reading import ReadOptions, Source
 from ..data.skipped import LINE
@@ -93,7 +96,7 @@ def each_explained(
         rows: Iterator[Any] = ((given, {"text": given} if isinstance(given, str) else {}) for given in data)
     else:
         source = open_source(model, data, options, reading, streaming=True)
-        marks = decimal_marks(model.processor.columns, (given for given, _ in _read(source, model, options)))
+        marks = decimal_marks(model.processor.columns, _written_numbers(source, model.processor.names))
         rows = ((with_marks(marks, given), row) for given, row in _read(source, model, options))
     ahead, behind = tee(rows)  # it holds only the rows that the pipeline has taken and not yet answered
     results = each_result(extract, (given for given, _ in ahead), **{"overlay": True} if options.overlays else {})
@@ -129,6 +132,16 @@ def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterat
             if columns.kind.has_pixels:
                 rows = [row | {columns.image: image["path"]} for row, image in zip(rows, inputs, strict=True)]
             yield from zip(inputs, rows, strict=True)
+
+
+def _written_numbers(source: Source, features: list[str]) -> Iterator[dict[str, str]]:
+    """Give each feature's distinct cells that have a point or a comma, as rows of one cell."""
+    for table in source.tables():
+        for name in features:
+            column = find_column(table.column_names, name)
+            if column and table[column].type in (pa.string(), pa.large_string()):
+                cells = pc.unique(table[column].filter(pc.match_substring_regex(table[column], "[.,]")))
+                yield from ({name: cell} for cell in cells.to_pylist())
 
 
 def _save_overlays(results: Iterator[dict[str, Any]], folder: Path) -> Iterator[dict[str, Any]]:

@@ -43,9 +43,9 @@ def test_a_percentage_is_the_same_in_a_workbook_as_in_a_csv_file(tmp_path):
         assert scaled(processor_of(trained_on), *shown) == scaled(processor_of(trained_on), *written) == [[-1], [1]]
 
 
-def test_formulas_with_no_saved_value_are_named(tmp_path, caplog):
-    workbook(tmp_path / "a.xlsx", [1, "=A2*2"])
-    assert "formula" in caplog.text
+def test_formulas_with_no_saved_value_are_refused(tmp_path):
+    with pytest.raises(InvRatError, match="from A3 on hold formulas"):
+        workbook(tmp_path / "a.xlsx", [1, "=A2*2"])
 
 
 def test_the_decimal_mark_is_settled_once_for_a_column():
@@ -84,11 +84,12 @@ def test_a_category_is_one_however_it_was_typed():
     assert processor_of(["Köln", "Köln", "Ko\u0308ln", "ＫÖＬＮ", "köln."]).columns[0]["categories"] == ["Köln"]
 
 
-def test_columns_that_only_count_rows_are_no_features_and_a_misspelt_name_is_told_of(caplog):
+def test_columns_that_only_count_rows_are_no_features_and_a_misspelt_name_is_refused(caplog):
     rows = pandas.DataFrame(dict.fromkeys(["Unnamed: 0", "parcel_id", "userId", "paid"], range(30)))
-    model = InvRatModel.from_encoder("mlp", rows=rows, ignore_columns=["piad"])
-    assert [column["name"] for column in model.config.encoder_config.features] == ["paid"]
-    assert all(name in caplog.text for name in ("parcel_id", "piad"))
+    assert InvRatModel.from_encoder("mlp", rows=rows).processor.names == ["paid"]
+    assert "parcel_id" in caplog.text
+    with pytest.raises(InvRatError, match="piad"):
+        InvRatModel.from_encoder("mlp", rows=rows, ignore_columns=["piad"])
 
 
 def test_a_matrix_is_read_by_position_and_a_repeated_name_is_refused():

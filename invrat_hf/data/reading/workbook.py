@@ -1,6 +1,5 @@
 """Excel workbooks."""
 
-import logging
 import re
 import warnings
 import zipfile
@@ -19,8 +18,6 @@ from ...errors import InvRatError
 from ..spelling import spell
 from .grid import TOP_ROWS, Row, find_header, grid_tables
 from .request import Request
-
-logger = logging.getLogger(__name__)
 
 _LITERALS = re.compile(r'"[^"]*"|\\.')  # of a number format
 MAX_UNPACKED_BYTES = 1 << 30  # a workbook's strings are all held in memory
@@ -43,7 +40,7 @@ def read_workbook(request: Request) -> Iterator[pa.Table]:
         gaps: dict[int, set[int]] = {}
         yield from grid_tables(request, _rows(sheets[best[0]], gaps), headers[best[0]].line)
     if gaps:
-        _warn_of_formulas(request, best[0], gaps)
+        _refuse_unsaved_formulas(request, best[0], gaps)
 
 
 def _open(request: Request, data_only: bool) -> Any:
@@ -68,7 +65,7 @@ def _as_shown(cell: Any) -> str:
     return unescape(spell(cell.value) or "")
 
 
-def _warn_of_formulas(request: Request, sheet: str, gaps: dict[int, set[int]]) -> None:
+def _refuse_unsaved_formulas(request: Request, sheet: str, gaps: dict[int, set[int]]) -> None:
     with closing(_open(request, data_only=False)) as book:
         book[sheet].reset_dimensions()
         rows = enumerate(book[sheet].iter_rows(), start=1)
@@ -79,7 +76,7 @@ def _warn_of_formulas(request: Request, sheet: str, gaps: dict[int, set[int]]) -
             if cells[at].data_type == "f"
         ]
     if names:
-        logger.warning(
-            f"In {request.path}, {len(names):,} cells from {names[0]} on hold formulas with no saved value, and are "
-            "read as empty. Open the workbook in a spreadsheet program, and save it."
+        raise InvRatError(
+            f"In {request.path}, {len(names):,} cells from {names[0]} on hold formulas with no saved value. "
+            "Open the workbook in a spreadsheet program, and save it."
         )

@@ -93,7 +93,7 @@ def describe_columns(
     counts: Mapping[str, Cells], ignored: Collection[str], categorical: Collection[str], reader: Reader
 ) -> list[Column]:
     if unknown := [name for name in ignored if name not in counts]:
-        logger.warning(f"`ignore_columns` names {unknown}, which the table lacks. Check the spelling.")
+        raise InvRatError(f"`ignore_columns` names {unknown}, which the table lacks. Check the spelling.")
     if unknown := [name for name in categorical if name not in counts]:
         raise InvRatError(
             f"`categorical_columns` names {unknown}, which are not features. Spell them as the table does."

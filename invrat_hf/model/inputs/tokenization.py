@@ -58,13 +58,17 @@ def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     """The same, but it spells a word that it lacks in common pieces. The library's trainers differ from run to run."""
     counted = _count_words(texts)
     words = [word for word, holders in counted.items() if holders.are_enough][:MAX_VOCABULARY]
-    in_words, of_pieces = Counter[str](), defaultdict[str, _Holders](_Holders)
+    in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, _Holders](_Holders)
     for word, holders in islice(counted.items(), 2 * MAX_VOCABULARY):
-        for size in range(1, 6):
-            for start in range(min(len(word), LONGEST_WORD) - size + 1):
-                in_words[piece := "##" * (start > 0) + word[start : start + size]] += 1
-                of_pieces[piece].include(holders)
-    pieces = [(piece, count) for piece, count in in_words.most_common() if of_pieces[piece].are_enough]
+        spans = ((start, size) for size in range(1, 6) for start in range(min(len(word), LONGEST_WORD) - size + 1))
+        in_words.update(own := ["##" * (start > 0) + word[start : start + size] for start, size in spans])
+        if holders.are_enough:
+            shared.update(own)
+        for piece in set(own) - shared:  # several rare words may share it, if they are of different texts
+            of_rare[piece].different |= holders.different
+            if of_rare[piece].are_enough:
+                shared.add(piece)
+    pieces = [(piece, count) for piece, count in in_words.most_common() if piece in shared]
     letters = [piece for piece, _ in pieces if len(piece.removeprefix("##")) == 1]
     common = [piece for piece, count in pieces[:MAX_PIECES] if count > 2]
     entries = dict.fromkeys([PAD, UNKNOWN, *STOPS, *words, *letters, *common])
@@ -77,17 +81,12 @@ def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
 class _Holders:
     """The texts that hold a word or a piece of one."""
 
-    count: int = 0  # for a piece, at least so many
+    count: int = 0
     different: set[int] = field(default_factory=set)  # hashes of the first few
 
     @property
     def are_enough(self) -> bool:
         return is_shared(len(self.different), self.count)
-
-    def include(self, others: "_Holders") -> None:
-        if not self.are_enough:
-            self.count = max(self.count, others.count)
-            self.different |= others.different
 
 
 def _count_words(texts: Iterable[str]) -> dict[str, _Holders]:
