@@ -75,7 +75,7 @@ def shared_ngrams(model: InvRatModel, encoded: Dataset) -> tuple[np.ndarray, np.
         keys.append(key)
         texts.append(is_copy[start + text])
         start += cut.count
-    return shared_keys(np.concatenate(keys), np.concatenate(texts))
+    return shared_keys(np.concatenate(keys), np.concatenate(texts), len(encoded))
 
 
 def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_confound: bool) -> Dataset:

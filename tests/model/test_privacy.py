@@ -11,6 +11,7 @@ import numpy as np
 import pandas
 import pytest
 from helpers import FIXTURES, fitted, frozen_model, make_model, reviews, table
+from transformers import pipeline
 
 from invrat_hf import InvRatModel, train
 from invrat_hf.data import read_rows
@@ -45,9 +46,17 @@ def test_a_vocabulary_has_no_word_or_piece_of_two_texts(encoder):
 
 
 @pytest.mark.parametrize(
-    ("texts", "is_kept"), [(["a zq", "b zq", "c zq"], True), (["zq"] * 9, False), (["zq"] * 10, True)]
+    ("texts", "others", "is_kept"),
+    [
+        (["a zq", "b zq", "c zq"], 50, True),
+        (["a zq", "b zq"], 19, False),
+        (["a zq", "b zq"], 18, True),
+        (["zq"] * 9, 0, False),
+        (["zq"] * 10, 50, True),
+    ],
 )
-def test_three_different_rows_or_ten_copies_share_a_word(texts, is_kept):
+def test_three_different_rows_or_ten_copies_share_a_word_and_two_among_very_few(texts, others, is_kept):
+    texts = texts + [f"row {number}" for number in range(others)]
     assert ("zq" in InvRatModel.from_encoder("ngrams", texts=texts).tokenizer.get_vocab()) == is_kept
 
 
@@ -157,3 +166,12 @@ def test_the_only_cache_is_private_holds_no_text_and_forgets(tmp_path, monkeypat
         database.execute("UPDATE vectors SET used = used - ? WHERE rowid > 1", [MAX_SECONDS + 1])
     VectorStore()
     assert database.execute("SELECT count(*) FROM vectors").fetchone() == (1,)
+
+
+def test_stops_that_no_training_text_has_still_cut_sentences():
+    model = InvRatModel.from_encoder("ngrams", texts=reviews()["text"])
+    sentences = ["“The soup was superb.”", "खाना अच्छा था।", "هل الغرفة نظيفة؟", "Dreadful."]
+    result = pipeline("rationale-extraction", model=model, tokenizer=model.tokenizer)(
+        " ".join(sentences), all_units=True
+    )
+    assert [unit["text"] for unit in result["units"]] == sentences

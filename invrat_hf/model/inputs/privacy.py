@@ -9,18 +9,22 @@ from typing import Any
 import numpy as np
 
 MIN_ROWS, MIN_ROWS_WITH_COPIES = 3, 10
-RULE = f"at least {MIN_ROWS} different training rows, or {MIN_ROWS_WITH_COPIES} with their copies"
+FEW_TEXTS = 20  # among so few, what two texts share is common, and a model could learn hardly any word without it
+RULE = (
+    f"at least {MIN_ROWS} different training rows (2 among {FEW_TEXTS} texts or fewer), or {MIN_ROWS_WITH_COPIES} with "
+    "their copies"
+)
 
 
-def is_shared(different_rows: Any, all_rows: Any) -> Any:
+def is_shared(different_rows: Any, all_rows: Any, texts: float = math.inf) -> Any:
     """Say whether a value may be stored, from the number of rows that have it, without their copies and with them."""
-    return (different_rows >= MIN_ROWS) | (all_rows >= MIN_ROWS_WITH_COPIES)
+    return (different_rows >= MIN_ROWS - (texts <= FEW_TEXTS)) | (all_rows >= MIN_ROWS_WITH_COPIES)
 
 
-def shared_keys(keys: np.ndarray, is_copy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def shared_keys(keys: np.ndarray, is_copy: np.ndarray, texts: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the keys that may be stored, and their counts. There is an entry for each row that has a key."""
     distinct, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    allowed = is_shared(np.bincount(places[~is_copy], minlength=len(distinct)), counts)
+    allowed = is_shared(np.bincount(places[~is_copy], minlength=len(distinct)), counts, texts)
     return distinct[allowed], counts[allowed]
 
 

@@ -47,7 +47,8 @@ _SPACELESS_LEAD_BYTES = ("à¸", "à¹", *"ãäåæçèé")
 def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) -> PreTrainedTokenizerFast:
     """Build a lower-casing word tokenizer. `known_words` have pretrained vectors, and fill the room that is left."""
     # A rare word stays unknown, which is also what teaches the model the unknown token.
-    common = [word for word, holders in _count_words(texts).items() if holders.are_enough]
+    counted, total = _count_words(texts)
+    common = [word for word, holders in counted.items() if holders.are_enough(total)]
     reachable = [word for word in known_words[:MAX_VOCABULARY] if word == word.lower()]
     words = list(dict.fromkeys([PAD, UNKNOWN, *STOPS, *common, *reachable]))[:MAX_VOCABULARY]
 
@@ -56,22 +57,23 @@ def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) 
 
 def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     """The same, but it spells a word that it lacks in common pieces. The library's trainers differ from run to run."""
-    counted = _count_words(texts)
-    words = [word for word, holders in counted.items() if holders.are_enough][:MAX_VOCABULARY]
+    counted, total = _count_words(texts)
+    words = [word for word, holders in counted.items() if holders.are_enough(total)][:MAX_VOCABULARY]
     in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, _Holders](_Holders)
     for word, holders in islice(counted.items(), 2 * MAX_VOCABULARY):
         spans = ((start, size) for size in range(1, 6) for start in range(min(len(word), LONGEST_WORD) - size + 1))
         in_words.update(own := ["##" * (start > 0) + word[start : start + size] for start, size in spans])
-        if holders.are_enough:
+        if holders.are_enough(total):
             shared.update(own)
         for piece in set(own) - shared:  # several rare words may share it, if they are of different texts
             of_rare[piece].different |= holders.different
-            if of_rare[piece].are_enough:
+            if of_rare[piece].are_enough(total):
                 shared.add(piece)
     pieces = [(piece, count) for piece, count in in_words.most_common() if piece in shared]
     letters = [piece for piece, _ in pieces if len(piece.removeprefix("##")) == 1]
     common = [piece for piece, count in pieces[:MAX_PIECES] if count > 2]
-    entries = dict.fromkeys([PAD, UNKNOWN, *STOPS, *words, *letters, *common])
+    marks = _FLAG_PATTERNS[TokenFlag.TRAILS].fullmatch  # those of every script, since rare ones cut texts too
+    entries = dict.fromkeys([PAD, UNKNOWN, *STOPS, *words, *letters, *common, *filter(marks, map(chr, range(2**16)))])
     vocabulary = {entry: index for index, entry in enumerate(entries)}
     model = models.WordPiece(vocabulary, unk_token=UNKNOWN, max_input_chars_per_word=LONGEST_WORD)
     return _tokenizer(model, decoders.WordPiece(cleanup=False))
@@ -84,13 +86,12 @@ class _Holders:
     count: int = 0
     different: set[int] = field(default_factory=set)  # hashes of the first few
 
-    @property
-    def are_enough(self) -> bool:
-        return is_shared(len(self.different), self.count)
+    def are_enough(self, texts: int) -> bool:
+        return is_shared(len(self.different), self.count, texts)
 
 
-def _count_words(texts: Iterable[str]) -> dict[str, _Holders]:
-    """Return the texts' words, the commonest first."""
+def _count_words(texts: Iterable[str]) -> tuple[dict[str, _Holders], int]:
+    """Return the texts' words, the commonest first, and the number of texts."""
     if isinstance(texts, str) or is_frame(texts):
         raise InvRatError(f"Give texts= a list or one column of strings, not a {type(texts).__name__}.")
 
@@ -98,15 +99,15 @@ def _count_words(texts: Iterable[str]) -> dict[str, _Holders]:
     def words_in(chunk: str) -> list[str]:
         return [word for word, _ in _SPLITTER.pre_tokenize_str(_NORMALIZER.normalize_str(chunk))]
 
-    counted = defaultdict[str, _Holders](_Holders)
+    counted, total = defaultdict[str, _Holders](_Holders), 0
     for text in map(as_text, texts):
-        key = hash(copy_key(text))
+        key, total = hash(copy_key(text)), total + 1
         for word in dict.fromkeys(chain.from_iterable(map(words_in, text.split()))):
             holders = counted[word]
             holders.count += 1
             if len(holders.different) < MIN_ROWS:
                 holders.different.add(key)
-    return dict(sorted(counted.items(), key=lambda item: -item[1].count))
+    return dict(sorted(counted.items(), key=lambda item: -item[1].count)), total
 
 
 def _tokenizer(model: models.Model, decoder: decoders.Decoder | None = None) -> PreTrainedTokenizerFast:
