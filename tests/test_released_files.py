@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import FIXTURES, close
+from safetensors.torch import load_file
 from transformers import AutoModel, pipeline
 
-from invrat_hf import InvRatConfig, InvRatError
+from invrat_hf import InvRatConfig, InvRatError, InvRatModel, InvRatTrainer, InvRatTrainingArguments, explain, train
 from invrat_hf.cli import main
 from invrat_hf.data import read_rows
 
@@ -64,6 +65,29 @@ def test_a_run_that_a_release_began_ends_as_it_would_have(version, uncalibrated,
     if version < 3:
         arguments = torch.load("checkpoint-3/training_args.bin", weights_only=False)
         assert (arguments.objective, arguments.columns.label) == ("invrat", "label")
+
+
+def test_an_old_run_keeps_its_rare_ngrams_and_a_trainer_asks_for_its_model(tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / "resumable-format-2-ngrams", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    settings = {"max_steps": 6, "validation_share": 0.0, "use_cpu": True}
+    rows = read_rows("reviews.jsonl")
+
+    model = train(rows, "model", encoder="ngrams", resume_from_checkpoint="checkpoint-3", **settings)
+
+    assert torch.equal(
+        model.predictor.ngrams.keys, load_file("checkpoint-3/model.safetensors")["predictor.ngrams.keys"]
+    )
+    assert model.config.stores_rare_values
+    assert [result["label"] for result in explain(model, rows)] == list(rows["label"])
+
+    def resume(model):
+        arguments = InvRatTrainingArguments("other", objective="rnp", **settings)
+        return InvRatTrainer(model, arguments, train_dataset=rows).train("checkpoint-3")
+
+    with pytest.raises(InvRatError, match="from_pretrained"):
+        resume(InvRatModel.from_encoder("ngrams", texts=rows["text"]))
+    assert resume(InvRatModel.from_pretrained("checkpoint-3")).global_step == 6
 
 
 def test_a_built_corpus_reads_as_it_did_and_is_built_alike(tmp_path):

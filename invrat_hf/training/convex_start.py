@@ -86,8 +86,7 @@ def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_c
     predictor, rows = model.predictor, within_tokens(encoded, NGRAM_TOKENS)
     if len(rows) < len(encoded):
         logger.info(f"The n-grams learn from {len(rows):,} of the {len(encoded):,} training rows, drawn at random.")
-    predictor.ngrams = table = _common_ngrams(model, rows)
-    model.config.ngram_count = len(table.keys) - 1
+    table = predictor.ngrams.cpu()
     folds, sample_folds = (np.fromiter(values(part, "folds"), np.int64) for part in (rows, sample))
     grams = _ngram_examples(model, rows)
     sampled = grams if len(sample) == len(rows) else _ngram_examples(model, sample)
@@ -133,13 +132,13 @@ def _telling(features: Any, kinds: np.ndarray, allowed: np.ndarray) -> np.ndarra
     return np.argsort(-ratios * allowed, axis=1, kind="stable")[:, :WORDS_SHOWN]
 
 
-def _common_ngrams(model: InvRatModel, rows: Dataset) -> NgramTable:
-    """Where there is no room for all that may be stored, the commonest."""
-    (keys, counts), classes = shared_ngrams(model, rows), model.config.num_labels
+def choose_ngrams(model: InvRatModel, encoded: Dataset) -> None:
+    """Give the predictor a table of the n-grams that may be stored; where there is no room for all, the commonest."""
+    (keys, counts), classes = shared_ngrams(model, within_tokens(encoded, NGRAM_TOKENS)), model.config.num_labels
     order = np.argsort(-counts, kind="stable")[: min(MAX_NGRAMS, MAX_VOTES // classes)]
     table = NgramTable(len(order), classes)
     table.keys[:-1] = torch.from_numpy(np.sort(keys[order]))
-    return table
+    model.predictor.ngrams, model.config.ngram_count = table, len(order)
 
 
 def _ngram_examples(model: InvRatModel, rows: Dataset) -> Examples:

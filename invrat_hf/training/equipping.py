@@ -21,7 +21,7 @@ from .additive_start import fit_columns
 from .batching import Collator
 from .calibration import calibrate
 from .confounds import OFFSETS
-from .convex_start import cuts, fit_predictor, shared_ngrams
+from .convex_start import choose_ngrams, cuts, fit_predictor, shared_ngrams
 from .feeding import Feed
 from .gradients import freeze_lower_layers
 from .plan import Plan
@@ -51,7 +51,7 @@ def equip(model: InvRatModel, plan: Plan, feed: Feed) -> None:
 
 
 @contextmanager
-def started(model: InvRatModel, feed: Feed, validation: Sequence[Dataset]) -> Iterator[None]:
+def started(model: InvRatModel, feed: Feed, validation: Sequence[Dataset], keeps_ngrams: bool) -> Iterator[None]:
     """Around a run. Where units cast votes, those are fitted first."""
     model.config.update({"logit_scale": 1.0, "logit_bias": None, "thresholds": None, "validation_score": None})
     damps = feed.plan.objective.invariant and feed.plan.args.drop_cues
@@ -66,6 +66,8 @@ def started(model: InvRatModel, feed: Feed, validation: Sequence[Dataset]) -> It
             units = (unit for cut in each_cut for unit in spelled_units(cut.tokens, cut.numbers))
             cache.learn(units, shown=not feed.plan.args.disable_tqdm)
         seeks_confound = feed.plan.screens_cues and OFFSETS not in feed.encoded.column_names
+        if not keeps_ngrams:
+            choose_ngrams(model, feed.encoded)
         feed.dataset = fit_predictor(model, feed.encoded, feed.sample, seeks_confound)
         if model.generator is not None:
             fit_relevance(model, feed.dataset, feed.plan.objective.invariant)

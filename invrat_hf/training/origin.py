@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
+from tokenizers import Tokenizer
 
 from ..data.columns import ENV, INPUTS, LABEL, RECORD, SUSPECT
 from ..data.spooling import values
 from ..errors import InvRatError
 from ..model.configuration import FORMAT_VERSION
+from ..model.modeling import InvRatModel
 from ..model.staging import saved_format
 from .plan import Plan
 from .rows import Rows
@@ -36,6 +38,20 @@ def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:
 def is_of_earlier_release(checkpoint: str | None) -> bool:
     """Say whether the same rows might now give this checkpoint's model another vocabulary, or other scales."""
     return checkpoint is not None and saved_format(checkpoint) != FORMAT_VERSION
+
+
+def require_same_inputs(checkpoint: str, model: InvRatModel) -> None:
+    """Refuse an earlier release's checkpoint for a new model, in which a token or a cell would mean something else."""
+    config, file = model.config, Path(checkpoint, "tokenizer.json")
+    if config.stores_rare_values or not is_of_earlier_release(checkpoint):
+        return
+    has_other_words = file.exists() and Tokenizer.from_file(str(file)).get_vocab() != model.tokenizer.get_vocab()
+    if has_other_words or config.freeze_encoder or config.inputs.has_features:
+        raise InvRatError(
+            f"{checkpoint} is of an earlier release, which read the rows otherwise. Give the trainer its own model: "
+            f"InvRatModel.from_pretrained({checkpoint!r})."
+        )
+    config.stores_rare_values = True
 
 
 def require_same_origin(checkpoint: str, origin: dict[str, Any]) -> None:

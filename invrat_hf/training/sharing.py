@@ -16,7 +16,7 @@ from ..reporting.anonymous import with_numbered_environments
 from ..reporting.card import model_card
 from ..reporting.hub import CARD, RESULTS, open_repository, push_model, repository_name
 from .checkpoints import STATE, checkpoint_in
-from .origin import ORIGIN, require_same_origin
+from .origin import ORIGIN, require_same_inputs, require_same_origin
 from .output_folder import require_own_card, signed, writing_to
 
 logger = logging.getLogger(__name__)
@@ -39,6 +39,7 @@ class SharingTrainer(Trainer, ABC):
             return None
         checkpoint = checkpoint_in(self.args.output_dir if wanted is True else wanted)
         require_same_origin(checkpoint, self.origin)
+        require_same_inputs(checkpoint, self.model)
         return checkpoint
 
     def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:

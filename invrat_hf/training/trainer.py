@@ -38,7 +38,7 @@ from .gradients import TableGradients, resting
 from .imitation import answered_by_classifier, name_classes
 from .metric_inputs import with_outputs
 from .monitor import Monitor
-from .origin import origin_of
+from .origin import is_of_earlier_release, origin_of
 from .output_folder import holding
 from .plan import resolve
 from .rates import clip_each_player, parameter_groups
@@ -65,6 +65,7 @@ class InvRatTrainer(SharingTrainer):
     optimizer: torch.optim.Optimizer | None
     _sample: RationaleSample | None = None
     _run: ExitStack | None = None  # what lasts for one call of `train`
+    _keeps_ngrams = False  # as a run must that an earlier release began
 
     def __init__(
         self,
@@ -157,6 +158,7 @@ class InvRatTrainer(SharingTrainer):
                 if self.args.save_strategy != "no":
                     self._run.enter_context(holding(self.args.output_dir, self.is_world_process_zero()))
                 checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
+                self._keeps_ngrams = is_of_earlier_release(checkpoint)
                 if self.model_init is None:
                     self._start(self.model)
                 output = super().train(checkpoint, *arguments, **options)
@@ -170,7 +172,7 @@ class InvRatTrainer(SharingTrainer):
     def _start(self, model: InvRatModel) -> None:
         if self._feed and self._run is not None:
             self._run.enter_context(sharing_cores(model, self.args.full_determinism))
-            self._run.enter_context(started(model, self._feed, self._validation_sets))
+            self._run.enter_context(started(model, self._feed, self._validation_sets, self._keeps_ngrams))
             if model.config.freeze_encoder:
                 self.train_dataset = self._feed.dataset  # with the offsets of any confound that was found
 
