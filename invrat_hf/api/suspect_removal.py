@@ -5,12 +5,14 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import regex
 from datasets import Dataset
 
 from ..data.cells import labels_of, texts_of, with_column
 from ..data.columns import SUSPECT, Columns
 from ..data.environments.suspects import MIN_NEUTRAL_ROWS, NO_MATCH, NOTHING_TO_LEARN, RARELY, neutral_counts, wordings
+from ..data.label_sets import label_flags, names_in
 from ..data.splits import numbered
 from ..errors import InvRatError
 from .environment_options import EnvironmentOptions
@@ -25,7 +27,7 @@ def ban_for(building: EnvironmentOptions, train: Dataset, columns: Columns, as_o
     if building.suspect is None or not columns.kind.has_tokens:
         return []
     values = building.suspect_values(train, columns)
-    counts = neutral_counts(numbered(values), numbered(labels_of(train, columns.label)), 1.0 if as_offset else 0.5)
+    counts = _neutral(values, train, columns, 1.0 if as_offset else 0.5)
     matching = len(values) - Counter(values)[NO_MATCH]
     if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching * as_offset):
         return []
@@ -39,11 +41,20 @@ def ban_for(building: EnvironmentOptions, train: Dataset, columns: Columns, as_o
     return terms
 
 
+def _neutral(values: list[str], train: Dataset, columns: Columns, most: float) -> np.ndarray:
+    """Return `neutral_counts`; where a row has several labels, for the label that the suspect tells best."""
+    labels = labels_of(train, columns.label)
+    questions = (
+        label_flags(labels, dict(enumerate(names_in(labels, columns)))).T if columns.has_label_sets else [labels]
+    )
+    return min((neutral_counts(numbered(values), numbered(own), most) for own in questions), key=np.sum)
+
+
 def with_offset(building: EnvironmentOptions, splits: dict[str, Dataset], columns: Columns) -> dict[str, Dataset]:
     """The rows with the suspect's value in a column of its own. All of them are kept."""
     train = splits["train"]
     values = building.suspect_values(train, columns)
-    neutral = neutral_counts(numbered(values), numbered(labels_of(train, columns.label)), 1.0).sum()
+    neutral = _neutral(values, train, columns, 1.0).sum()
     if neutral < max(MIN_NEUTRAL_ROWS, RARELY * len(train)):
         raise InvRatError(NOTHING_TO_LEARN)
     logger.info("The suspect is taken out: it explains what it can of each training label, and the votes the rest.")

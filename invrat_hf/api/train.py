@@ -23,6 +23,7 @@ from transformers.trainer_utils import HubStrategy
 from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns
 from ..data.label_sets import label_flags, names_in, problem_type_of
 from ..data.labels import label_numbers
+from ..data.spans import without_known_marks
 from ..data.spooling import values
 from ..data.standard import standardise
 from ..errors import InvRatError
@@ -45,7 +46,7 @@ from ..training.imitation import answered_by_classifier
 from ..training.origin import ORIGIN, is_of_earlier_release, require_same_origin
 from ..training.output_folder import holding, require_room, writing_to
 from ..training.progress import show_one_bar
-from ..training.rows import NO_INVARIANCE, Rows, check_rows
+from ..training.rows import Rows, check_rows
 from ..training.sharing import write_results
 from ..training.trainer import InvRatTrainer
 from ..training.vector_cache import recalling
@@ -129,11 +130,7 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
     rows, test = _read(options, given, needs_labels=not imitates)
     assert rows.train is not None
     has_column = ENV in rows.train.column_names and any(values(rows.train, ENV))
-    if rows.columns.has_label_sets and not (ASKS_FOR_INVARIANCE - {"env_column"}) & set(given):
-        args.objective = rows.columns.kind.defaults.objective
-        if has_column:
-            logger.warning("With several labels a row there is no invariance. The environments are only scored.")
-    elif not has_column and not ASKS_FOR_INVARIANCE & set(given):
+    if not has_column and not ASKS_FOR_INVARIANCE & set(given):
         args.objective = rows.columns.kind.defaults.objective
         if SUSPECT not in rows.train.column_names:
             logger.info(
@@ -182,8 +179,11 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
     if needs_labels:
         columns.problem_type = model.problem_type = problem_type_of(splits["train"], columns)
         splits = labelled_splits(read, columns)
-    if columns.has_label_sets and options.building.chosen:
-        raise InvRatError(NO_INVARIANCE)
+    if columns.has_label_sets and (options.building.infer_environments or options.building.env_ratings):
+        raise InvRatError(
+            f"{options.building.chosen[0]} needs one class a row. With several labels, name the environments with "
+            "`env_column`, or the shortcut with `suspect` or `suspect_column`."
+        )
     columns = settle_encoder(options, given, splits["train"])
     splits = _against_shortcuts(options, given, splits, columns)
     ignored = options.model.ignore_columns or ()
@@ -193,6 +193,7 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
     if "test" not in splits:
         return rows, None
     test = standardise(splits["test"], rows.columns, "the test data", needs_labels, SCORED_COLUMNS)
+    test = without_known_marks(test, rows.train)
     if options.model.classifier is None:
         known = set(values(rows.train, LABEL))
         number, names = (label_flags, names_in([*known], columns)) if columns.has_label_sets else (label_numbers, known)
@@ -208,7 +209,9 @@ def _against_shortcuts(
     wants_environments = OBJECTIVES[args.objective](args).needs_environments and (
         ASKS_FOR_INVARIANCE - {"env_column"}
     ) & set(given)
-    as_offset = building.has_suspect and options.model.casts_votes and not wants_environments
+    as_offset = (
+        building.has_suspect and options.model.casts_votes and (columns.has_label_sets or not wants_environments)
+    )
     if terms := ban_for(building, splits["train"], columns, as_offset):
         options.bans.ban = [*(options.bans.ban or ()), *terms]
         return splits

@@ -63,6 +63,9 @@ class ModelOptions:
     hidden_size: int | None = option(
         None, "The GRU's width, both directions together (96), or the MLP's or CNN's (128)."
     )
+    about: str | None = option(
+        None, "What the label is about, such as 'the staff and the service'. The rationales keep to that subject."
+    )
     feature_columns: list[str] | None = option(None, "Columns that vote beside the text, or are read as further texts.")
     ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
     categorical_columns: list[str] | None = option(None, "A table's columns whose numbers are codes, and not sizes.")

@@ -119,7 +119,7 @@ class Bench:
         if run.advised:
             flags += shlex.split(audit(files["train"])["next_command"])[ADVICE_STARTS:]
         with redirect_stdout(io.StringIO()) as printed:  # the saved results do not name the environments
-            if self.train(flags + run.flags.split()):
+            if self.train(flags + shlex.split(run.flags)):
                 raise InvRatError(f"see {folder / 'log.txt'}")
         return json.loads(printed.getvalue())
 
@@ -143,7 +143,7 @@ class Bench:
                     for name, count in zip(("validation", "test"), data.held_out_rows, strict=True):
                         splits[name] = splits[name].shuffle(seed).take(min(count, len(splits[name])))
                 Path(scratch, "splits").mkdir()
-                for name, rows in splits.items():
+                for name, rows in (data.edit(splits) if data.edit else splits).items():
                     rows.to_parquet(f"{scratch}/splits/{name}.parquet")
                 Path(scratch, "splits").replace(folder)
         return folder

@@ -25,9 +25,11 @@ class Data:
     scored: str = "test"  # the split on which a run is scored
     reseeded: bool = True  # the run's seed also draws the corpus
     beside: tuple[str, ...] = ()  # further files whose rows `prepare` is given
+    edit: Callable[[dict[str, Dataset]], dict[str, Dataset]] | None = None  # of the built splits
 
     def key(self, seed: int) -> str:
-        names = (self.builder.__name__, self.prepare and self.prepare.__name__)
+        names = [self.builder.__name__, self.prepare and self.prepare.__name__]
+        names += [self.edit.__name__] if self.edit else []
         return digest(names, self.files, self.settings, self.train_rows, seed * self.reseeded, *self.held_out_rows)
 
     def but(self, **settings: Any) -> "Data":

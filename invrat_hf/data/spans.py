@@ -4,10 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from datasets import Dataset, List, Value
 
 from ..errors import InvRatError
-from .annotations import RATIONALE
+from .annotations import RATIONALE, is_listing
+from .cells import with_column
+from .columns import TEXT
+from .splits import row_keys
+from .spooling import values
 
 SPANS = List(List(Value("int32")))
 Spans = list[list[int]]
@@ -32,6 +37,31 @@ def read_spans(cell: Any, text: str, column: str) -> Spans:
             "character offsets within the text, or rename the column."
         )
     return spans
+
+
+def with_marks(rows: Dataset) -> Dataset:
+    """Check the spans of standard training rows. An empty cell becomes a null: that row was not marked.
+
+    A column of that name which holds no lists, such as one of written reasons, is left out.
+    """
+    if RATIONALE not in rows.column_names:
+        return rows
+    cells = [cell.strip() or None if isinstance(cell, str) else cell for cell in values(rows, RATIONALE)]
+    if TEXT not in rows.column_names or not any(map(is_listing, cells)):
+        return rows.remove_columns(RATIONALE)
+    pairs = zip(cells, values(rows, TEXT), strict=True)
+    return with_column(
+        rows, RATIONALE, [None if cell is None else read_spans(cell, text, RATIONALE) for cell, text in pairs]
+    )
+
+
+def without_known_marks(rows: Dataset, train: Dataset) -> Dataset:
+    """Empty the spans of the rows whose marks the model was shown, so that they count in no score of rationales."""
+    if RATIONALE not in rows.column_names or RATIONALE not in train.column_names:
+        return rows
+    is_marked = [spans is not None for spans in values(train, RATIONALE)]
+    pairs = zip(values(rows, RATIONALE), np.isin(row_keys(rows), row_keys(train)[is_marked]), strict=True)
+    return with_column(rows, RATIONALE, [None if is_known else cell for cell, is_known in pairs])
 
 
 def after_edit(spans: Sequence[Sequence[int]], start: int, end: int, length: int) -> Spans:

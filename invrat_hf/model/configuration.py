@@ -8,6 +8,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..errors import InvRatError, require_at_least, require_choice
 from .encoders.gru import GRUEncoderConfig
+from .encoders.ngrams import NgramEncoderConfig
 from .inputs.bans import check_terms
 from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, RECORDS, InputKind
 from .inputs.problem_types import MULTI_LABEL
@@ -47,6 +48,7 @@ class InvRatConfig(PreTrainedConfig):
         cut_at_punctuation: or with this, at the end of the phrase that reaches that length.
         freeze_encoder: Read each unit once with the encoder as it is, and learn linear votes of its vector and n-grams.
         settled_within: The `settle` sampler stops once further units would move the probability by less than this.
+        about: What the label is about, in a few words. A frozen encoder's rationales keep to that subject.
         banned_terms: Words and phrases that are deleted from every text before it is read.
         text_columns: Each input is a dict that holds these texts, and the features of `rows` if those are given.
         problem_type: With `multi_label_classification`, a text may have any number of the labels.
@@ -75,6 +77,7 @@ class InvRatConfig(PreTrainedConfig):
     cut_at_punctuation: bool = False
     freeze_encoder: bool = False
     settled_within: float = 0.15
+    about: str | None = None
     banned_terms: list[str] | None = None
     text_columns: list[str] | None = None
 
@@ -104,6 +107,8 @@ class InvRatConfig(PreTrainedConfig):
     stores_rare_values: bool = True  # as formats 1 and 2 did; see inputs/privacy.py
     # Set by the trainer.
     ngram_count: int = 0
+    relevance_per_label: bool = False  # see `Gate`
+    keeps_subject: bool = False  # the rationale is every unit on the subject, however soon the answer is settled
     logit_scale: float = 1.0  # the calibration
     logit_bias: list[float] | None = None
     thresholds: list[float] | None = None  # of several labels: the probability above which each is given
@@ -221,6 +226,12 @@ class InvRatConfig(PreTrainedConfig):
             check_terms(terms)
             if not self.inputs.has_tokens:
                 raise InvRatError("`ban` deletes words from texts. Leave a table's column out with `ignore_columns`.")
+        is_pretrained = self.freeze_encoder and self.encoder_config.model_type != NgramEncoderConfig.model_type
+        if self.about is not None and not is_pretrained:
+            raise InvRatError(
+                "`about` needs texts and a frozen pretrained encoder, which knows what its words mean. Leave out "
+                "`encoder`, or add `freeze_encoder` to a Hub id."
+            )
         if not 0 <= self.dropout < 1:
             raise InvRatError(f"`dropout` must be at least 0 and below 1, not {self.dropout}.")
 
@@ -241,6 +252,12 @@ def reads_units_alone(config: InvRatConfig) -> bool:
     """Whether the predictor sums the votes of units that it encodes one by one."""
     is_summed = config.inputs.has_tokens and not (config.frozen_predictor or IMPUTERS[config.imputer].fills_in)
     return is_summed and TEXT_UNITS[config.unit].read_alone
+
+
+def tells_every_token(config: InvRatConfig) -> bool:
+    """Whether the environment is an input of the aware predictor, as in the paper, and not a term of its head."""
+    in_context = config.inputs.has_tokens and not (reads_units_alone(config) or IMPUTERS[config.imputer].fills_in)
+    return in_context and not config.shared_trunk
 
 
 def size_setting(config: InvRatConfig) -> str:

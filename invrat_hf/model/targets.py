@@ -96,7 +96,8 @@ class SeveralLabels(OneClass):
             for name, value in by_input.items()
         }
         biases = self.calibrated(torch.zeros(labels.numel(), 2, device=labels.device))  # most labels are rare
-        return labels.flatten().long(), each | {"offsets": biases}
+        confounds = no_and_yes(by_input["offsets"].flatten()) if "offsets" in by_input else 0
+        return labels.flatten().long(), each | {"offsets": biases + confounds}
 
     def calibrated(self, logits: Tensor) -> Tensor:
         bias = self.config.logit_bias

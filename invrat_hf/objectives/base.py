@@ -52,7 +52,7 @@ class Objective(ABC):
             raise InvRatError(f"`{given[0]}` does not combine with {self.name}. Set `objective` to one of: {others}.")
         vars(self).update({name: getattr(args, name) for name in OVERRIDES if name in given})
         self.args = args
-        self.invariant = self.invariant or args.invariance
+        self.invariant = (self.invariant or args.invariance) and args.gap_weight > 0
         self.needs_environments = self.compares_environments or self.invariant
         self.has_adversary = self.has_own_adversary or self.invariant
 
@@ -130,7 +130,7 @@ class Objective(ABC):
 
     def _all_losses(self, play: Round) -> Losses:
         losses = self.losses(play)
-        if self.invariant:
+        if self.invariant and not play.model.config.freeze_encoder:  # whose game is solved before these steps
             losses += invariance_losses(play, self.args)
         penalties = play.model.sampler.penalties(play.mask, play.units.sizes)
         penalties = {name: play.by_input(penalty).mean(-1) for name, penalty in penalties.items()}

@@ -59,7 +59,7 @@ def _calibrate(model: InvRatModel, unseen: Dataset | None, expected_bias: Tensor
         return
     for _ in range(1 if model.sampler.has_fixed_size else 2):  # where to stop reading depends on the calibration
         logits, labels = answers_to(model, unseen, batch_size)
-        offsets = offsets_of(_some(unseen))
+        offsets = offsets_of(answered(unseen))
         if logits.isfinite().all():
             raw = (logits - logits.new_tensor(config.logit_bias)) / config.logit_scale
             config.logit_scale, config.logit_bias = scale_and_bias(raw, labels, expected_bias, offsets)
@@ -79,14 +79,15 @@ def scale_and_bias(
     return point[0].exp().item(), (expected_bias + point[1:]).tolist()
 
 
-def _some(encoded: Dataset) -> Dataset:
+def answered(encoded: Dataset) -> Dataset:
+    """Return the rows that `answers_to` answers."""
     return encoded.select(np.sort(np.random.default_rng(0).permutation(len(encoded))[:MAX_ROWS]))
 
 
 @torch.no_grad()
 def answers_to(model: InvRatModel, encoded: Dataset, batch_size: int) -> tuple[Tensor, Tensor]:
     """Return the logits and the labels of up to `MAX_ROWS` rows. A row with a fold is answered without that fold."""
-    rows = _some(encoded).with_format("arrow")
+    rows = answered(encoded).with_format("arrow")
     logits, was_training = [], model.training
     model.eval()
     for start in range(0, len(rows), batch_size):

@@ -14,8 +14,13 @@ OFFSETS = "offsets"  # a column of encoded rows
 
 
 def with_offsets(encoded: Dataset, confound: np.ndarray, classes: int) -> Dataset:
-    labels, environments = (np.fromiter(values(encoded, name), np.int64) for name in ("labels", "environments"))
-    return with_column(encoded, OFFSETS, list(offsets(labels, confound, environments, classes)))
+    """Where a row has several labels, each offset is in log-odds, and `confound` may have a column for each."""
+    labels, environments = (np.array(list(values(encoded, name)), np.int64) for name in ("labels", "environments"))
+    if labels.ndim == 1:
+        return with_column(encoded, OFFSETS, list(offsets(labels, confound.flatten(), environments, classes)))
+    confounds = np.broadcast_to(confound.reshape(len(labels), -1), labels.shape)
+    by_label = [np.diff(offsets(*pair, environments, 2)) for pair in zip(labels.T, confounds.T, strict=True)]
+    return with_column(encoded, OFFSETS, list(np.hstack(by_label)))
 
 
 def offsets_of(encoded: Dataset) -> np.ndarray | None:

@@ -91,11 +91,9 @@ def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_c
     grams = _ngram_examples(model, rows)
     sampled = grams if len(sample) == len(rows) else _ngram_examples(model, sample)
     vectors = _vector_examples(model, sample)
-    if seeks_confound and (kinds := _confound(model, sample, sampled, vectors)) is not None:
-        # The rows that are not encoded are of the kind that their n-grams suggest.
-        guess = voters.by_rarity(Examples(sampled.features, kinds, np.ones(len(kinds)), kinds.max() + 1))
-        rows = with_offsets(rows, kinds if sampled is grams else (grams.features @ guess).argmax(1), grams.classes)
-        sample = with_offsets(sample, kinds, grams.classes)
+    if seeks_confound and (kinds := _confounds(model, sample, sampled, vectors)).any():
+        guessed = kinds if sampled is grams else np.stack([_guessed(own, sampled, grams) for own in kinds.T], 1)
+        rows, sample = with_offsets(rows, guessed, grams.classes), with_offsets(sample, kinds, grams.classes)
         grams.offsets, vectors.offsets = offsets_of(rows), offsets_of(sample)
     of_ngrams: list[Voter] = [voters.by_rarity, voters.by_leaning]
     if model.config.ngram_count and token_counts(rows).sum() <= SPELLED_TOKENS:
@@ -109,19 +107,27 @@ def fit_predictor(model: InvRatModel, encoded: Dataset, sample: Dataset, seeks_c
     return sample
 
 
-def _confound(model: InvRatModel, sample: Dataset, grams: Examples, vectors: Examples) -> np.ndarray | None:
-    """A kind for each row. The log tells the user what sets them apart."""
-    has_vectors, environments = model.predictor.trunk is not None, np.fromiter(values(sample, "environments"), np.int64)
-    features = vectors.features if has_vectors else voters.topics(grams.features)
-    kinds = hidden_confound(features, grams.labels, environments, np.fromiter(values(sample, "folds"), np.int64))
-    if kinds is not None:
-        words = np.array([spelling.strip() * bool(re.fullmatch(r" \w+ ", spelling)) for spelling in _spellings(model)])
-        named = (", ".join(words[places]) for places in _telling(grams.features, kinds, words != ""))
-        logger.warning(
-            "The link between a text's kind and its label differs between environments, so the model learns to "
-            f"ignore the kind. The kinds have words such as: {'; or '.join(named)}."
-        )
-    return kinds
+def _confounds(model: InvRatModel, sample: Dataset, grams: Examples, vectors: Examples) -> np.ndarray:
+    """(rows, 1 or labels): each row's kind, or zeros where there is no confound. The log says what sets them apart."""
+    features = vectors.features if model.predictor.trunk is not None else voters.topics(grams.features)
+    environments, folds = (np.fromiter(values(sample, name), np.int64) for name in ("environments", "folds"))
+    found = [hidden_confound(features, own, environments, folds) for own in grams.labels.reshape(len(folds), -1).T]
+    for label, kinds in enumerate(found):
+        if kinds is not None:
+            words = np.array([word.strip() * bool(re.fullmatch(r" \w+ ", word)) for word in _spellings(model)])
+            named = (", ".join(words[places]) for places in _telling(grams.features, kinds, words != ""))
+            whose = f"the label {model.config.id2label[label]!r}" if len(found) > 1 else "its label"
+            logger.warning(
+                f"The link between a text's kind and {whose} differs between environments, so the model learns to "
+                f"ignore the kind. The kinds have words such as: {'; or '.join(named)}."
+            )
+    return np.stack([np.zeros_like(folds) if kinds is None else kinds for kinds in found], 1)
+
+
+def _guessed(kinds: np.ndarray, sampled: Examples, grams: Examples) -> np.ndarray:
+    """Give the rows that are not encoded the kind that their n-grams suggest."""
+    votes = voters.by_rarity(Examples(sampled.features, kinds, np.ones(len(kinds)), kinds.max() + 1))
+    return np.asarray((grams.features @ votes).argmax(1))
 
 
 def _telling(features: Any, kinds: np.ndarray, allowed: np.ndarray) -> np.ndarray:

@@ -65,8 +65,10 @@ class Election:
 def _about(examples: Examples, label: int) -> Examples:
     """A constant offset serves as the intercept, which a rare label needs."""
     applies = examples.labels[:, label]
-    weights = np.bincount(applies)[applies] ** -EVENING
-    return Examples(examples.features, applies, weights / weights.mean(), 2, np.ones((len(applies), 1), np.float32))
+    weights, offsets = np.bincount(applies)[applies] ** -EVENING, np.ones((len(applies), 1), np.float32)
+    if examples.offsets is not None:
+        offsets = offsets + examples.offsets[:, label, None] * np.float32([-0.5, 0.5])
+    return Examples(examples.features, applies, weights / weights.mean(), 2, offsets)
 
 
 def _with_and_without_folds(voter: Voter, examples: Examples, folds: np.ndarray) -> np.ndarray:

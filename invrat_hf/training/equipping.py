@@ -25,9 +25,9 @@ from .convex_start import choose_ngrams, cuts, fit_predictor, shared_ngrams
 from .feeding import Feed
 from .gradients import freeze_lower_layers
 from .plan import Plan
-from .relevance import fit_relevance
 from .screening import unstable_cues
 from .stacking import weigh_halves
+from .subject import choose_subject
 from .thresholds import calibrate_labels
 from .vector_cache import recalling, spelled_units
 
@@ -69,8 +69,8 @@ def started(model: InvRatModel, feed: Feed, validation: Sequence[Dataset], keeps
         if not keeps_ngrams:
             choose_ngrams(model, feed.encoded)
         feed.dataset = fit_predictor(model, feed.encoded, feed.sample, seeks_confound)
-        if model.generator is not None:
-            fit_relevance(model, feed.dataset, feed.plan.objective.invariant)
+        if model.generator is not None and not keeps_ngrams:
+            choose_subject(model, feed)
         if model.config.target.has_several:  # the game needs each label's bias
             calibrate_labels(model, feed.dataset, None, feed.plan.args.eval_batch_size)
         if model.beside is not None:

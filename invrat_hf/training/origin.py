@@ -9,6 +9,7 @@ from typing import Any
 from datasets import Dataset
 from tokenizers import Tokenizer
 
+from ..data.annotations import RATIONALE
 from ..data.columns import ENV, INPUTS, LABEL, RECORD, SUSPECT
 from ..data.spooling import values
 from ..errors import InvRatError
@@ -25,6 +26,7 @@ MAY_CHANGE = ("num_train_epochs", "max_steps")
 OF_THE_MODEL = ("banned_terms", "encoder_digest", "patch_size", "fill_value", "shared_trunk", "dropout", "sample_masks")
 OF_THE_RUN = ("gradient_accumulation_steps", "weight_classes", "balance_labels", "data_seed", "validation_share")
 PARTS = dict.fromkeys(INPUTS, "inputs") | {RECORD: "columns", LABEL: "labels", ENV: "environments", SUSPECT: "suspect"}
+PARTS |= {RATIONALE: "marks"}
 
 
 def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:
@@ -32,7 +34,10 @@ def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:
     settings = {name: value for name, value in plan.run_settings.items() if name not in MAY_CHANGE}
     settings |= {name: getattr(plan.config, name) for name in OF_THE_MODEL}
     settings |= {name: getattr(plan.args, name) for name in OF_THE_RUN}
-    return {"rows": {} if rows.train is None else _digests(rows.train), "settings": settings}
+    digests = {} if rows.train is None else _digests(rows.train)
+    if not plan.config.freeze_encoder:  # no other learns from them
+        digests.pop(PARTS[RATIONALE], None)
+    return {"rows": digests, "settings": settings}
 
 
 def is_of_earlier_release(checkpoint: str | None) -> bool:
@@ -43,6 +48,11 @@ def is_of_earlier_release(checkpoint: str | None) -> bool:
 def require_same_inputs(checkpoint: str, model: InvRatModel) -> None:
     """Refuse an earlier release's checkpoint for a new model, in which a token or a cell would mean something else."""
     config, file = model.config, Path(checkpoint, "tokenizer.json")
+    if model.aware_head is None and config.aware and config.num_environments > 1 and is_of_earlier_release(checkpoint):
+        raise InvRatError(
+            f"{checkpoint} is of an earlier release, whose game had other players, so it cannot be resumed. It still "
+            "loads and answers. To finish training, start again in another `output_dir`."
+        )
     if config.stores_rare_values or not is_of_earlier_release(checkpoint):
         return
     has_other_words = file.exists() and Tokenizer.from_file(str(file)).get_vocab() != model.tokenizer.get_vocab()

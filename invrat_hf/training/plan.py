@@ -45,6 +45,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 0.0,
         "per_device_train_batch_size": 500,
         "num_train_epochs": 40.0,
+        "train_sampling_strategy": "random",  # the penalties are the batch's, so it must be a fair sample
     },
 }
 
@@ -60,7 +61,7 @@ class Plan:
     def run_settings(self) -> dict[str, Any]:
         """As `all_results.json` and the card give them."""
         config, args, objective = self.config, self.args, self.objective
-        of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings")
+        of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings", "about")
         of_the_run = (*RECORDED, "max_steps" if args.max_steps > 0 else "num_train_epochs")
         settings = {
             "encoder": config.encoder_name or config.encoder_config.model_type,

@@ -12,10 +12,12 @@ import regex
 import torch
 from datasets import Dataset
 
-from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns, find_column, require_column
+from ..data.annotations import RATIONALE
+from ..data.columns import ENV, LABEL, TEXT, Columns, find_column, require_column
 from ..data.inputs import feature_columns
 from ..data.label_checks import label_set_warnings, label_warnings
 from ..data.label_sets import members, names_in, rarest_labels
+from ..data.spans import with_marks
 from ..data.split_column import marked_splits
 from ..data.splits import hold_out
 from ..data.spooling import spool, values
@@ -31,10 +33,6 @@ logger = logging.getLogger(__name__)
 
 _SENTENCE_END = regex.compile(r"\w\W{0,3}(?:\p{Sentence_Terminal}|\Z)")
 SOURCE = "the training data"
-NO_INVARIANCE = (
-    "Where a row has several labels there is no invariance, and no suspect can be taken out. Use `objective='rnp'`, "
-    "with `ban` for words that must not count; or train one yes-or-no model for each label."
-)
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,9 @@ def check_rows(
             columns = replace(columns, features=feature_columns(given, columns, ignored, group, SOURCE))
         if leaked := [name for name in (columns.label, columns.env) if find_column(columns.features, name)]:
             raise InvRatError(f"The model takes {leaked[0]!r} for a feature. Build it with ignore_columns={leaked}.")
-        train = standardise(given, columns, SOURCE, needs_labels, keep=[group] if group else [])
+        marks = columns.kind.has_tokens and not columns.kind.has_other_columns and stream is None
+        train = standardise(given, columns, SOURCE, needs_labels, keep=[group] * bool(group) + [RATIONALE] * marks)
+        train = with_marks(train)
     if isinstance(validation, dict):
         validation = {
             name: check_set(rows, columns, f"the set {name!r}", needs_labels) for name, rows in validation.items()
@@ -122,8 +122,8 @@ def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
     """Of labelled rows: settle the classes and the environments, and hold some out if there is no validation set."""
     if rows.train is not None:
         labels, has_sets = list(values(rows.train, LABEL)), rows.columns.has_label_sets
-        if has_sets and (objective.needs_environments or args.balance_labels or SUSPECT in rows.train.column_names):
-            raise InvRatError(NO_INVARIANCE)
+        if has_sets and args.balance_labels:
+            raise InvRatError("`balance_labels` weighs rows by their one class. Leave it out with several labels.")
         with judged_by(rows.train, rows.stream):
             classes = names_in(labels, rows.columns)
             environments = environment_names(rows.train, objective, rows.columns)

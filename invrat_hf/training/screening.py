@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from datasets import Dataset
 
-from ..cues.association import families, outliers
+from ..cues.association import families, neg_log_p, outliers
 from ..data.columns import ENV
 from ..data.splits import numbered
 from ..data.spooling import subset, tables, values
@@ -32,7 +32,8 @@ def unstable_cues(
     """Of encoded rows. `in_families` is for a game that is too short to find many wordings of one shortcut."""
     tokens = sum(len(table[0].chunk(0).flatten()) for table in tables(rows, "input_ids"))
     rows = subset(rows, np.random.default_rng(0).random(len(rows)) * tokens < MAX_TOKENS)
-    labels, environments = (numbered(values(rows, name)) for name in ("labels", ENV))
+    given, environments = np.array(list(values(rows, "labels"))), numbered(values(rows, ENV))
+    labels = [numbered(own) for own in given.reshape(len(rows), -1).T]  # one question, or one for each label
     words, phrases = (UnitIndex(rows, token_flags, unit, max_words) for unit in ("word", "phrase"))
 
     def is_word(word: int) -> bool:  # without its punctuation no text could be cut into phrases
@@ -56,13 +57,20 @@ def _grow(contexts: np.ndarray, is_word: Callable[[int], bool]) -> list[int]:
     return before[::-1] + after
 
 
-def _unstable(units: UnitIndex, labels: np.ndarray, environments: np.ndarray, in_families: bool = False) -> list[int]:
-    """The clearest come first."""
-    is_new = units.is_new_text  # a repeated text is no new evidence
-    table = units.table(is_new, MIN_TEXTS).commonest(MAX_CELLS // (labels.max() + 1) // (environments.max() + 1))
-    counts, totals = table.counts(labels[is_new], environments[is_new])
-    places = outliers(counts, totals)
-    if in_families:
-        others = np.setdiff1d(np.arange(len(counts)), places)
-        places = np.append(places, others[families(counts[others], totals)])
-    return [table.cues[place] for place in places[:MAX_CUES]]
+def _unstable(
+    units: UnitIndex, questions: list[np.ndarray], environments: np.ndarray, in_families: bool = False
+) -> list[int]:
+    """Return the units whose link differs to the question that they tell most of. The clearest come first."""
+    is_new, classes = units.is_new_text, max(labels.max() for labels in questions) + 1  # a copy is no new evidence
+    table = units.table(is_new, MIN_TEXTS).commonest(MAX_CELLS // classes // (environments.max() + 1))
+    tallies = [table.counts(labels[is_new], environments[is_new]) for labels in questions]
+    # A word that is one label's cause also goes with the labels that come with it, in some places more than in others.
+    told = np.argmax([neg_log_p(counts.sum(1, keepdims=True), totals.sum(0)[None]) for counts, totals in tallies], 0)
+    found = []
+    for question, (counts, totals) in enumerate(tallies):
+        places = outliers(counts, totals)
+        if in_families:
+            others = np.setdiff1d(np.arange(len(counts)), places)
+            places = np.append(places, others[families(counts[others], totals)])
+        found += [table.cues[place] for place in places[told[places] == question][:MAX_CUES]]
+    return found

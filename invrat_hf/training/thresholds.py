@@ -8,7 +8,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..evaluation.label_metrics import best_f1
 from ..model.modeling import InvRatModel
-from .calibration import SCALE_DOUBT, answers_to, minimised
+from .calibration import SCALE_DOUBT, answered, answers_to, minimised
+from .confounds import offsets_of
 
 ENOUGH = 30  # validation rows with a label, from which they alone choose its threshold
 BIAS_DOUBT, LOWEST = 3.0, 0.05
@@ -19,7 +20,7 @@ def calibrate_labels(model: InvRatModel, trained_on: Dataset, validation: Datase
     config = model.config
     logits, flags = _whole_answers(model, trained_on, batch_size)
     raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
-    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double())
+    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double(), offsets_of(answered(trained_on)))
     logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
     config.thresholds = _thresholds(logits, flags).tolist()
     if validation is not None and "labels" in validation.column_names:
@@ -42,11 +43,12 @@ def _whole_answers(model: InvRatModel, rows: Dataset, batch_size: int) -> tuple[
         model.config.settled_within = within
 
 
-def _scale_and_biases(raw: Tensor, flags: Tensor) -> tuple[float, list[float]]:
+def _scale_and_biases(raw: Tensor, flags: Tensor, offsets: np.ndarray | None) -> tuple[float, list[float]]:
+    known = 0 if offsets is None else torch.from_numpy(offsets)
     centre, rates = raw.mean(0), (flags.sum(0) + 0.5) / (len(flags) + 1)
 
     def loss(point: Tensor) -> Tensor:
-        logits = (raw - centre) * point[0].exp() + rates.logit() + point[1:]
+        logits = (raw - centre) * point[0].exp() + rates.logit() + point[1:] + known
         misfit = binary_cross_entropy_with_logits(logits, flags, reduction="sum")
         return misfit + (point[0] / SCALE_DOUBT).square() / 2 + (point[1:] / BIAS_DOUBT).square().sum() / 2
 

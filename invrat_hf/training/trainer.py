@@ -105,7 +105,7 @@ class InvRatTrainer(SharingTrainer):
         validation = each_set(encode, rows.validation)
 
         self.objective, self._monitor, self._table_gradients = plan.objective, Monitor(), TableGradients()
-        self._schedule = Schedule(args.schedule, objective.has_adversary)
+        self._schedule = Schedule(args.schedule, objective.has_adversary and not plan.config.freeze_encoder)
         check_against_model(plan.args, plan.config, rows.summary.count, bool(kwargs.get("compute_metrics")))
         is_usual = data_collator is None or type(data_collator) is DataCollatorWithPadding  # ours pads as that does
         collator = Collator(start.processor) if is_usual else data_collator

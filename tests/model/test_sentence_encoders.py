@@ -131,6 +131,16 @@ def test_files_that_cannot_be_fetched_stop_the_run_unless_the_user_is_offline(ca
     assert "its pooling is taken to be mean" in caplog.text
 
 
+def test_a_mirrors_plain_404_means_that_the_file_is_absent(cached, monkeypatch, caplog):
+    error = LocalEntryNotFoundError("not here")
+    error.__cause__ = OSError()
+    error.__cause__.response = Mock(status_code=404)
+    monkeypatch.setattr(repository, "hf_hub_download", Mock(side_effect=error))
+
+    assert InvRatModel.from_encoder(**cached, freeze_encoder=True).config.pooling == "mean"
+    assert "Could not ask" not in caplog.text
+
+
 def test_the_card_names_the_base_model_and_its_licence(cached):
     config = InvRatModel.from_encoder(**cached).config
     results = {"settings": {}, "environment_rows": {}, "chosen_by": "last", "citations": []}

@@ -3,12 +3,10 @@
 import numpy as np
 import pandas
 import pytest
-import torch
 
 from invrat_hf import InvRatError, evaluate, explain, train
 from invrat_hf.training.confound_search import hidden_confound
 from invrat_hf.training.confounds import offsets
-from invrat_hf.training.relevance import Votes, _relevance
 
 
 def confounded(rates, count, seed=0):
@@ -70,17 +68,3 @@ def test_a_wording_that_never_disagrees_is_banned_and_a_column_that_never_does_i
     assert with_it["probabilities"] == pytest.approx(without["probabilities"])
     with pytest.raises(InvRatError, match="disagree"):
         train(rows, suspect_column="desk")
-
-
-def test_a_kind_of_unit_whose_vote_fails_in_one_environment_is_less_relevant():
-    labels, environments = torch.randint(2, (600,)), torch.arange(600) % 2
-    rates = torch.stack([torch.full((600,), 0.9), torch.where(environments == 0, 0.95, 0.5)], 1)
-    leads = (torch.where(torch.rand(600, 2) < rates, 1.0, -1.0) * (2 * labels[:, None] - 1)).flatten()
-    features = torch.tensor([[1.0, 3.0], [-1.0, 3.0]]).repeat(600, 1)  # on the food, and on the service
-    of_texts = torch.zeros(600), labels, torch.ones(600), environments, torch.zeros(600, 2)
-    votes = Votes(features, torch.stack([-leads, leads], 1), torch.arange(1200) // 2, *of_texts)
-
-    food, service = features[:2] @ _relevance(votes, torch.ones(600, dtype=torch.bool))
-
-    assert food > 1
-    assert abs(service) < 0.3

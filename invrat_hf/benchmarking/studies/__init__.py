@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 from ..bench import Bench
 from ..exhibits import Exhibit
-from . import accuracy, aspects, chunks, lex, natural, planted, recipe, rivals, unplanted
+from . import accuracy, aspects, chunks, lex, natural, planted, recipe, rivals, subjects, unplanted
 
 STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
     "accuracy": accuracy.accuracy,
     "frozen": accuracy.frozen,
     "unplanted": unplanted.unplanted,
+    "subjects": subjects.subjects,
     "imdb": planted.imdb,
     "shortcuts": planted.shortcuts,
     "differences": planted.differences,

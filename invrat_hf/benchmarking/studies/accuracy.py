@@ -8,7 +8,7 @@ from ..bench import Bench
 from ..exhibits import ACCURACY, Exhibit, Metric, Table
 from ..runs import Run
 from . import real_rows
-from .aspects import F1, HOTELS, SENTENCES
+from .aspects import F1
 from .marked import IMDB, PRODUCTS, RNP, SHORTCUT_METRICS, WORD_FAMILIES, without_shortcut
 
 SEEDS = range(3)
@@ -42,7 +42,7 @@ def accuracy(bench: Bench) -> list[Exhibit]:
 
 
 def frozen(bench: Bench) -> list[Exhibit]:
-    """The default encoder on planted shortcuts and on the hotels' aspects."""
+    """The default encoder on planted shortcuts."""
     short = {"One marker": PRODUCTS, "Any of 40 words": WORD_FAMILIES}
     short["No shortcut"] = without_shortcut(PRODUCTS)
     cases = {name: replace(data, reseeded=False) for name, data in (short | {"Polluted IMDB": IMDB}).items()}
@@ -52,8 +52,4 @@ def frozen(bench: Bench) -> list[Exhibit]:
         for method, flags, seeds in (("InvRat", "", SEEDS), ("RNP", RNP, SEEDS[:1]))
         for seed in seeds
     )
-    aspects = bench.measure(Run(name, data, SENTENCES, with_gru=False) for name, data in HOTELS.items())
-    return [
-        Table("Planted shortcuts", planted, (*SHORTCUT_METRICS, SHOWN, CALIBRATION)),
-        Table("Hotels", aspects, [F1]),
-    ]
+    return [Table("Planted shortcuts", planted, (*SHORTCUT_METRICS, SHOWN, CALIBRATION))]

@@ -12,7 +12,7 @@ from datasets import Dataset
 from ...errors import InvRatError, option, require_at_least, require_choice
 from ...model.inputs.plain_text import ENDS_A_SENTENCE
 from ..annotations import RATIONALE
-from ..cells import categories, texts_of
+from ..cells import categories, texts_of, with_column
 from ..columns import ENV, LABEL, TEXT
 from ..spans import SPANS
 from .aspects import POLARITIES
@@ -55,6 +55,8 @@ class ComposedReviews(Corpus):
             rates = (0.5,) if name == "test" else config.train_rates
             count = config.rows if name == "train" else int(config.rows * HELD_OUT_SHARE)
             reviews = Dataset.from_list(list(self._compose(self._remarks(rows, name), rates, count, random)))
+            if name == "train":  # there they would show the generator what the environments should teach it
+                reviews = with_column(reviews, RATIONALE, [None] * count)
             splits[name] = with_classes(reviews, SENTIMENTS).cast_column(RATIONALE, SPANS)
         return splits
 

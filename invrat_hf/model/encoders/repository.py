@@ -5,6 +5,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,7 +19,6 @@ from .sentence_vectors import ACTIVATIONS, POOLINGS
 
 logger = logging.getLogger(__name__)
 
-FORBIDDEN = 403
 _SNAPSHOT = re.compile(r"(?:^|/)models--([^/]+)/snapshots/(\w+)$")  # in the Hub's cache
 # These say only on their cards that they need a prefix. Those that take instructions want another.
 _E5 = re.compile(r"(^|[-_])e5[-_](small|base|large)(?![a-z])(?!.*instruct)", re.IGNORECASE)
@@ -54,8 +54,10 @@ class Repository:
         except (RemoteEntryNotFoundError, HFValidationError):
             return None
         except OSError as error:
-            response = getattr(error.__cause__, "response", None)  # a mirror may refuse a file that it lacks
-            is_settled = is_offline_mode() or getattr(response, "status_code", None) == FORBIDDEN
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+            if status == HTTPStatus.NOT_FOUND:  # a mirror's, without the Hub's own error code
+                return None
+            is_settled = is_offline_mode() or status == HTTPStatus.FORBIDDEN  # a mirror may refuse what it lacks
             if not (isinstance(error, LocalEntryNotFoundError) and is_settled):
                 raise InvRatError(
                     f"Could not fetch {name} of {self.hub_id} ({error.__cause__ or error}). Try again, or set "

@@ -174,15 +174,16 @@ class PenaltySampler(Sampler):
         return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
-        share = (mask * sizes).sum(1) / sizes.sum(1).clamp(min=1)
-        neighbours = sizes[:, 1:] > 0
+        """Return each text's part in the batch's two terms. One text may keep more than its share, and another less."""
+        excess = ((mask - self.config.sparsity) * sizes).sum(1) / sizes.sum(1).mean().clamp(min=1)
+        neighbours = (sizes[:, 1:] > 0).float()
         left, right = mask[:, :-1], mask[:, 1:]
         # The two are equal for 0s and 1s. The first also has a gradient where neighbours agree, which is right
         # for draws and would lock a deterministic mask in its first shape.
         changes = left + right - 2 * left * right if self.config.sample_masks else (left - right).abs()
-        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).clamp(min=1)
+        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).mean().clamp(min=1)
         return {
-            "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
+            "sparsity_loss": self.config.sparsity_weight * excess * excess.detach().mean().sign(),
             "continuity_loss": self.config.continuity_weight * scatter,
         }
 

@@ -34,6 +34,8 @@ class SettleSampler(Sampler):
         self, selection: Selection, read: Callable[[Tensor], Any], calibrated: Callable[[Tensor], Tensor]
     ) -> Selection:
         """Stop where no further unit would change the label, or move its probability by much."""
+        if self.config.keeps_subject:
+            return selection
         heard = selection.best
         with torch.no_grad():
             reading = read(heard.float())

@@ -29,9 +29,7 @@ class AwareHead(nn.Module):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
         width = config.feature_size
-        # Over a frozen encoder it is two heads, each of which learns from one half of the rows and judges the other.
-        self.halves = 2 if config.freeze_encoder else 1
-        self.weight = nn.Parameter(torch.empty(config.num_environments, self.halves * config.num_labels, width + 1))
+        self.weight = nn.Parameter(torch.empty(config.num_environments, config.num_labels, width + 1))
         self.register_buffer("mean", torch.empty(width))
         self.register_buffer("moment", torch.empty(width, width))
         self.register_buffer("whitening", torch.empty(width, width))
@@ -41,10 +39,7 @@ class AwareHead(nn.Module):
         for tensor in (self.weight, self.mean, self.moment, self.whitening):
             init.zeros_(tensor)
 
-    def forward(
-        self, reading: Reading, environments: Tensor, remember: bool = True, half: Tensor | None = None
-    ) -> Reading:
-        """`half`, (batch,), says which of two heads reads each input."""
+    def forward(self, reading: Reading, environments: Tensor, remember: bool = True) -> Reading:
         with torch.autocast(reading.features.device.type, enabled=False):
             features = reading.features.float()
             if remember:
@@ -54,8 +49,7 @@ class AwareHead(nn.Module):
             # Whitening the few weights comes to the same as whitening the many features.
             terms = (features - self.mean) @ (self.whitening @ weight[:, :-1].T) + weight[:, -1]
             rows = torch.arange(len(features), device=features.device)
-            places = places if half is None else places * self.halves + half
-            terms = terms.unflatten(1, (len(present) * self.halves, -1))
+            terms = terms.unflatten(1, (len(present), -1))
             return replace(reading, correction=terms[rows, places[reading.texts]])
 
     def end_step(self, moved: bool, sum_over_processes: Callable[[Tensor], Tensor]) -> None:

@@ -129,13 +129,14 @@ class Gate(nn.Module):
     """Scores a unit by how loud its vote is, and learns from its vector and its tokens when that misleads."""
 
     trunk = None
-    relevance: Tensor  # (hidden + 1,); a unit for which this line is below zero is on another subject
+    relevance: Tensor  # (hidden + 1,), or a row for each label; a unit below zero on this line is on another subject
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(config.feature_size))
         self.token_weight = nn.Parameter(torch.empty(config.encoder_config.vocab_size))
-        self.register_buffer("relevance", torch.zeros(config.feature_size + 1))
+        rows = (config.num_labels,) if config.relevance_per_label else ()
+        self.register_buffer("relevance", torch.zeros(*rows, config.feature_size + 1))
         self.config = config
         self.reset_parameters()
 
@@ -150,6 +151,9 @@ class Gate(nn.Module):
         scores = (loudness(ballots.votes) + (ballots.features * self.weight).sum(1)).scatter_add(
             0, ballots.numbers, by_tokens
         )
-        relevance = (ballots.features * self.relevance[:-1]).sum(1) + self.relevance[-1]
+        line = self.relevance
+        if units.asked is not None and line.ndim == 2:
+            line = line[units.asked.labels[ballots.cells[:, 0]]]
+        relevance = (ballots.features * line[..., :-1]).sum(1) + line[..., -1]
         scores = torch.where(relevance < 0, relevance + self.config.irrelevant_score, scores)
         return torch.zeros_like(units.sizes).masked_scatter(units.present, scores)

@@ -1,0 +1,73 @@
+"""Correlated aspects with the default encoder: found by the game, said with `--about`, or shown in marked rows."""
+
+from dataclasses import replace
+
+from datasets import Dataset, concatenate_datasets
+
+from ...data.annotations import RATIONALE
+from ...data.cells import with_column
+from ...data.columns import ENV
+from ..bench import Bench
+from ..exhibits import ACCURACY, VALIDATION, Exhibit, Table, by_name
+from ..runs import Data, Run
+from .aspects import F1, HOTELS, TOKEN_METRICS, means_over_aspects
+from .chunks import COMPOSED
+
+SEEDS, MARKED_ROWS = range(3), 10
+ON_EVERY_SEED = ("The game", "About", "Marks")
+NO_GAME = "--gap_weight 0"
+ABOUT = {
+    "service": "the staff and the service",
+    "location": "the location",
+    "rooms": "the room",
+    "cleanliness": "how clean or dirty it is",
+    "value": "the price and value for money",
+}
+
+
+def with_marked_rows(splits: dict[str, Dataset]) -> dict[str, Dataset]:
+    """Add a few development reviews, with their spans, to the training rows. None of them is a test row."""
+    train, marked = splits["train"], splits["spans_dev"].shuffle(len(splits["train"][0]["text"])).take(MARKED_ROWS)
+    marked = with_column(marked, ENV, train[:MARKED_ROWS][ENV])
+    unmarked = train.add_column(RATIONALE, [None] * len(train)).cast_column(RATIONALE, marked.features[RATIONALE])
+    return splits | {"train": concatenate_datasets([unmarked, marked])}
+
+
+def subjects(bench: Bench) -> list[Exhibit]:
+    """The default encoder on composed reviews and hotel aspects: the game, `--about`, and ten marked rows."""
+    composed = bench.measure(
+        Run(f"Composed: {name}", COMPOSED, flags, seed, with_gru=False)
+        for seed in SEEDS
+        for name, flags in (("the game", ""), ("no game", NO_GAME))
+    )
+    results = bench.measure(
+        Run(f"{name}: {aspect}", data, flags, seed, with_gru=False)
+        for seed in SEEDS
+        for aspect in HOTELS
+        for name, (data, flags) in _ways(aspect).items()
+        if seed == 0 or name in ON_EVERY_SEED
+    )
+    groups = by_name(results)
+    means = [
+        mean
+        for name in _ways("service")
+        for mean in means_over_aspects(name, {aspect: groups.get(f"{name}: {aspect}", []) for aspect in HOTELS})
+    ]
+    return [
+        Table("Composed reviews", composed, (F1, ACCURACY)),
+        Table("Hotels, the mean of five aspects", means, TOKEN_METRICS),
+        Table("Hotels", results, (F1, ACCURACY, VALIDATION)),
+    ]
+
+
+def _ways(aspect: str) -> dict[str, tuple[Data, str]]:
+    data, about = HOTELS[aspect], f"--about '{ABOUT[aspect]}'"
+    marked = replace(data, edit=with_marked_rows)
+    return {
+        "The game": (data, ""),
+        "No game": (data, NO_GAME),
+        "About": (data, f"{about} {NO_GAME}"),
+        "Marks": (marked, NO_GAME),
+        "About, and the game": (data, about),
+        "Marks, and the game": (marked, ""),
+    }

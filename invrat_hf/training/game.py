@@ -1,0 +1,183 @@
+"""The invariance game over a frozen encoder (Chang, Zhang, Yu and Jaakkola 2020), each player at its best response.
+
+The predictor has cast its votes, each from a fit that has not seen the row. The aware head then gets a gain on each
+vote, by environment and by what the unit is about. The generator picks the subject whose votes predict well and need
+no such gain. Every fit is small, so it is solved, and repeated without each fold to judge it on unseen rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from scipy.stats import chi2
+from torch import Tensor
+from torch.nn.functional import cross_entropy, pad
+
+from .calibration import minimised
+from .folds import FOLDS
+
+PLAYED_AXES = 24  # the main axes of the topics, which the two players read; too few to memorise rows with
+GAIN_STD, AXIS_GAIN_STD, GENERATOR_STD = 3.0, 0.05, 0.16  # of the Gaussian priors
+WHOLE_GAP = 0.03  # nats. The whole text's gap is scaled to this, so that one lambda serves faint and strong ones
+SHIFTS, HALF = 5, 0.5
+CLEARLY, LEVEL = 2.0, 0.01  # standard errors by which a loss must fall; and the level of the test of steadiness
+
+
+@dataclass
+class Game:
+    """Some texts' units, one after another."""
+
+    topics: Tensor  # (units, axes); white, and blind to the way in which the unit votes
+    votes: Tensor  # (units, classes)
+    texts: Tensor  # (units,)
+    # (texts,), and (texts, classes) for the last
+    folds: Tensor
+    labels: Tensor
+    weights: Tensor
+    environments: Tensor
+    offsets: Tensor
+
+    def logits(self, mask: Tensor, gains: Tensor | float = 1.0) -> Tensor:
+        """(texts, classes): the kept votes' sum, over the root of their number."""
+        sums = torch.zeros_like(self.offsets).index_add(0, self.texts, self.votes * (mask * gains)[:, None])
+        return sums / (torch.zeros_like(self.weights).index_add(0, self.texts, mask) + 0.3).sqrt()[:, None]
+
+    def losses(self, logits: Tensor) -> Tensor:
+        return cross_entropy(logits + self.offsets, self.labels, reduction="none") * self.weights
+
+    def calibrated(self, logits: Tensor, point: Tensor | None = None) -> Tensor:
+        """Apply a log scale and a bias for each class. Without them, the best are found."""
+        if point is None:
+            point = minimised(lambda at: self.losses(self.calibrated(logits, at)).sum(), self.no_calibration)
+        return logits * point[0].float().exp() + point[1:].float()
+
+    @property
+    def no_calibration(self) -> Tensor:
+        return torch.zeros(1 + self.votes.shape[1])
+
+    def mask(self, scores: Tensor) -> Tensor:
+        """Keep the units that score above zero, and each text's best."""
+        best = torch.full_like(self.weights, -torch.inf).scatter_reduce(0, self.texts, scores, "amax")
+        return ((scores > 0) | (scores == best[self.texts])).float()
+
+
+def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
+    """Minimise L_e (eq. 8). Return each unit's extra gain in each environment, and each text's L_i - L_e.
+
+    The head reads the whole text. Shown the rationale alone, it would blame a cause for standing in for the
+    correlated remarks that were dropped, which it does more in one environment than in another.
+    """
+    axes, everything = pad(game.topics[:, :PLAYED_AXES], (1, 0), value=1.0), torch.ones(len(game.texts))
+    count, classes, own = int(game.environments.max()) + 1, game.votes.shape[1], game.environments[game.texts, None]
+    stds = pad(torch.full((axes.shape[1] - 1,), AXIS_GAIN_STD), (1, classes), value=GAIN_STD)  # gains, then biases
+
+    def terms(point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        gains, biases = point.float().view(1 + count, -1).split([axes.shape[1], classes], 1)
+        return axes @ gains[0], axes @ (gains[1:] - gains[1:].mean(0)).T, biases[1:][game.environments]
+
+    def aware_losses(shared: Tensor, extra: Tensor, biases: Tensor) -> Tensor:
+        return game.losses(game.logits(everything, shared + extra.gather(1, own)[:, 0]) + biases)
+
+    def loss(point: Tensor) -> Tensor:
+        return aware_losses(*terms(point))[seen].sum() + (point.view(1 + count, -1) / stds).square().sum() / 2
+
+    shared, extra, biases = terms(minimised(loss, torch.zeros((1 + count) * len(stds)), steps=40))
+    return extra, aware_losses(shared, 0 * extra, biases) - aware_losses(shared, extra, biases)
+
+
+def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share: float) -> Tensor:
+    """Minimise L_i + lambda * h(L_i - L_e) (eq. 9), keeping at least `share`. Return a line in the topics.
+
+    Each unit's part in the gap is the size of its `extra` gain, and the mask pays the mean of those that it keeps.
+    """
+    axes, unsteadiness = pad(game.topics[:, :PLAYED_AXES], (1, 0), value=1.0), extra.abs().mean(1)
+    gaps = WHOLE_GAP * unsteadiness / unsteadiness.mean().clamp(min=1e-9)
+
+    def loss(point: Tensor) -> Tensor:
+        line, calibration = point.float().split([axes.shape[1], len(game.no_calibration)])
+        mask = (axes @ line).sigmoid()
+        agnostic_loss = game.losses(game.calibrated(game.logits(mask), calibration))[seen].mean()  # eq. 7
+        gap, too_few = mask @ gaps / mask.sum(), (share - mask.mean()).relu()
+        prior = (line[1:] / GENERATOR_STD).square().sum() / 2 / seen.sum()
+        return agnostic_loss + gap_weight * gap + 20 * too_few.square() + prior
+
+    line = minimised(loss, torch.zeros(axes.shape[1] + len(game.no_calibration)), steps=40)[1 : axes.shape[1]]
+    return pad(line.float(), (0, game.topics.shape[1] - len(line)))
+
+
+def nearest_subject(topics: Tensor, line: Tensor, share: float) -> Tensor:
+    """Turn a line toward the mean of the units that it ranks first, as mean shift does.
+
+    A few thousand labels give a rough line, but all the texts show where the subjects lie. This stands in for the
+    paper's continuity term: the rationale should be of one piece.
+    """
+    for _ in range(SHIFTS):
+        line = topics[topics @ line >= (topics @ line).quantile(1 - share)].mean(0)
+    return line
+
+
+def play(game: Game, gap_weight: float, share: float) -> tuple[Tensor, float] | None:
+    """Return a line and the share of the units that it keeps, or None unless unseen rows bear one out.
+
+    One subject is kept if its link to the label is the steadier. Failing that, the better half of the units are, if
+    they predict better than all.
+    """
+    lines, gaps = [], torch.zeros_like(game.weights)
+    for fold in range(FOLDS + 1):  # the last leaves nothing out
+        seen, extra = game.folds != fold, torch.zeros(len(game.texts), 1)
+        if gap_weight:
+            extra, each = aware_head(game, seen)
+            gaps = torch.where(seen, gaps, each)
+        lines.append(generator(game, seen, extra, gap_weight, share))
+    subjects = [nearest_subject(game.topics, line, share) for line in lines]
+    if gaps.sum() > 0 and _is_steadier(game, _unseen_mask(game, subjects, share)):
+        return subjects[-1], share
+    return (lines[-1], HALF) if _lead(game, _unseen_mask(game, lines, HALF)) > CLEARLY else None
+
+
+def _unseen_mask(game: Game, lines: list[Tensor], share: float) -> Tensor:
+    scores = game.topics @ torch.stack(lines).T
+    return game.mask((scores - scores.quantile(1 - share, dim=0)).gather(1, game.folds[game.texts, None])[:, 0])
+
+
+def _worst_environment(game: Game) -> Tensor:
+    losses = game.losses(game.calibrated(game.logits(torch.ones(len(game.texts)))))
+    return (game.environments.bincount(losses) / game.environments.bincount(game.weights)).argmax()
+
+
+def _lead(game: Game, mask: Tensor) -> float:
+    """Return the rationale's lead over the whole text in the worst environment (Theorem 1), in standard errors."""
+    whole, kept = (game.losses(game.calibrated(game.logits(each))) for each in (torch.ones_like(mask), mask))
+    gains = (whole - kept)[game.environments == _worst_environment(game)]
+    return float(gains.mean() / gains.std() * len(gains) ** 0.5)
+
+
+def _is_steadier(game: Game, mask: Tensor) -> bool:
+    """Say whether the kept votes hold up in the worst environment clearly better than the others do."""
+    parts = torch.stack([game.logits(torch.ones_like(mask), each) for each in (mask, 1 - mask)])
+    p_value, slopes = compare_links(parts, game.labels, game.environments, game.offsets)
+    kept, dropped = (slopes[_worst_environment(game)] / slopes.mean(0).clamp(min=1e-6)).tolist()
+    return p_value < LEVEL and kept > dropped
+
+
+def compare_links(
+    parts: Tensor, labels: Tensor, environments: Tensor, offsets: Tensor | float = 0.0
+) -> tuple[float, Tensor]:
+    """Test whether two (2, rows, classes) parts of the logits change in step between environments.
+
+    In a noisier environment every link is weaker; a shortcut's changes where the others do not. Returns the p-value
+    of the likelihood ratio, and the (environments, 2) slopes.
+    """
+    count, classes = int(environments.max()) + 1, parts.shape[2]
+
+    def fit(slopes_of: Callable[[Tensor], Tensor], size: int) -> tuple[float, Tensor]:
+        def deviance(point: Tensor) -> Tensor:
+            logits = (slopes_of(point[:size])[environments].T[..., None] * parts).sum(0) + offsets
+            return 2 * cross_entropy(logits + point[size:].view(count, classes)[environments], labels, reduction="sum")
+
+        best = minimised(deviance, torch.ones(size + count * classes))
+        return deviance(best).item(), slopes_of(best[:size])
+
+    in_step, _ = fit(lambda point: point[:-2, None] * point[-2:], count + 2)
+    apart, slopes = fit(lambda point: point.view(count, 2), 2 * count)
+    return float(chi2.sf(in_step - apart, count - 1)), slopes

@@ -1,0 +1,166 @@
+"""Settle which subject the generator over a frozen encoder keeps: as the user says or shows, and as the game finds."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from datasets import Dataset
+from sklearn.metrics import roc_auc_score
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..data.splits import numbered
+from ..data.spooling import values
+from ..model.configuration import size_setting
+from ..model.modeling import InvRatModel
+from ..model.networks.readings import no_and_yes
+from .confounds import offsets_of
+from .convex_start import batches_of_units
+from .feeding import Feed
+from .folds import FOLDS
+from .game import Game, nearest_subject, play
+from .guidance import Marks, described, marked_units
+
+logger = logging.getLogger(__name__)
+
+AXES = 64
+RIDGE = 0.1  # of the first variance, added to each: the faint axes tell single wordings apart, and not subjects
+SHARE = 1 / 6  # of the units, that a subject holds unless `sparsity` or many marks say otherwise
+MIN_TEXTS, MIN_UNITS_PER_TEXT, MIN_ENVIRONMENT_ROWS = 200, 1.5, 50
+EVEN_MARKS = 30  # marked rows, that weigh as much as what all the texts show of the subject
+
+
+@dataclass
+class Topics:
+    """The main axes of the units' vectors, once the ways in which they vote are taken out."""
+
+    axes: Tensor  # (hidden, axes); they whiten the vectors
+    variances: Tensor  # (axes,)
+
+    @classmethod
+    def of(cls, covariance: Tensor, vote_weights: Tensor) -> "Topics":
+        along = covariance @ vote_weights
+        blind = torch.eye(len(along)) - vote_weights @ (vote_weights.T @ along).pinverse(1e-4) @ along.T
+        variances, axes = (part.flip(-1)[..., :AXES] for part in torch.linalg.eigh(blind.T @ covariance @ blind))
+        variances = variances + RIDGE * variances[0] + 1e-9
+        return cls(blind @ axes / variances.sqrt(), variances)
+
+    def toward(self, difference: Tensor) -> Tensor:
+        """Return the line that measures nearness to a difference of vectors."""
+        return normalize(difference @ self.axes * self.variances, dim=0)
+
+
+def choose_subject(model: InvRatModel, feed: Feed) -> None:
+    """Set `generator.relevance`, with a line for each label where a row has several. Zeros keep every unit."""
+    config, plan = model.config, feed.plan
+    lines = torch.zeros(config.num_labels if config.target.has_several else 1, config.feature_size + 1)
+    config.keeps_subject = False
+    share = config.sparsity if size_setting(config) == "sparsity" else SHARE
+    if model.predictor.trunk is not None and share < 1:
+        features, whole = _encoded_game(model, feed.dataset, plan.objective.invariant)
+        about = None if config.about is None else described(model, feed.dataset)
+        marks = marked_units(model, feed.rows.train, plan.encoded_tokens)
+        # With several labels the game is played once for each, which only environments repay.
+        plays = len(whole.labels) >= MIN_TEXTS and len(features) >= MIN_UNITS_PER_TEXT * len(whole.labels)
+        plays &= plan.objective.invariant or not config.target.has_several
+        gap_weight = plan.args.gap_weight if whole.environments.any() else 0.0
+        covariance, weights = features.T @ features / max(len(features), 1), model.predictor.weights[:-1].float().cpu()
+        for label in range(len(lines) if plays or about is not None or marks else 0):
+            topics = Topics.of(covariance, weights[:, label, None] if config.target.has_several else weights)
+            game = _for_label(whole, label) if config.target.has_several else whole
+            game = replace(game, topics=features @ topics.axes)
+            found = play(game, gap_weight, share) if plays else None
+            line = _guided(game, topics, found, about, marks, share)
+            config.keeps_subject = line is not None or (found is not None and found[1] == share)
+            if line is None and found is not None:
+                line = _with_level(game, *found)
+            if line is not None:
+                lines[label] = torch.cat([topics.axes @ line[:-1], line[-1:]])
+                _report(game, line, f" of {config.id2label[label]!r}" * config.target.has_several)
+    config.relevance_per_label = config.target.has_several
+    config.keeps_subject &= not config.target.has_several
+    model.generator.relevance = (lines if config.relevance_per_label else lines[0]).to(model.generator.relevance)
+
+
+def _guided(
+    game: Game,
+    topics: Topics,
+    found: tuple[Tensor, float] | None,
+    about: Tensor | None,
+    marks: Marks | None,
+    share: float,
+) -> Tensor | None:
+    """Join the user's guidance and what the game has `found` in one line. None if there is no guidance."""
+    start = torch.zeros(len(topics.variances)) if found is None else normalize(found[0], dim=0)
+    start = start if about is None else start + topics.toward(about)
+    if marks and _marks_name_a_subject(game, topics, marks, share):
+        return _marked_line(game, topics, start, marks, marks.rows >= 0, share)
+    return None if about is None else _with_level(game, nearest_subject(game.topics, start, share), share)
+
+
+def _with_level(game: Game, line: Tensor, share: float) -> Tensor:
+    """(axes + 1,): the line, and a last number that puts `share` of the units above zero."""
+    line = normalize(line, dim=0)
+    return torch.cat([line, -(game.topics @ line).quantile(1 - share)[None]])
+
+
+def _marked_line(game: Game, topics: Topics, start: Tensor, marks: Marks, seen: Tensor, share: float) -> Tensor:
+    """A few marks only point at a subject. Many draw its border themselves."""
+    features, is_marked = marks.features[seen], marks.is_marked[seen]
+    difference = features[is_marked].mean(0) - features[~is_marked].mean(0)
+    trust = (count := len(marks.rows[seen].unique())) / (count + EVEN_MARKS)
+    subject = normalize(nearest_subject(game.topics, start + topics.toward(difference), share), dim=0)
+    line = normalize(subject.lerp(normalize(difference @ topics.axes, dim=0), trust**2), dim=0)
+    level = (features @ topics.axes @ line).quantile(1 - is_marked.float().mean())
+    return torch.cat([line, -(game.topics @ line).quantile(1 - share).lerp(level, trust**0.5)[None]])
+
+
+def _marks_name_a_subject(game: Game, topics: Topics, marks: Marks, share: float) -> bool:
+    """Marks may also show the strongest words on any subject. Those the votes find better, on unseen marked rows."""
+    folds, scores = marks.rows % FOLDS, torch.zeros(len(marks.rows))
+    for fold in folds.unique():
+        if len(marks.is_marked[folds != fold].unique()) < 2:
+            return True  # too few to judge
+        line = _marked_line(game, topics, torch.zeros(len(topics.variances)), marks, folds != fold, share)
+        scores[folds == fold] = marks.features[folds == fold] @ topics.axes @ line[:-1] + line[-1]
+    by_subject, by_votes = (roc_auc_score(marks.is_marked, each) for each in (scores, marks.loudness))
+    logger.info(
+        f"In {len(marks.rows.unique()):,} marked rows, their subject finds the marked units with an AUC of "
+        f"{by_subject:.2f}, and the loudest votes with {by_votes:.2f}. The better of the two chooses the rationales."
+    )
+    return bool(by_subject > by_votes)
+
+
+def _encoded_game(model: InvRatModel, rows: Dataset, by_environment: bool) -> tuple[Tensor, Game]:
+    """Return the units' vectors, and the game without its topics."""
+    parts, start = [], 0
+    for units in batches_of_units(model, rows, model.device):
+        ballots = model.predictor.ballots(units)
+        parts.append((ballots.features, ballots.votes, ballots.cells[:, 0] + start, units.folds))
+        start += len(units.inputs)
+    features, votes, texts, folds = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    labels, weights = (torch.tensor(list(values(rows, name))) for name in ("labels", "weights"))
+    environments = numbered(values(rows, "environments")) * by_environment
+    environments[np.bincount(environments)[environments] < MIN_ENVIRONMENT_ROWS] = -1  # the small ones are pooled
+    given = offsets_of(rows)
+    offsets = torch.zeros(len(rows), votes.shape[1]) if given is None else torch.from_numpy(given)
+    numbers = torch.from_numpy(numbered(environments))
+    return features, Game(features, votes, texts, folds, labels, weights / weights.mean(), numbers, offsets)
+
+
+def _for_label(game: Game, label: int) -> Game:
+    votes, offsets = (no_and_yes(values[:, label]) for values in (game.votes, game.offsets))
+    return replace(game, votes=votes, labels=game.labels[:, label], offsets=offsets)
+
+
+def _report(game: Game, line: Tensor, whose: str) -> None:
+    mask = game.mask(game.topics @ line[:-1] + line[-1])
+    kept, whole = (
+        ((game.calibrated(game.logits(each)) + game.offsets).argmax(1) == game.labels).float().mean()
+        for each in (mask, torch.ones_like(mask))
+    )
+    logger.info(
+        f"The rationales{whose} keep to the {mask.mean():.0%} of the units that are on one subject. On the training "
+        f"rows those are {kept:.1%} accurate, and the whole texts, with any shortcuts in them, {whole:.1%}."
+    )
