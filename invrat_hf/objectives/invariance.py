@@ -16,7 +16,7 @@ GAP_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {"identity": torch.ones_l
 
 
 def invariance_losses(play: Round, args: Any) -> Losses:
-    """The generator pays lambda * h(L_i - L_e): what being told the environment is worth to the aware head."""
+    """The generator pays lambda * h(L_i - L_e) (the paper's eq. 8): what being told the environment is worth."""
     gaps, aware_loss, rehearsal = (
         _told_at_every_token(play) if play.model.aware_head is None else _told_at_head(play, args)
     )

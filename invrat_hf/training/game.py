@@ -62,7 +62,7 @@ class Game:
 
 
 def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
-    """Minimise L_e (eq. 8). Return each unit's extra gain in each environment, and each text's L_i - L_e.
+    """Minimise L_e. Return each unit's extra gain in each environment, and each text's L_i - L_e.
 
     The head reads the whole text. Shown the rationale alone, it would blame a cause for standing in for the
     correlated remarks that were dropped, which it does more in one environment than in another.
@@ -86,7 +86,7 @@ def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share: float) -> Tensor:
-    """Minimise L_i + lambda * h(L_i - L_e) (eq. 9), keeping at least `share`. Return a line in the topics.
+    """Minimise L_i + lambda * h(L_i - L_e) (the paper's eq. 8), keeping at least `share`. Return a line in the topics.
 
     Each unit's part in the gap is the size of its `extra` gain, and the mask pays the mean of those that it keeps.
     """
@@ -96,7 +96,7 @@ def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share:
     def loss(point: Tensor) -> Tensor:
         line, calibration = point.float().split([axes.shape[1], len(game.no_calibration)])
         mask = (axes @ line).sigmoid()
-        agnostic_loss = game.losses(game.calibrated(game.logits(mask), calibration))[seen].mean()  # eq. 7
+        agnostic_loss = game.losses(game.calibrated(game.logits(mask), calibration))[seen].mean()  # L_i
         gap, too_few = mask @ gaps / mask.sum(), (share - mask.mean()).relu()
         prior = (line[1:] / GENERATOR_STD).square().sum() / 2 / seen.sum()
         return agnostic_loss + gap_weight * gap + 20 * too_few.square() + prior

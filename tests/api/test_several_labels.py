@@ -120,8 +120,8 @@ def test_joined_labels_may_be_declared_classes():
     ("keywords", "words"),
     [
         ({"encoder": "gru"}, "one yes-or-no model"),
-        ({"objective": "invrat"}, "no invariance"),
-        ({"suspect": "Thanks"}, "no suspect"),
+        ({"infer_environments": True}, "one class a row"),
+        ({"balance_labels": True}, "Leave it out"),
         ({"feature_columns": ["plan"]}, "one text"),
         ({"test_file": pandas.DataFrame({"text": ["a", "b"], "label": [["login"], ["spam"]]})}, "Row 2 .* 'spam'"),
     ],

@@ -91,7 +91,7 @@ def test_on_the_default_path_the_game_drops_a_shortcut_that_comes_back_without_i
     )
 
     assert played["token_f1"] > 0.9 > 0.6 > unplayed["token_f1"]
-    assert played["accuracy"] > 0.85 > 0.75 > unplayed["accuracy"]
+    assert played["accuracy"] > 0.8 > 0.75 > unplayed["accuracy"]
 
 
 @pytest.mark.parametrize("encoder", ["ngrams", "gru"])

@@ -174,17 +174,19 @@ class PenaltySampler(Sampler):
         return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
-        """Return each text's part in the batch's two terms. One text may keep more than its share, and another less."""
-        excess = ((mask - self.config.sparsity) * sizes).sum(1) / sizes.sum(1).mean().clamp(min=1)
-        neighbours = (sizes[:, 1:] > 0).float()
-        left, right = mask[:, :-1], mask[:, 1:]
+        """Drawn masks answer for each text, as RNP's do. The others answer for the whole batch, as InvRat's do."""
+        neighbours, left, right = (sizes[:, 1:] > 0).float(), mask[:, :-1], mask[:, 1:]
+        excess, lengths, gaps = ((mask - self.config.sparsity) * sizes).sum(1), sizes.sum(1), neighbours.sum(1)
         # The two are equal for 0s and 1s. The first also has a gradient where neighbours agree, which is right
         # for draws and would lock a deterministic mask in its first shape.
-        changes = left + right - 2 * left * right if self.config.sample_masks else (left - right).abs()
-        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).mean().clamp(min=1)
+        if self.config.sample_masks:
+            changes, distance = left + right - 2 * left * right, excess.abs()
+        else:
+            changes, distance = (left - right).abs(), excess * excess.detach().sum().sign()
+            lengths, gaps = lengths.mean(), gaps.mean()
         return {
-            "sparsity_loss": self.config.sparsity_weight * excess * excess.detach().mean().sign(),
-            "continuity_loss": self.config.continuity_weight * scatter,
+            "sparsity_loss": self.config.sparsity_weight * distance / lengths.clamp(min=1),
+            "continuity_loss": self.config.continuity_weight * (changes * neighbours).sum(1) / gaps.clamp(min=1),
         }
 
 
