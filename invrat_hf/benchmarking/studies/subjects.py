@@ -1,10 +1,10 @@
 """Correlated aspects with the default encoder: found by the game, said with `--about`, or shown in marked rows."""
 
+import zlib
 from dataclasses import replace
 
 from datasets import Dataset, concatenate_datasets
 
-from ...data.annotations import RATIONALE
 from ...data.cells import with_column
 from ...data.columns import ENV
 from ..bench import Bench
@@ -27,10 +27,10 @@ ABOUT = {
 
 def with_marked_rows(splits: dict[str, Dataset]) -> dict[str, Dataset]:
     """Add a few development reviews, with their spans, to the training rows. None of them is a test row."""
-    train, marked = splits["train"], splits["spans_dev"].shuffle(len(splits["train"][0]["text"])).take(MARKED_ROWS)
-    marked = with_column(marked, ENV, train[:MARKED_ROWS][ENV])
-    unmarked = train.add_column(RATIONALE, [None] * len(train)).cast_column(RATIONALE, marked.features[RATIONALE])
-    return splits | {"train": concatenate_datasets([unmarked, marked])}
+    train = splits["train"]
+    draw = zlib.crc32(repr(train[:MARKED_ROWS]).encode())  # so that each seed's corpus gets other ones
+    marked = with_column(splits["spans_dev"].shuffle(draw).take(MARKED_ROWS), ENV, train[:MARKED_ROWS][ENV])
+    return splits | {"train": concatenate_datasets([train, marked])}
 
 
 def subjects(bench: Bench) -> list[Exhibit]:
