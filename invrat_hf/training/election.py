@@ -67,7 +67,7 @@ def _about(examples: Examples, label: int) -> Examples:
     applies = examples.labels[:, label]
     weights, offsets = np.bincount(applies)[applies] ** -EVENING, np.ones((len(applies), 1), np.float32)
     if examples.offsets is not None:
-        offsets = offsets + examples.offsets[:, label, None] * np.float32([-0.5, 0.5])
+        offsets = offsets + examples.offsets[:, label, None] * np.array([-0.5, 0.5], np.float32)
     return Examples(examples.features, applies, weights / weights.mean(), 2, offsets)
 
 

@@ -13,6 +13,7 @@ from datasets import Dataset
 from ..auditing.evidence import Evidence, quick_sample, without_terms
 from ..auditing.meanings import meanings_by
 from ..auditing.wordings import Wordings
+from ..data.annotations import RATIONALE
 from ..data.columns import TEXT
 from ..data.spooling import tables
 from ..model.masking.imputers import stored_rows_notice
@@ -41,6 +42,8 @@ def equip(model: InvRatModel, plan: Plan, feed: Feed) -> None:
     plan.objective.prepare(model)
     if plan.args.freeze_layers:
         freeze_lower_layers(model, plan.args.freeze_layers)
+    if feed.rows.train and RATIONALE in feed.rows.train.column_names and model.config.encoder_digest is None:
+        logger.info("Only a frozen pretrained encoder learns from the training rows' spans. This one does not.")
     if plan.screens_cues:
         _drop_cues(model, feed)
     if model.imputer.is_fitted_to_data and model.config.imputer_shapes is None:

@@ -50,7 +50,7 @@ def described(model: InvRatModel, encoded: Dataset) -> Tensor:
 
 
 def marked_units(model: InvRatModel, train: Dataset, most_tokens: int) -> Marks | None:
-    """Read the standard rows that have spans. A unit is marked if a span touches it. None if all or none are."""
+    """Read the standard rows whose spans touch some units and not others. None if there is no such row."""
     if RATIONALE not in train.column_names:
         return None
     rows = subset(train, np.array([spans is not None for spans in values(train, RATIONALE)]))
@@ -72,5 +72,7 @@ def marked_units(model: InvRatModel, train: Dataset, most_tokens: int) -> Marks 
             (ballots.features, loudness(ballots.votes), ballots.cells[:, 0] + start, counts[units.present.cpu()] > 0)
         )
         start += len(touched)
-    marks = Marks(*(torch.cat(part).cpu() for part in zip(*parts, strict=True)))
-    return marks if marks.is_marked.any() and not marks.is_marked.all() else None
+    features, louds, numbers, is_marked = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    marked = numbers.bincount(is_marked.float())
+    is_mixed = ((marked > 0) & (marked < numbers.bincount()))[numbers]
+    return Marks(*(part[is_mixed] for part in (features, louds, numbers, is_marked))) if is_mixed.any() else None

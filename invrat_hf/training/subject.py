@@ -1,6 +1,7 @@
 """Settle which subject the generator over a frozen encoder keeps: as the user says or shows, and as the game finds."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,34 +54,39 @@ class Topics:
 
 def choose_subject(model: InvRatModel, feed: Feed) -> None:
     """Set `generator.relevance`, with a line for each label where a row has several. Zeros keep every unit."""
-    config, plan = model.config, feed.plan
-    lines = torch.zeros(config.num_labels if config.target.has_several else 1, config.feature_size + 1)
-    config.keeps_subject = False
+    config, has_several = model.config, model.config.target.has_several
+    lines = torch.zeros(config.num_labels if has_several else 1, config.feature_size + 1)
+    config.relevance_per_label, config.keeps_subject = has_several, False
+    for label, line, is_one_subject in _subjects(model, feed):
+        lines[label], config.keeps_subject = line, is_one_subject and not has_several
+    model.generator.relevance = (lines if has_several else lines[0]).to(model.generator.relevance)
+
+
+def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, bool]]:
+    """Give each label that needs one its (hidden + 1,) line, and say whether that holds a single subject."""
+    config, plan, has_several = model.config, feed.plan, model.config.target.has_several
     share = config.sparsity if size_setting(config) == "sparsity" else SHARE
-    if model.predictor.trunk is not None and share < 1:
-        features, whole = _encoded_game(model, feed.dataset, plan.objective.invariant)
-        about = None if config.about is None else described(model, feed.dataset)
-        marks = marked_units(model, feed.rows.train, plan.encoded_tokens)
-        # With several labels the game is played once for each, which only environments repay.
-        plays = len(whole.labels) >= MIN_TEXTS and len(features) >= MIN_UNITS_PER_TEXT * len(whole.labels)
-        plays &= plan.objective.invariant or not config.target.has_several
-        gap_weight = plan.args.gap_weight if whole.environments.any() else 0.0
-        covariance, weights = features.T @ features / max(len(features), 1), model.predictor.weights[:-1].float().cpu()
-        for label in range(len(lines) if plays or about is not None or marks else 0):
-            topics = Topics.of(covariance, weights[:, label, None] if config.target.has_several else weights)
-            game = _for_label(whole, label) if config.target.has_several else whole
-            game = replace(game, topics=features @ topics.axes)
-            found = play(game, gap_weight, share) if plays else None
-            line = _guided(game, topics, found, about, marks, share)
-            config.keeps_subject = line is not None or (found is not None and found[1] == share)
-            if line is None and found is not None:
-                line = _with_level(game, *found)
-            if line is not None:
-                lines[label] = torch.cat([topics.axes @ line[:-1], line[-1:]])
-                _report(game, line, f" of {config.id2label[label]!r}" * config.target.has_several)
-    config.relevance_per_label = config.target.has_several
-    config.keeps_subject &= not config.target.has_several
-    model.generator.relevance = (lines if config.relevance_per_label else lines[0]).to(model.generator.relevance)
+    if model.predictor.trunk is None or share == 1:
+        return
+    about = None if config.about is None else described(model, feed.dataset)
+    marks = marked_units(model, feed.rows.train, plan.encoded_tokens)
+    # With several labels the game is played once for each, which only environments repay.
+    plays = len(feed.sample) >= MIN_TEXTS and (plan.objective.invariant or not has_several)
+    if not (plays or marks or about is not None):
+        return
+    features, whole = _encoded_game(model, feed.dataset, plan.objective.invariant)
+    plays &= len(features) >= MIN_UNITS_PER_TEXT * len(whole.labels)
+    covariance, weights = features.T @ features / max(len(features), 1), model.predictor.weights[:-1].float().cpu()
+    for label in range(config.num_labels if has_several else 1):
+        topics = Topics.of(covariance, weights[:, label, None] if has_several else weights)
+        game = replace(_for_label(whole, label) if has_several else whole, topics=features @ topics.axes)
+        found = play(game, plan.args.gap_weight if game.environments.any() else 0.0, share) if plays else None
+        line, kept = _guided(game, topics, found, about, marks, share), share
+        if line is None and found is not None:
+            line, kept = _with_level(game, *found), found[1]
+        if line is not None:
+            _report(game, line, f" of {config.id2label[label]!r}" if has_several else "")
+            yield label, torch.cat([topics.axes @ line[:-1], line[-1:]]), kept == share
 
 
 def _guided(
@@ -118,10 +124,10 @@ def _marked_line(game: Game, topics: Topics, start: Tensor, marks: Marks, seen: 
 
 def _marks_name_a_subject(game: Game, topics: Topics, marks: Marks, share: float) -> bool:
     """Marks may also show the strongest words on any subject. Those the votes find better, on unseen marked rows."""
-    folds, scores = marks.rows % FOLDS, torch.zeros(len(marks.rows))
-    for fold in folds.unique():
-        if len(marks.is_marked[folds != fold].unique()) < 2:
-            return True  # too few to judge
+    if len(marks.rows.unique()) < FOLDS:
+        return True  # too few to judge
+    folds, scores = marks.rows.unique(return_inverse=True)[1] % FOLDS, torch.zeros(len(marks.rows))
+    for fold in range(FOLDS):
         line = _marked_line(game, topics, torch.zeros(len(topics.variances)), marks, folds != fold, share)
         scores[folds == fold] = marks.features[folds == fold] @ topics.axes @ line[:-1] + line[-1]
     by_subject, by_votes = (roc_auc_score(marks.is_marked, each) for each in (scores, marks.loudness))
@@ -161,6 +167,6 @@ def _report(game: Game, line: Tensor, whose: str) -> None:
         for each in (mask, torch.ones_like(mask))
     )
     logger.info(
-        f"The rationales{whose} keep to the {mask.mean():.0%} of the units that are on one subject. On the training "
-        f"rows those are {kept:.1%} accurate, and the whole texts, with any shortcuts in them, {whole:.1%}."
+        f"The rationales{whose} keep to the {mask.mean():.0%} of the units that are most on the subject. On the "
+        f"training rows those are {kept:.1%} accurate, and the whole texts, with any shortcuts in them, {whole:.1%}."
     )

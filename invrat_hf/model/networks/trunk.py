@@ -109,10 +109,9 @@ class Trunk(nn.Module):
         if keep is None or (fills is None and shifts is None):
             words, word_of = _distinct(tokens)
             return self.encoder.read_unpadded(self._look_up(words), word_of, lengths, pools, pool_count, keep)
-        if fills is None:
-            vectors = self._look_up(tokens) * keep[:, None] + shifts
-        else:
-            vectors = self._look_up(fills).lerp(self._look_up(tokens), keep[:, None])
+        own = self._look_up(tokens)
+        vectors = own * keep[:, None] if fills is None else self._look_up(fills).lerp(own, keep[:, None])
+        vectors = vectors if shifts is None else vectors + shifts
         return self.encoder.read_unpadded(vectors, torch.arange(len(tokens)), lengths, pools, pool_count, None)
 
     def _look_up(self, tokens: Tensor) -> Tensor:
