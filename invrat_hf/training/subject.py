@@ -20,14 +20,14 @@ from .confounds import offsets_of
 from .convex_start import batches_of_units
 from .feeding import Feed
 from .folds import FOLDS
-from .game import Game, nearest_subject, play
+from .game import HALF, Game, nearest_subject, play
 from .guidance import Marks, described, marked_units
 
 logger = logging.getLogger(__name__)
 
 AXES = 64
 RIDGE = 0.1  # of the first variance, added to each: the faint axes tell single wordings apart, and not subjects
-SHARE = 1 / 6  # of the units, that a subject holds unless `sparsity` or many marks say otherwise
+LEAST_SHARE, UNITS_ON_SUBJECT = 1 / 6, 1.25  # a subject holds that share of the units, and that many in a mean text
 MIN_TEXTS, MIN_UNITS_PER_TEXT, MIN_ENVIRONMENT_ROWS = 200, 1.5, 50
 EVEN_MARKS = 30  # marked rows, that weigh as much as what all the texts show of the subject
 
@@ -65,8 +65,8 @@ def choose_subject(model: InvRatModel, feed: Feed) -> None:
 def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, bool]]:
     """Give each label that needs one its (hidden + 1,) line, and say whether that holds a single subject."""
     config, plan, has_several = model.config, feed.plan, model.config.target.has_several
-    share = config.sparsity if size_setting(config) == "sparsity" else SHARE
-    if model.predictor.trunk is None or share == 1:
+    given_share = config.sparsity if size_setting(config) == "sparsity" else None
+    if model.predictor.trunk is None or given_share == 1:
         return
     about = None if config.about is None else described(model, feed.dataset)
     marks = marked_units(model, feed.rows.train, plan.encoded_tokens)
@@ -75,7 +75,9 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     if not (plays or marks or about is not None):
         return
     features, whole = _encoded_game(model, feed.dataset, plan.objective.invariant)
-    plays &= len(features) >= MIN_UNITS_PER_TEXT * len(whole.labels)
+    units_per_text = max(len(features) / len(whole.labels), 1)
+    plays &= units_per_text >= MIN_UNITS_PER_TEXT
+    share = given_share or min(max(UNITS_ON_SUBJECT / units_per_text, LEAST_SHARE), HALF)
     covariance, weights = features.T @ features / max(len(features), 1), model.predictor.weights[:-1].float().cpu()
     for label in range(config.num_labels if has_several else 1):
         topics = Topics.of(covariance, weights[:, label, None] if has_several else weights)
