@@ -4,16 +4,21 @@ The game cannot remove one, since the generator only drops units. But what chang
 classes' mean difference points along the confound, and a split along that can be tested. It then becomes an offset.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.stats import chi2
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from ..cues.association import neg_log_p
 from ..cues.table import CueTable
 from ..data.splits import numbered
-from .game import compare_links
+from .calibration import minimised
 
 ROUNDS, MIN_ROWS = 4, 100
 LEVEL = 1e-5  # of the test that a split's link to the label differs between environments
@@ -91,7 +96,7 @@ def _left_over(features: np.ndarray, labels: np.ndarray, side: np.ndarray, folds
 def _more_than_difficulty(
     features: np.ndarray, labels: np.ndarray, environments: np.ndarray, side: np.ndarray, folds: np.ndarray
 ) -> float:
-    """Return the p-value that the side's link changes in step with that of the rest of the text."""
+    """A p-value. In a noisier environment every link is weaker; a confound's changes where the others' do not."""
     marks = _members(labels).toarray()
     sides, centred = (marks - _means(marks, side)[side], features - _means(features, side)[side])
     rest = np.zeros_like(marks)
@@ -103,7 +108,21 @@ def _more_than_difficulty(
     rates = _means(marks, side)[side] + 1 / len(labels)
     # The two parts of a row's logits, (2, rows, classes).
     parts = torch.from_numpy(np.stack([np.log(rates / rates.mean(0)), rest / (rest.std() + 1e-12)]))
-    return compare_links(parts, torch.from_numpy(labels), torch.from_numpy(environments))[0]
+    count, classes = environments.max() + 1, marks.shape[1]
+
+    def deviance(slopes_of: Callable[[Tensor], Tensor], size: int) -> float:
+        """`slopes_of` makes (environments, 2) of `size` numbers."""
+
+        def loss(point: Tensor) -> Tensor:
+            logits = (slopes_of(point[:size])[environments].T[..., None] * parts).sum(0)
+            priors = point[size:].view(count, classes)[environments]
+            return 2 * cross_entropy(logits + priors, torch.from_numpy(labels), reduction="sum")
+
+        return loss(minimised(loss, torch.ones(size + count * classes))).item()
+
+    in_step = deviance(lambda point: point[:-2, None] * point[-2:], count + 2)
+    apart = deviance(lambda point: point.view(count, 2), 2 * count)
+    return float(chi2.sf(in_step - apart, count - 1))
 
 
 def _members(groups: np.ndarray) -> sparse.csr_array:

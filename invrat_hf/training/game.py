@@ -5,13 +5,11 @@ vote, by environment and by what the unit is about. The generator picks the subj
 no such gain. Every fit is small, so it is solved, and repeated without each fold to judge it on unseen rows.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from scipy.stats import chi2
 from torch import Tensor
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import cross_entropy, one_hot, pad
 
 from .calibration import minimised
 from .folds import FOLDS
@@ -20,7 +18,8 @@ PLAYED_AXES = 24  # the main axes of the topics, which the two players read; too
 GAIN_STD, AXIS_GAIN_STD, GENERATOR_STD = 3.0, 0.05, 0.16  # of the Gaussian priors
 WHOLE_GAP = 0.03  # nats. The whole text's gap is scaled to this, so that one lambda serves faint and strong ones
 SHIFTS, HALF = 5, 0.5
-CLEARLY, LEVEL = 2.0, 0.01  # standard errors by which a loss must fall; and the level of the test of steadiness
+LEAD_ERRORS, STEADIER_ERRORS, BOOTSTRAPS = 2.0, 3.0, 200  # the first two are standard errors
+STEADIER_BY = 0.08  # of a link's strength; on many rows a difference too small to act on is clear too
 
 
 @dataclass
@@ -37,10 +36,13 @@ class Game:
     environments: Tensor
     offsets: Tensor
 
+    def by_text(self, values: Tensor) -> Tensor:
+        """Sum the units' values."""
+        return values.new_zeros(len(self.labels), *values.shape[1:]).index_add(0, self.texts, values)
+
     def logits(self, mask: Tensor, gains: Tensor | float = 1.0) -> Tensor:
-        """(texts, classes): the kept votes' sum, over the root of their number."""
-        sums = torch.zeros_like(self.offsets).index_add(0, self.texts, self.votes * (mask * gains)[:, None])
-        return sums / (torch.zeros_like(self.weights).index_add(0, self.texts, mask) + 0.3).sqrt()[:, None]
+        """(texts, classes): the kept votes' sum, over the root of their number, which a soft mask may take to 0."""
+        return self.by_text(self.votes * (mask * gains)[:, None]) / (self.by_text(mask) + 0.3).sqrt()[:, None]
 
     def losses(self, logits: Tensor) -> Tensor:
         return cross_entropy(logits + self.offsets, self.labels, reduction="none") * self.weights
@@ -130,14 +132,15 @@ def play(game: Game, gap_weight: float, share: float) -> tuple[Tensor, float] | 
             gaps = torch.where(seen, gaps, each)
         lines.append(generator(game, seen, extra, gap_weight, share))
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
-    if gaps.sum() > 0 and _is_steadier(game, _unseen_mask(game, subjects, share)):
+    if gaps.sum() > 0 and _is_steadier(game, (_unseen_scores(game, subjects, share) > 0).float()):
         return subjects[-1], share
-    return (lines[-1], HALF) if _lead(game, _unseen_mask(game, lines, HALF)) > CLEARLY else None
+    return (lines[-1], HALF) if _lead(game, game.mask(_unseen_scores(game, lines, HALF))) > LEAD_ERRORS else None
 
 
-def _unseen_mask(game: Game, lines: list[Tensor], share: float) -> Tensor:
+def _unseen_scores(game: Game, lines: list[Tensor], share: float) -> Tensor:
+    """Score each unit by the line of its fold, so that `share` of them are above zero."""
     scores = game.topics @ torch.stack(lines).T
-    return game.mask((scores - scores.quantile(1 - share, dim=0)).gather(1, game.folds[game.texts, None])[:, 0])
+    return (scores - scores.quantile(1 - share, dim=0)).gather(1, game.folds[game.texts, None])[:, 0]
 
 
 def _worst_environment(game: Game) -> Tensor:
@@ -153,31 +156,24 @@ def _lead(game: Game, mask: Tensor) -> float:
 
 
 def _is_steadier(game: Game, mask: Tensor) -> bool:
-    """Say whether the kept votes hold up in the worst environment clearly better than the others do."""
-    parts = torch.stack([game.logits(torch.ones_like(mask), each) for each in (mask, 1 - mask)])
-    p_value, slopes = compare_links(parts, game.labels, game.environments, game.offsets)
-    kept, dropped = (slopes[_worst_environment(game)] / slopes.mean(0).clamp(min=1e-6)).tolist()
-    return p_value < LEVEL and kept > dropped
+    """Say whether the kept votes follow the label in the worst environment clearly better than the others do.
 
-
-def compare_links(
-    parts: Tensor, labels: Tensor, environments: Tensor, offsets: Tensor | float = 0.0
-) -> tuple[float, Tensor]:
-    """Test whether two (2, rows, classes) parts of the logits change in step between environments.
-
-    In a noisier environment every link is weaker; a shortcut's changes where the others do not. Returns the p-value
-    of the likelihood ratio, and the (environments, 2) slopes.
+    Each kind is set against itself in the other environments, so one that is harder throughout shows nothing. Every
+    unit counts, where the loss would hear only of the few rows that are hard to answer.
     """
-    count, classes = int(environments.max()) + 1, parts.shape[2]
+    is_worst, random = game.environments == _worst_environment(game), torch.Generator().manual_seed(0)
+    labels = one_hot(game.labels, game.votes.shape[1]).float()
+    kinds = [(game.by_text(game.votes * each[:, None]), game.by_text(each)) for each in (mask, 1 - mask)]
 
-    def fit(slopes_of: Callable[[Tensor], Tensor], size: int) -> tuple[float, Tensor]:
-        def deviance(point: Tensor) -> Tensor:
-            logits = (slopes_of(point[:size])[environments].T[..., None] * parts).sum(0) + offsets
-            return 2 * cross_entropy(logits + point[size:].view(count, classes)[environments], labels, reduction="sum")
+    def slope(votes: Tensor, counts: Tensor, draws: Tensor) -> Tensor:
+        """Regress a unit's vote on its text's label. Each text is taken as often as `draws` says."""
+        centred = labels - (counts * draws) @ labels / (counts @ draws)
+        return draws @ (votes * centred).sum(1) / ((counts * draws) @ centred.square().sum(1))
 
-        best = minimised(deviance, torch.ones(size + count * classes))
-        return deviance(best).item(), slopes_of(best[:size])
+    def advantage(draws: Tensor) -> Tensor:
+        kept, dropped = (slope(*kind, draws * is_worst) / slope(*kind, draws * ~is_worst) for kind in kinds)
+        return kept - dropped
 
-    in_step, _ = fit(lambda point: point[:-2, None] * point[-2:], count + 2)
-    apart, slopes = fit(lambda point: point.view(count, 2), 2 * count)
-    return float(chi2.sf(in_step - apart, count - 1)), slopes
+    once = torch.ones_like(game.weights)
+    error = torch.stack([advantage(torch.poisson(once, random)) for _ in range(BOOTSTRAPS)]).std()
+    return bool(advantage(once) > (STEADIER_ERRORS * error).clamp(min=STEADIER_BY))
