@@ -32,7 +32,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "freeze_embeddings": True,
         "shared_trunk": False,
         "dropout": 0.0,
-        "sampler": "penalty",
         "sample_masks": False,
         "sparsity_weight": 1.0,
         "continuity_weight": 5.0,
@@ -45,7 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 0.0,
         "per_device_train_batch_size": 500,
         "num_train_epochs": 40.0,
-        "train_sampling_strategy": "random",  # the penalties are the batch's, so it must be a fair sample
+        "train_sampling_strategy": "random",  # h and the penalties are the batch's, so it must be a fair sample
     },
 }
 
@@ -95,7 +94,9 @@ def with_preset(given: dict[str, Any], preset: str | None) -> dict[str, Any]:
     if preset is None:
         return given
     require_choice("preset", preset, PRESETS)
-    return PRESETS[preset] | ({} if given.get("chunk_length") is None else {"sampler": "chunk"}) | given
+    # Under the published penalty the share that is kept swings between nothing and everything, so a budget holds it.
+    words = {"sampler": "budget", "unit": "word"} if given.get("chunk_length") is None else {"sampler": "chunk"}
+    return PRESETS[preset] | ({} if given.get("sampler") else words) | given
 
 
 def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objective, rows: RowsSummary) -> Plan:

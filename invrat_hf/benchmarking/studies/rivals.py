@@ -54,18 +54,9 @@ def rivals(bench: Bench) -> list[Exhibit]:
 def paper(bench: Bench) -> list[Exhibit]:
     """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
     clean_validation = replace(IMDB, settings={})
-    budget = "--sampler budget"  # of phrases, unless words are asked for
-    methods = {
-        "InvRat": ("", 1),
-        "InvRat, a budget of words": (f"{budget} --unit word", 2),
-        "RNP, a budget of words": (f"{budget} --unit word {RNP}", 2),
-        "InvRat, a budget of phrases": (budget, 2),
-        "RNP, a budget of phrases": (f"{budget} {RNP}", 2),
-        "InvRat, a budget of phrases, no turns": (f"{budget} --schedule joint", 1),
-    }
+    methods = {"InvRat": "", "RNP": RNP, "InvRat, the published penalties": "--sampler penalty"}
     results = bench.measure(
-        Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy", seed)
-        for name, (flags, seeds) in methods.items()
-        for seed in range(seeds)
+        Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy")
+        for name, flags in methods.items()
     )
     return [Table("The paper's settings", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES))]
