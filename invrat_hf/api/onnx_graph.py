@@ -159,7 +159,6 @@ class _OneGridTrunk(Trunk):
         pool_count: int,
         keep: Tensor | None = None,
         fills: Tensor | None = None,
-        shifts: Tensor | None = None,
     ) -> Tensor:
         torch._check(tokens.shape[0] < 2**40)  # the bound assumed otherwise overflows when anything is added
         # Two idle sequences go last, so that no tensor is ever empty.

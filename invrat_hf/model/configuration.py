@@ -254,12 +254,6 @@ def reads_units_alone(config: InvRatConfig) -> bool:
     return is_summed and TEXT_UNITS[config.unit].read_alone
 
 
-def tells_every_token(config: InvRatConfig) -> bool:
-    """Whether the environment is an input of the aware predictor, as in the paper, and not a term of its head."""
-    in_context = config.inputs.has_tokens and not (reads_units_alone(config) or IMPUTERS[config.imputer].fills_in)
-    return in_context and not config.shared_trunk
-
-
 def size_setting(config: InvRatConfig) -> str:
     """The name of the setting that decides how much is kept. A count overrides the share."""
     usual = "sparsity" if SAMPLERS[config.sampler].has_fixed_size else "settled_within"

@@ -14,7 +14,7 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from ..errors import InvRatError
-from .configuration import TRAINED_INSTEAD, InvRatConfig, tells_every_token
+from .configuration import TRAINED_INSTEAD, InvRatConfig
 from .from_encoder import (
     ADDITIVE,
     CNN,
@@ -39,7 +39,7 @@ from .masking.samplers import Selection
 from .networks.aware_head import AwareHead
 from .networks.column_votes import ColumnPredictor, LoudnessGate
 from .networks.columns_beside import ColumnsBeside
-from .networks.players import ArrayGenerator, AwarePredictor, Generator, IntrospectionGate, Predictor
+from .networks.players import ArrayGenerator, Generator, IntrospectionGate, Predictor
 from .networks.readings import Reading
 from .networks.trunk import Trunk
 from .networks.unit_filter import UnitFilter
@@ -103,9 +103,7 @@ class InvRatModel(SavedModel):
     accepts_loss_kwargs = False  # or Trainer would not divide the loss by the accumulation steps
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    # Formats 1 and 2 told the environment at a head in every game. No answer depends on either part.
-    _keys_to_ignore_on_load_unexpected = (r"^aware_head\.",)
-    _keys_to_ignore_on_load_missing = (r"^aware_predictor\.environments\.",)
+    _keys_to_ignore_on_load_unexpected = (r"^aware_head\.",)  # format 2 had one over a frozen encoder too
     token_flags: Any  # (vocabulary,); for text
     environment_scores: Tensor | None  # (environments,); the logarithms of their weights in the loss
 
@@ -419,7 +417,7 @@ class InvRatModel(SavedModel):
         for part in self.children():
             if part not in before:
                 if isinstance(part, Predictor):
-                    part.load_state_dict(part.state_dict() | predictor.state_dict())
+                    part.load_state_dict(predictor.state_dict())
                 part.to(self.device).train(self.training)
 
     def _attach(self, classifier: Any) -> None:
@@ -449,10 +447,6 @@ class InvRatModel(SavedModel):
             self.environment_scores = torch.zeros(config.num_environments, device=self.device)
         if not config.aware or config.freeze_encoder:
             self.aware_head = self.aware_predictor = None
-        elif config.num_environments > 1 and tells_every_token(config):
-            told = getattr(self.aware_predictor, "environments", None)
-            if told is None or told.num_embeddings != config.num_environments:
-                self.aware_head, self.aware_predictor = None, AwarePredictor(config)
         elif config.num_environments > 1:
             if self.aware_head is None or len(self.aware_head.weight) != config.num_environments:
                 self.aware_head = AwareHead(config)
@@ -469,10 +463,9 @@ class InvRatModel(SavedModel):
             self.introspector, self.introspection_gate = Predictor(config), IntrospectionGate(config)
 
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, AwareHead | AwarePredictor | UnitFilter | Gate):
+        if isinstance(module, AwareHead | UnitFilter | Gate):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
-            # A mask that is not drawn keeps the scores above zero. Close together, they would all cross it at once.
-            init.normal_(module.weight, std=0.02 if self.config.sample_masks else (4 / module.in_features) ** 0.5)
+            init.normal_(module.weight, std=0.02)
             if module.bias is not None:
                 init.zeros_(module.bias)

@@ -17,25 +17,6 @@ GAP_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {"identity": torch.ones_l
 
 def invariance_losses(play: Round, args: Any) -> Losses:
     """The generator pays lambda * h(L_i - L_e) (the paper's eq. 8): what being told the environment is worth."""
-    gaps, aware_loss, rehearsal = (
-        _told_at_every_token(play) if play.model.aware_head is None else _told_at_head(play, args)
-    )
-    counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
-    return Losses(
-        generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](counted) * gaps,
-        predictors=aware_loss + rehearsal,
-        logged={"aware_loss": aware_loss, "gap": play.lesson_loss - aware_loss},
-    )
-
-
-def _told_at_every_token(play: Round) -> tuple[Tensor, Tensor, float]:
-    aware_predictor: Any = play.model.aware_predictor
-    costs = play.costs(aware_predictor.told(play.units, play.mask, play.environments))
-    return play.own_costs - costs, costs.mean(), 0.0
-
-
-def _told_at_head(play: Round, args: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each row's gap, L_e, and a zero whose gradient rehearses the dropped units."""
     model, head = play.model, play.model.aware_head
     assert head is not None
 
@@ -47,6 +28,8 @@ def _told_at_head(play: Round, args: Any) -> tuple[Tensor, Tensor, Tensor]:
 
     aware = aware_of(play.mask, play.reading)
     gaps = play.own_costs - play.costs(aware.above_noise(args.gap_floor))
+    counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
+
     taught = aware if play.lesson is play.reading else aware_of(play.lesson_mask, play.lesson)
     if model.aware_predictor is not None:
         # Whitening magnifies the head's noise. Let into the encoder, it keeps this predictor behind the other.
@@ -54,5 +37,9 @@ def _told_at_head(play: Round, args: Any) -> tuple[Tensor, Tensor, Tensor]:
     # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
     rehearsal = play.weighted(taught.rehearsal_loss(play.labels)).mean()
     aware_loss = play.loss(replace(taught, mask=taught.mask.detach()))  # which spares it the units' effects
-    # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
-    return gaps, aware_loss, rehearsal - rehearsal.detach()
+    return Losses(
+        generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](counted) * gaps,
+        # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
+        predictors=aware_loss + (rehearsal - rehearsal.detach()),
+        logged={"aware_loss": aware_loss, "gap": play.lesson_loss - aware_loss},
+    )

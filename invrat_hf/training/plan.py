@@ -44,7 +44,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 0.0,
         "per_device_train_batch_size": 500,
         "num_train_epochs": 40.0,
-        "train_sampling_strategy": "random",  # h and the penalties are the batch's, so it must be a fair sample
     },
 }
 

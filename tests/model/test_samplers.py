@@ -56,15 +56,6 @@ def test_sparsity_and_continuity_by_hand():
     assert float(terms["continuity_loss"]) == pytest.approx(3 * 2 / 4)
 
 
-def test_a_mask_that_is_not_drawn_answers_for_the_whole_batch():
-    penalty = sampler(sampler="penalty", sample_masks=False, sparsity=0.25, sparsity_weight=1.0, continuity_weight=1.0)
-
-    terms = penalty.penalties(torch.tensor([[1.0, 1, 1, 0], [0, 0, 0, 0]]), torch.tensor([[1.0] * 4, [1, 1, 0, 0]]))
-
-    assert float(terms["sparsity_loss"].mean()) == pytest.approx(3 / 6 - 0.25)
-    assert float(terms["continuity_loss"].mean()) == pytest.approx(1 / 4)
-
-
 def test_the_chunk_is_the_best_run_or_all_of_a_short_text():
     assert select([5.0, -9.0, 2.0, 3.0, 9.0], [1, 1, 1, 1, 0], chunk_length=2).mask[0].tolist() == [0, 0, 1, 1, 0]
     assert select([1.0, 2.0, 0.0], [1, 1, 0], chunk_length=5).mask[0].tolist() == [1, 1, 0]

@@ -57,10 +57,8 @@ def test_rnp_by_hand_with_row_weights():
 def test_invrat_by_hand(factor, aware_loss, gap_function, gap_counts, shared_trunk):
     model = make_model(unit="word", num_environments=2, shared_trunk=shared_trunk)
     always_say(model.predictor, 3)
-    if shared_trunk:
-        model.aware_head.weight.data[1, 1, -1] = 2 * math.log(factor)  # centred: -log in one, +log in the other
-    else:
-        model.aware_predictor._vote = lambda _: torch.tensor([[1, 3 / factor], [1, 3 * factor]]).log()
+    always_say(model.aware_predictor or model.predictor, 3)
+    model.aware_head.weight.data[1, 1, -1] = 2 * math.log(factor)  # centred: -log in one, +log in the other
 
     terms = play(model, objective("invrat", gap_function=gap_function))
 
@@ -69,17 +67,6 @@ def test_invrat_by_hand(factor, aware_loss, gap_function, gap_counts, shared_tru
     expected = {"predictor_loss": agnostic_loss, "aware_loss": aware_loss, "gap": gap}
     expected["generator_loss"] = agnostic_loss + 10 * gap * gap_counts
     assert {name: float(terms[name]) for name in expected} == pytest.approx(expected, rel=1e-5)
-
-
-@pytest.mark.parametrize("encoder", ["gru", "bert"])
-def test_the_papers_aware_predictor_is_told_the_environment_even_where_no_word_is_kept(encoder):
-    model = make_model(encoder, unit="word", num_environments=2, shared_trunk=False)
-    units, _ = model.find_units(**model.processor(["the soup was good"] * 3))
-
-    features = model.aware_predictor.told(units, torch.zeros_like(units.sizes), torch.tensor([0, 1, 0])).features
-
-    torch.testing.assert_close(features[0], features[2])
-    assert not torch.allclose(features[0], features[1])
 
 
 def test_three_player_by_hand():

@@ -54,9 +54,18 @@ def rivals(bench: Bench) -> list[Exhibit]:
 def paper(bench: Bench) -> list[Exhibit]:
     """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
     clean_validation = replace(IMDB, settings={})
-    methods = {"InvRat": "", "RNP": RNP, "InvRat, the published penalties": "--sampler penalty"}
+    budget = "--sampler budget"  # of phrases, unless words are asked for
+    methods = {
+        "InvRat, the published penalties": ("--sampler penalty", 1),
+        "InvRat, a budget of words": (f"{budget} --unit word", 2),
+        "RNP, a budget of words": (f"{budget} --unit word {RNP}", 2),
+        "InvRat, a budget of phrases": (budget, 2),
+        "RNP, a budget of phrases": (f"{budget} {RNP}", 2),
+        "InvRat, a budget of phrases, no turns": (f"{budget} --schedule joint", 1),
+    }
     results = bench.measure(
-        Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy")
-        for name, flags in methods.items()
+        Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy", seed)
+        for name, (flags, seeds) in methods.items()
+        for seed in range(seeds)
     )
     return [Table("The paper's settings", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES))]

@@ -66,7 +66,7 @@ def unplanted(bench: Bench) -> list[Exhibit]:
         *_baselines("Posts", real_rows.TOXIC_POSTS, deleted=IDENTITIES),
     ]
     service = [
-        *_ours("CEBaB", RESTAURANTS, {"default": "", "phrases": "--unit phrase", "no invariance": RNP}),
+        *_ours("CEBaB", RESTAURANTS, {"default": "", "no invariance": RNP}),
         *_baselines("CEBaB", RESTAURANTS, "env"),
     ]
     return [

@@ -174,19 +174,16 @@ class PenaltySampler(Sampler):
         return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
-        """Drawn masks answer for each text, as RNP's do. The others answer for the whole batch, as InvRat's do."""
-        neighbours, left, right = (sizes[:, 1:] > 0).float(), mask[:, :-1], mask[:, 1:]
-        excess, lengths, gaps = ((mask - self.config.sparsity) * sizes).sum(1), sizes.sum(1), neighbours.sum(1)
+        share = (mask * sizes).sum(1) / sizes.sum(1).clamp(min=1)
+        neighbours = sizes[:, 1:] > 0
+        left, right = mask[:, :-1], mask[:, 1:]
         # The two are equal for 0s and 1s. The first also has a gradient where neighbours agree, which is right
         # for draws and would lock a deterministic mask in its first shape.
-        if self.config.sample_masks:
-            changes, distance = left + right - 2 * left * right, excess.abs()
-        else:
-            changes, distance = (left - right).abs(), excess * excess.detach().sum().sign()
-            lengths, gaps = lengths.mean(), gaps.mean()
+        changes = left + right - 2 * left * right if self.config.sample_masks else (left - right).abs()
+        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).clamp(min=1)
         return {
-            "sparsity_loss": self.config.sparsity_weight * distance / lengths.clamp(min=1),
-            "continuity_loss": self.config.continuity_weight * (changes * neighbours).sum(1) / gaps.clamp(min=1),
+            "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
+            "continuity_loss": self.config.continuity_weight * scatter,
         }
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel
-from transformers import initialization as init
 
 from ..configuration import InvRatConfig
 from ..inputs.units import Units
@@ -91,26 +90,6 @@ class Predictor(nn.Module):
 
     def _vote(self, features: Tensor) -> Tensor:
         return self.head(self.dropout(features)).float()
-
-
-class AwarePredictor(Predictor):
-    """A predictor of words in context that is told the environment at every token (Chang et al. 2020).
-
-    The environment's vector is added to each word's, which a linear first layer cannot tell from a one-hot input.
-    """
-
-    def __init__(self, config: InvRatConfig) -> None:
-        super().__init__(config)
-        width = self.trunk.encoder.get_input_embeddings().embedding_dim
-        self.environments = nn.Embedding(config.num_environments, width)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        init.normal_(self.environments.weight, std=self.environments.embedding_dim**-0.5)  # as long as a one-hot vector
-
-    def told(self, units: Units, mask: Tensor, environments: Tensor) -> Reading:
-        features = self.trunk.encode_masked(units, mask, shifts=self.environments(environments))
-        return TextReading(features, self._vote(features), torch.arange(len(mask), device=mask.device), mask)
 
 
 class IntrospectionGate(nn.Module):

@@ -55,20 +55,15 @@ class Trunk(nn.Module):
         read, numbers = units.readable, units.number(units.present)
         return self(units.inputs[read], read.nonzero()[:, 0], numbers[read], count_true(units.present))
 
-    def encode_masked(
-        self, units: Units, mask: Tensor, fills: Tensor | None = None, shifts: Tensor | None = None
-    ) -> Tensor:
-        """(batch * fills, hidden): each text, its dropped words zeroed or replaced before any contextual layer.
-
-        Without `fills`, each text's row of `shifts` is added to the vector of all its tokens, kept or not.
-        """
+    def encode_masked(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> Tensor:
+        """(batch * fills, hidden): each text, its dropped words zeroed or replaced before any contextual layer."""
         keep = units.spread(mask)
         if fills is not None:
             units, keep = units.repeat(fills.shape[1]), keep.repeat_interleave(fills.shape[1], 0)
         read = units.readable
         rows, tokens = read.nonzero()[:, 0], units.inputs[read]
         if fills is None:
-            return self(tokens, rows, rows, read.shape[0], keep[read], None, None if shifts is None else shifts[rows])
+            return self(tokens, rows, rows, read.shape[0], keep[read])
         if not mask.requires_grad:
             return self(torch.where(keep[read] > 0, tokens, fills.flatten(0, 1)[read]), rows, rows, read.shape[0])
         return self(tokens, rows, rows, read.shape[0], keep[read], fills.flatten(0, 1)[read])
@@ -81,16 +76,15 @@ class Trunk(nn.Module):
         pool_count: int,
         keep: Tensor | None = None,
         fills: Tensor | None = None,
-        shifts: Tensor | None = None,
     ) -> Tensor:
         """Encode together the tokens that share a value of `sequences`; pool those that share one of `pools`.
 
         All arguments are flat, one entry per token. A token of pool -1 is context only. `keep` blends each token's
-        vector with that of its fill, or with zero, and `shifts` are added to the blend.
+        vector with that of its fill, or with zero.
         """
         if len(tokens) == 0:
             return self.encoder.get_input_embeddings().weight.new_zeros(pool_count, self.encoder.config.hidden_size)
-        return self._read(tokens, sequences, pools, pool_count, keep, fills, shifts)
+        return self._read(tokens, sequences, pools, pool_count, keep, fills)
 
     def _read(
         self,
@@ -100,18 +94,15 @@ class Trunk(nn.Module):
         pool_count: int,
         keep: Tensor | None,
         fills: Tensor | None = None,
-        shifts: Tensor | None = None,
     ) -> Tensor:
         starts, lengths = windows(sequences, self.config.window)
         if not getattr(self.encoder, "reads_unpadded", False):
-            states, source = self._read_padded(tokens, starts, lengths, keep, fills, shifts)
+            states, source = self._read_padded(tokens, starts, lengths, keep, fills)
             return max_pool(states, pad(pools, (0, 1), value=-1)[source.clamp(max=tokens.shape[0])], pool_count)
-        if keep is None or (fills is None and shifts is None):
+        if fills is None or keep is None:
             words, word_of = _distinct(tokens)
             return self.encoder.read_unpadded(self._look_up(words), word_of, lengths, pools, pool_count, keep)
-        own = self._look_up(tokens)
-        vectors = own * keep[:, None] if fills is None else self._look_up(fills).lerp(own, keep[:, None])
-        vectors = vectors if shifts is None else vectors + shifts
+        vectors = self._look_up(fills).lerp(self._look_up(tokens), keep[:, None])
         return self.encoder.read_unpadded(vectors, torch.arange(len(tokens)), lengths, pools, pool_count, None)
 
     def _look_up(self, tokens: Tensor) -> Tensor:
@@ -124,13 +115,7 @@ class Trunk(nn.Module):
         return table(tokens)
 
     def _read_padded(
-        self,
-        tokens: Tensor,
-        starts: Tensor,
-        lengths: Tensor,
-        keep: Tensor | None,
-        fills: Tensor | None,
-        shifts: Tensor | None,
+        self, tokens: Tensor, starts: Tensor, lengths: Tensor, keep: Tensor | None, fills: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The state at every cell of the padded grids, and the token there: past the last for frame and padding."""
         # The frame ([CLS], [SEP]) and one filler go behind the tokens, so that one index reaches them all.
@@ -144,8 +129,6 @@ class Trunk(nn.Module):
             vectors = vectors * shares
             if fills is not None:
                 vectors = vectors + (1 - shares) * self._look_up(torch.cat([fills, frame])[source])
-        if shifts is not None:
-            vectors = vectors + pad(shifts, (0, 0, 0, len(frame)))[source].to(vectors.dtype)
 
         parts = vectors.split([grid.numel() for grid in grids])
         outputs = [
