@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 AXES = 64
 RIDGE = 0.1  # of the first variance, added to each: the faint axes tell single wordings apart, and not subjects
-LEAST_SHARE, UNITS_ON_SUBJECT = 1 / 6, 1.25  # a subject holds that share of the units, and that many in a mean text
+LEAST_SHARE = 1 / 6  # of the units, that a subject holds; of short texts it holds one unit each
 MIN_TEXTS, MIN_UNITS_PER_TEXT, MIN_ENVIRONMENT_ROWS = 200, 1.5, 50
 EVEN_MARKS = 30  # marked rows, that weigh as much as what all the texts show of the subject
 
@@ -77,7 +77,7 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     features, whole = _encoded_game(model, feed.dataset, plan.objective.invariant)
     units_per_text = max(len(features) / len(whole.labels), 1)
     plays &= units_per_text >= MIN_UNITS_PER_TEXT
-    share = given_share or min(max(UNITS_ON_SUBJECT / units_per_text, LEAST_SHARE), HALF)
+    share = given_share or min(max(1 / units_per_text, LEAST_SHARE), HALF)
     covariance, weights = features.T @ features / max(len(features), 1), model.predictor.weights[:-1].float().cpu()
     for label in range(config.num_labels if has_several else 1):
         topics = Topics.of(covariance, weights[:, label, None] if has_several else weights)

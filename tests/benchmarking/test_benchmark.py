@@ -1,4 +1,5 @@
 import json
+import shlex
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -84,7 +85,7 @@ def test_every_studys_flags_and_settings_are_valid(name):
     for run in asked:
         assert set(run.data.settings) | set(run.data.files) <= set(run.data.builder.defaults())
     for flags in {run.flags for run in asked}:
-        train_options(parse(["--train_file", "rows.csv", *flags.split()]))
+        train_options(parse(["--train_file", "rows.csv", *shlex.split(flags)]))
 
 
 def test_the_judge_names_the_aspect_of_human_spans_and_of_a_models(tmp_path):
