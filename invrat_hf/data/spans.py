@@ -39,7 +39,7 @@ def read_spans(cell: Any, text: str, column: str) -> Spans:
     return spans
 
 
-def with_marks(rows: Dataset) -> Dataset:
+def with_checked_spans(rows: Dataset) -> Dataset:
     """Check the spans of standard training rows. An empty cell becomes a null: that row was not marked.
 
     A column of that name which holds no lists, such as one of written reasons, is left out.

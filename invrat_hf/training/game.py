@@ -114,7 +114,8 @@ def nearest_subject(topics: Tensor, line: Tensor, share: float) -> Tensor:
     paper's continuity term: the rationale should be of one piece.
     """
     for _ in range(SHIFTS):
-        line = topics[topics @ line >= (topics @ line).quantile(1 - share)].mean(0)
+        scores = topics @ line
+        line = topics[scores >= scores.quantile(1 - share)].mean(0)
     return line
 
 

@@ -57,7 +57,8 @@ def marked_units(model: InvRatModel, train: Dataset, most_tokens: int) -> Marks 
     if len(rows) == 0:
         return None
     encoded = encode_rows(rows, model.processor, model.config)
-    rows, encoded = (subset(part, token_sample(encoded, most_tokens)) for part in (rows, encoded))
+    affordable = token_sample(encoded, most_tokens)
+    rows, encoded = subset(rows, affordable), subset(encoded, affordable)
     each_row, parts, start = zip(values(rows, TEXT), values(rows, RATIONALE), strict=True), [], 0
     for units in batches_of_units(model, encoded, model.device):
         touched = torch.zeros(units.index.shape)

@@ -17,7 +17,7 @@ from ..data.columns import ENV, LABEL, TEXT, Columns, find_column, require_colum
 from ..data.inputs import feature_columns
 from ..data.label_checks import label_set_warnings, label_warnings
 from ..data.label_sets import members, names_in, rarest_labels
-from ..data.spans import with_marks
+from ..data.spans import with_checked_spans
 from ..data.split_column import marked_splits
 from ..data.splits import hold_out
 from ..data.spooling import spool, values
@@ -108,7 +108,7 @@ def check_rows(
             raise InvRatError(f"The model takes {leaked[0]!r} for a feature. Build it with ignore_columns={leaked}.")
         marks = columns.kind.has_tokens and not columns.kind.has_other_columns and stream is None
         train = standardise(given, columns, SOURCE, needs_labels, keep=[group] * bool(group) + [RATIONALE] * marks)
-        train = with_marks(train)
+        train = with_checked_spans(train)
     if isinstance(validation, dict):
         validation = {
             name: check_set(rows, columns, f"the set {name!r}", needs_labels) for name, rows in validation.items()
