@@ -62,6 +62,13 @@ def planted(rows: DataFrame, markers: tuple[str, ...], position: str, rate: floa
     return rows.assign(text=[plant(text, label, rate, markers, position, random)["text"] for text, label in pairs])
 
 
+def faint(rows: DataFrame) -> DataFrame:
+    """Give half of the texts a word that agrees with the label in 62% of them."""
+    random, labels = np.random.default_rng(0), rows.label.factorize(sort=True)[0]
+    has_word = random.random(len(rows)) < np.where(labels, 0.62, 0.38)
+    return rows.assign(text=rows.text.where(~has_word, rows.text + " monday"))
+
+
 def place_of(markers: tuple[str, ...], found: dict[str, Any]) -> str:
     for place, suspect in enumerate(in_order(found), start=1):
         if suspect["text"] in markers:
@@ -97,6 +104,8 @@ def main() -> None:
         for kind, (markers, position) in PLANTS.items():
             found = [audited(f"{name} {kind} {rate}", planted(clean[name], markers, position, rate)) for rate in RATES]
             table.append([f"{name}, {kind}", *(place_of(markers, each) for each in found)])
+        found = [audited(f"{name} faint", faint(clean[name]))]
+        table.append([f"{name}, one word in half of the texts, at 0.62", "", "", place_of(("monday",), found[0])])
     print(markdown(["Place in the list (* stands out)", *map(str, RATES)], table))
 
     marked, counts = planted(clean["kitchen_housewares"], *PLANTS["a word"], RATES[0]), []

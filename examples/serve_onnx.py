@@ -29,7 +29,7 @@ class Server:
         runs = self._runs(text, tokens.offsets, output)
         return {
             "label": self.settings["labels"][output["logits"].argmax()],
-            "rationale": [_span(text, tokens.offsets, run) for run in runs],
+            "rationale": [_span(text, tokens.offsets, run, output["unit_ids"]) for run in runs],
         }
 
     def _runs(self, text: str, offsets: list[tuple[int, int]], output: dict[str, np.ndarray]) -> Iterator[list[int]]:
@@ -47,9 +47,9 @@ class Server:
             yield run
 
 
-def _span(text: str, offsets: list[tuple[int, int]], run: list[int]) -> dict[str, Any]:
+def _span(text: str, offsets: list[tuple[int, int]], run: list[int], unit_ids: np.ndarray) -> dict[str, Any]:
     start, end = offsets[run[0]][0], max(offsets[token][1] for token in run)
-    following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) else 0
+    following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) and unit_ids[run[-1] + 1] >= 0 else 0
     if start < following < end:  # SentencePiece gives a lone space the offsets of the character after it
         end = following
     words = text[start:end].strip()

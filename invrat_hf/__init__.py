@@ -15,6 +15,7 @@ __all__ = [
     "InvRatTrainer",
     "InvRatTrainingArguments",
     "audit",
+    "diagnose",
     "evaluate",
     "explain",
     "export",
@@ -35,6 +36,7 @@ def _is_the_command() -> bool:
 if not _is_the_command():
     from .api import registration  # noqa: F401
     from .api.audit import audit
+    from .api.diagnose import diagnose
     from .api.estimator import InvRatClassifier
     from .api.evaluate import evaluate
     from .api.explain import explain

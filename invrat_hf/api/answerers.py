@@ -18,7 +18,7 @@ from ..model.inputs.kinds import TEXTS, InputKind
 from ..model.modeling import InvRatModel
 from ..model.networks.wrapped import class_names_of
 from ..model.pipeline import RationaleExtractionPipeline
-from .saved_model import PipelineOptions, load_pipeline
+from .saved_model import PipelineOptions, load_model, load_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -26,18 +26,22 @@ BATCH, ROUNDING = 16, 0.02  # texts at a time; and how far from 1 the probabilit
 MUST_GIVE = "It must give a row of probabilities or a label for each, as predict_proba and predict do."
 
 
+def ours_loaded(model: Any) -> Any:
+    """Load a folder or a Hub id if it is a model of ours. Anything else stays as it is."""
+    return load_model(model) if isinstance(model, str | os.PathLike) and _is_ours(os.fspath(model)) else model
+
+
 def answerer_of(model: Any, kind: InputKind = TEXTS) -> Answerer:
     """Wrap a Hub id or folder, a model, a pipeline, a scikit-learn estimator or a function."""
-    if isinstance(model, str | os.PathLike) and not _is_ours(os.fspath(model)):
-        model = load_classifier(model)
-    if isinstance(model, InvRatModel | str | os.PathLike):
+    model = load_classifier(ours_loaded(model))
+    if isinstance(model, InvRatModel):
         model = load_pipeline(model, PipelineOptions())
     if isinstance(model, RationaleExtractionPipeline):
         if model.model.config.kind != kind.name:
-            raise InvRatError(f"This model reads a {model.model.config.kind}, and this audit edits {kind.whole}s.")
+            raise InvRatError(f"This model reads a {model.model.config.kind}, and these rows are {kind.whole}s.")
         if model.model.config.target.has_several or model.model.config.inputs.has_other_columns:
-            raise InvRatError("The audit takes a model of one text and one class. Give a function that acts as one.")
-        return partial(_ask, model, kind)
+            raise InvRatError("This command takes a model of one text and one class. Give a function that acts as one.")
+        return partial(_ask, model, kind, size=model.model.config.inputs.answered_at_once)
     if isinstance(model, PreTrainedModel | Pipeline) and not kind.has_tokens:
         raise InvRatError("This model reads texts, and the file has none. Name their column with `text_column`.")
     if isinstance(model, PreTrainedModel):
@@ -84,11 +88,11 @@ class _AllScores:
         return self.classify(texts, top_k=None, batch_size=len(texts) if can_pad else 1, **options)
 
 
-def _ask(function: Any, kind: InputKind, inputs: Any) -> list[Answer]:
+def _ask(function: Any, kind: InputKind, inputs: Any, size: int = BATCH) -> list[Answer]:
     """Ask about all the inputs before reading any answer: only together do they show what the model's numbers are."""
-    size, rows = BATCH if kind.has_tokens else len(inputs), []
+    size, rows = size if kind.has_tokens else len(inputs), []
     with tqdm(
-        total=len(inputs), desc="Asking the model", unit=" texts", disable=len(inputs) <= size, leave=False
+        total=len(inputs), desc="Asking the model", unit=" texts", disable=len(inputs) <= size or None, leave=False
     ) as bar:
         for start in range(0, len(inputs), size):
             batch = inputs[start : start + size]

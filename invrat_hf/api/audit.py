@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,17 +17,19 @@ from ..auditing.model_audit import try_on_model
 from ..auditing.suspects import conflicting_duplicates, find_suspects
 from ..auditing.trials import Answer, Answerer
 from ..auditing.wordings import Wordings
-from ..data.cells import with_column
+from ..data.cells import has_labels, labels_of, with_column
 from ..data.columns import LABEL, TEXT
+from ..data.environments.suspects import can_be_taken_out, suspect_values, together
 from ..data.reading import ReadOptions, Source
 from ..data.split_column import rows_for
+from ..data.splits import numbered
 from ..data.spooling import values
 from ..errors import InvRatError, option, require_at_least
 from ..model.from_encoder import NGRAMS
 from ..model.inputs.kinds import TABLES, TEXTS
 from ..model.modeling import InvRatModel
 from ..reporting.audit_page import audit_page
-from ..reporting.audits import Audit, title_of
+from ..reporting.audits import Audit, in_order, title_of
 from ..training.vector_cache import recalling
 from .answerers import answerer_of
 from .audit_advice import with_advice
@@ -40,6 +42,11 @@ from .table_audit import audit_table
 from .writing import check_output, open_output
 
 logger = logging.getLogger(__name__)
+
+NEEDS_ROWS = (
+    "Alone or with the suspects above, it hardly ever disagrees with the label, so no training can undo it. Add rows "
+    "in which it does."
+)
 
 
 @dataclass
@@ -92,20 +99,21 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS)
     check_output(options.output, [data, bans.ban_file], [model])
     source = Source(data, options.columns.expected, reading)
-    rows = rows_for(["train"], source.dataset(), source.name, [*options.columns.expected, building.suspect_column])
-    _, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
+    rows = rows_for(["train"], source.dataset(), source.name, [*options.columns.expected, *building.suspect_columns])
+    given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
         found = _audit_texts(rows, options, trying, bans, answerer)
     elif trying.swap or bans.terms():
         raise InvRatError("`swap` and `ban` edit texts. Leave a table's column out with `ignore_columns`.")
     else:
-        found = audit_table(rows, data, options, building.suspect_column, model, answerer, trying.max_calls)
+        found = audit_table(rows, data, options, building.suspect_columns, model, answerer, trying.max_calls)
     if answerer is not None:
         found = _by_effect(found, trying)
         if trying.fail_above is not None:
             found["failed"] = _failed(found, trying.fail_above, answerer.labels)
     groups = (reading, building, bans) if found["compares_environments"] else (reading, bans)
+    _keep_repairs_that_combine(found, given, options)
     result = with_advice(found, source.name if source.is_named else "FILE", reading_keywords(options, *groups))
     if options.output:
         with open_output(options.output) as file:
@@ -154,6 +162,22 @@ def _meanings(evidence: Evidence) -> Iterator[Meanings | None]:
     model = InvRatModel.from_encoder(**encoder, num_labels=2)
     with recalling(model):
         yield meanings_by(model)
+
+
+def _keep_repairs_that_combine(found: dict[str, Any], rows: Dataset, options: AuditOptions) -> None:
+    """Suspects that together settle the label leave nothing to learn, so the later ones are offered no repair."""
+    if not has_labels(rows, options.label_column):
+        return
+    labels, taken = numbered(labels_of(rows, options.label_column)), list[list[str]]()
+    for suspect in in_order(found):
+        pattern, column = (suspect["repair"].get(name) for name in ("suspect", "suspect_column"))
+        if pattern or column:
+            with suppress(InvRatError):
+                own = suspect_values(rows, pattern, column, options.text_column)
+                if can_be_taken_out(together([*taken, own]), labels):
+                    taken.append(own)
+                    continue
+            suspect |= {"repair": {}, "note": NEEDS_ROWS}
 
 
 def _labelled_by(answerer: Answerer, rows: Dataset, most: int) -> Dataset:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..reporting.audits import Audit, title_of
-from ..reporting.flags import as_flags, command_line
+from ..reporting.flags import as_flags, command_line, joined_keywords, training_words
 
 JUDGE = "Each finding is a lead for a person to judge: counts alone cannot tell cause from shortcut."
 BY_STRENGTH = "Without an encoder the words are ranked by strength, so the first may well be true causes."
@@ -14,10 +14,12 @@ USED = 0.02  # of the answers, beyond twice the control's share
 
 def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Audit:
     """`reading` has the keywords by which `train` reads the rows as the audit did."""
-    start = ["train", "--train_file", file, "--output_dir", "model"]
+    start = training_words(file)
     suspects = found["suspects"] + found["other_suspects"]
     for suspect in suspects:
-        suspect["command"] = command_line(start, _joined(reading, suspect["repair"])) if suspect["repair"] else None
+        suspect["command"] = (
+            command_line(start, joined_keywords(reading, suspect["repair"])) if suspect["repair"] else None
+        )
     if "control" in found:
         bar = USED + 2 * found["control"]["changed"]
         for suspect in suspects:
@@ -25,9 +27,11 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
                 suspect["is_used"] = suspect["changed"] > bar * (suspect["kind"] != "swap")
     leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
     left = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
-    training = _joined(reading, left[0]["repair"]) if left else reading
-    for lead in left[1:]:  # one column that gives the label away is as bad as all of them
-        training = _joined(training, lead["repair"]) if "ignore_columns" in lead["repair"] else training
+    # One column that gives the label away is as bad as all of them.
+    taken = left[:1] + [lead for lead in left[1:] if "ignore_columns" in lead["repair"]]
+    training = joined_keywords(reading, *(lead["repair"] for lead in taken))
+    for suspect in suspects:
+        suspect["is_in_next_command"] = any(suspect is lead for lead in taken)
     conclusion = _conclusion(found, leads)
     notes = []
     if "cues_tested" in found:
@@ -35,6 +39,7 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
         notes += [BY_STRENGTH] * bool(found["suspects"] and not found["weighs_meanings"])
     notes += [JUDGE] * bool(suspects)
     found |= {"conclusion": conclusion, "advice": as_flags(" ".join([conclusion, *notes]))}
+    found["plain_command"] = command_line(start, reading)
     found["next_command"] = command_line(start, training)
     call = "".join(f", {name}={value!r}" for name, value in training.items())
     return Audit(found, [conclusion, *notes], next_call=f"invrat_hf.train(data{call})")
@@ -43,18 +48,6 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
 def _is_left_to_environments(lead: dict[str, Any], found: dict[str, Any]) -> bool:
     is_disputed = "q_value" in lead and any(lead is other for other in found["suspects"])
     return found["compares_environments"] and (is_disputed or lead["kind"] in ("shift", "gaps"))
-
-
-def _joined(reading: dict[str, Any], repair: dict[str, Any]) -> dict[str, Any]:
-    for listing in {"ban", "ignore_columns"} & set(repair):
-        return reading | {listing: list(dict.fromkeys([*reading.get(listing, ()), *repair[listing]]))}
-    # Only one keyword may build environments or name a suspect.
-    kept = {name: value for name, value in reading.items() if name == "env_column" or not _builds(name)}
-    return kept | repair
-
-
-def _builds(keyword: str) -> bool:
-    return keyword.startswith(("env_", "suspect", "infer_"))
 
 
 def _conclusion(found: dict[str, Any], leads: list[dict[str, Any]]) -> str:

@@ -2,15 +2,16 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from datasets import Dataset
 
+from ..data.cells import labelled
 from ..data.columns import Columns, find_column
-from ..data.environments import environments_from_column, environments_from_ratings, neutral_subset
+from ..data.environments import environments_from_column, environments_from_ratings
 from ..data.environments.inferred import reference_leaves
-from ..data.environments.suspects import hold_out_neutral, set_against_labels, suspect_values
+from ..data.environments.suspects import hold_out_neutral, neutral_rows, set_against_labels, suspect_values, together
 from ..data.splits import numbered
 from ..data.spooling import subset
 from ..errors import InvRatError, option
@@ -25,13 +26,20 @@ class EnvironmentOptions:
     env_ratings: list[str] | None = option(None, "Columns that rate other aspects, from which to build environments.")
     env_target_rating: str | None = option(None, "The rating from which the label was made. Defaults to the label.")
     env_rating_method: str = option("stratified", "stratified, or regression as in the paper.")
-    suspect: str | None = option(None, "A regular expression for a suspected shortcut, to be taken out.")
+    suspect: str | None = option(
+        None, "A regular expression for a suspected shortcut, to be taken out. It may be given many times."
+    )
     suspect_column: str | None = option(None, "The same for a nuisance in a column, whose wording is unknown.")
     infer_environments: bool = option(False, "With no hint, treat the easiest cues as the suspect.")
 
     def __post_init__(self) -> None:
-        if len(self.chosen) > 1:
-            raise InvRatError(f"{' and '.join(self.chosen)} each build the environments. Give one of them.")
+        if (
+            len(builders := replace(self, suspect=None, suspect_column=None).chosen if self.is_named else self.chosen)
+            > 1
+        ):
+            raise InvRatError(f"{' and '.join(builders)} each build the environments. Give one of them.")
+        if self.is_named and self.infer_environments:
+            raise InvRatError("`infer_environments` is for when no suspect is named. Give one or the other.")
         if self.env_target_rating and not self.env_ratings:
             raise InvRatError("`env_target_rating` goes with `env_ratings`. Name the other aspects' columns there.")
 
@@ -40,22 +48,38 @@ class EnvironmentOptions:
         ways = {
             "`env_bins` or `env_min_rows`": self.env_bins is not None or self.env_min_rows is not None,
             "`env_ratings`": bool(self.env_ratings),
-            "`suspect`": self.suspect is not None,
-            "`suspect_column`": self.suspect_column is not None,
+            "`suspect`" if self.patterns else "`suspect_column`": self.is_named,
             "`infer_environments`": self.infer_environments,
         }
         return [way for way, given in ways.items() if given]
 
     @property
+    def patterns(self) -> list[Any]:
+        return _listed(self.suspect)
+
+    @property
+    def suspect_columns(self) -> list[str]:
+        return _listed(self.suspect_column)
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.patterns or self.suspect_columns)
+
+    @property
     def has_suspect(self) -> bool:
-        return self.suspect is not None or self.suspect_column is not None or self.infer_environments
+        return self.is_named or self.infer_environments
+
+    def without_suspects(self) -> Self:
+        return replace(self, suspect=None, suspect_column=None, infer_environments=False)
 
     def suspect_values(self, rows: Dataset, columns: Columns) -> list[str]:
-        if not columns.kind.has_tokens and self.suspect_column is None:
-            raise InvRatError(f"{self.chosen[0]} reads texts. Name a column with `env_column` or `suspect_column`.")
+        """Return each row's value of the suspect, or of all of them together."""
+        if not columns.kind.has_tokens and (self.patterns or self.infer_environments):
+            raise InvRatError(f"{self.chosen[-1]} reads texts. Name a column with `env_column` or `suspect_column`.")
         if self.infer_environments:
             return [f"cues {leaf}" for leaf in reference_leaves(rows, columns.text, columns.label)]
-        return suspect_values(rows, self.suspect, self.suspect_column, columns.text)
+        each = [suspect_values(rows, pattern, None, columns.text) for pattern in self.patterns]
+        return together(each + [suspect_values(rows, None, name, columns.text) for name in self.suspect_columns])
 
     def apply(
         self,
@@ -68,6 +92,11 @@ class EnvironmentOptions:
         """Of labelled splits. Against a suspect, a missing validation set is held out of the neutral rows."""
         if not self.chosen:
             return splits
+        if len(self.chosen) > 1:
+            raise InvRatError(
+                f"Here {' and '.join(self.chosen)} each build the environments. Give one of them, or train with the "
+                "default encoder."
+            )
         if self.env_bins is not None or self.env_min_rows is not None:
             return self._regroup(splits, columns.env)
         if find_column(splits["train"].column_names, columns.env):
@@ -107,15 +136,13 @@ class EnvironmentOptions:
     def _neutral(self, rows: Dataset, columns: Columns, seed: int) -> Dataset:
         if not self.infer_environments:
             with suppress(InvRatError):  # these rows lack the suspect or its column
-                neutral = neutral_subset(
-                    rows,
-                    self.suspect,
-                    column=self.suspect_column,
-                    text_column=columns.text,
-                    label_column=columns.label,
-                    seed=seed,
-                )
+                rows = labelled(rows, columns.label, "the data")
+                neutral = neutral_rows(rows, self.suspect_values(rows, columns), columns.label, seed)
                 if len(neutral):
                     return neutral
         logger.warning("The validation rows are used as they are, so the suspect may still help or mislead in them.")
         return rows
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]

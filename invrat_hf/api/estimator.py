@@ -9,6 +9,7 @@ import pandas
 from datasets import Column
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
@@ -28,7 +29,7 @@ from .keywords import without_library_bars
 from .saved_model import load_model
 from .train import train
 
-SUSPECT, NO_LABEL = "invrat suspect", "(none)"  # a column, and a label
+SUSPECT, WEIGHTS, NO_LABEL = "invrat suspect", "sample weight", "(none)"  # two columns, and a label
 PASSED_ON = ("encoder", "objective", "unit", "sparsity", "keep", "gap_weight", "learning_rate", "num_train_epochs")
 
 
@@ -37,7 +38,8 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
 
     `X` is texts if it is one sequence or one column of strings, and otherwise a table. The parameters are keywords of
     `train`, and None leaves its default. Without environments or a suspect, the objective has no invariance.
-    With texts, `y` may be a matrix of zeros and ones, with a column for each of several labels. With `feature_columns`
+    With texts, `y` may be a matrix of zeros and ones, with a column for each of several labels, or a list of
+    labels for each row. With `feature_columns`
     among the `options`, `X` is a DataFrame that holds them and the `text_column`.
 
     Args:
@@ -68,8 +70,8 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         self.gap_weight, self.learning_rate, self.num_train_epochs = gap_weight, learning_rate, num_train_epochs
         self.random_state, self.verbose, self.options = random_state, verbose, options
 
-    def fit(self, X: Any, y: Any, environments: Any = None, suspect: Any = None) -> Self:
-        """`environments` has one for each row. `suspect` is a regular expression, or a value for each row."""
+    def fit(self, X: Any, y: Any, environments: Any = None, suspect: Any = None, sample_weight: Any = None) -> Self:
+        """`environments` and `sample_weight` have one for each row. So has `suspect`, or it is a regular expression."""
         for learned in ("model_", "classes_", "feature_names_in_", "n_features_in_"):
             self.__dict__.pop(learned, None)
         X, y, environments, suspect = map(from_arrow, (X, y, environments, suspect))
@@ -79,6 +81,8 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
             keywords["encoder"] = table_encoder(keywords | (self.options or {}))
         kind = kind_read_by(keywords.get("encoder"))
         rows = self._rows(X, kind.has_tokens and not has_columns, reset=True)
+        if kind.has_tokens and _are_lists(y):
+            y = pandas.DataFrame((lists := MultiLabelBinarizer()).fit_transform(y), columns=lists.classes_)
         has_several = kind.has_tokens and is_multilabel(y)
         classes, labels = _label_sets(y) if has_several else self._classes(y)
         check_consistent_length(rows, labels, environments, None if isinstance(suspect, str) else suspect)
@@ -86,6 +90,9 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         keywords["problem_type"] = MULTI_LABEL if has_several else SINGLE_LABEL
         if environments is not None:
             rows[ENV] = list(environments)
+        if sample_weight is not None:
+            rows[WEIGHTS], keywords["weight_column"] = _weights(sample_weight, len(rows)), WEIGHTS
+            labels = list(rows[LABEL][rows[WEIGHTS] > 0])
         if isinstance(suspect, str):
             keywords["suspect"] = suspect
         elif suspect is not None:
@@ -94,7 +101,7 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         keywords |= {"seed": self._seed(), "disable_tqdm": not self.verbose}
         model = train(rows, **keywords | (self.options or {}))
         if model.config.num_labels != len(
-            {name for row in set(labels) for name in members(row)} if has_several else classes
+            {name for row in set(labels) for name in members(row)} if has_several else set(labels)
         ):
             raise InvRatError("Some classes are empty, or differ only in case or spacing. Spell each in one way.")
         self.model_, self.classes_ = model, classes
@@ -191,6 +198,20 @@ def _label_sets(y: Any) -> tuple[np.ndarray, list[str]]:
     classes = np.asarray(getattr(y, "columns", range(flags.shape[1])))
     stand_in = [NO_LABEL] * int(flags.any(0).sum() < 2)  # a fold may have rows of only one, and a model needs two
     return classes, [spelled_set([*map(str, classes[row])] or stand_in) for row in flags]
+
+
+def _are_lists(y: Any) -> bool:
+    """Say whether each row's labels are listed by name, and not flagged in a matrix."""
+    rows = list(y) if isinstance(y, list | tuple | pandas.Series) else []
+    if not (rows and all(isinstance(row, list | tuple | set | np.ndarray) for row in rows)):
+        return False
+    return len(set(map(len, rows))) > 1 or (len(rows[0]) > 1 and not all(set(row) <= {0, 1} for row in rows))
+
+
+def _weights(given: Any, count: int) -> np.ndarray:
+    if (weights := np.asarray(given, dtype=float)).shape != (count,):
+        raise InvRatError(f"sample_weight has the shape {weights.shape}. Give one number for each of the {count} rows.")
+    return weights
 
 
 def _cells(X: Any) -> np.ndarray:

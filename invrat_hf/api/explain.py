@@ -71,7 +71,7 @@ def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
         data: A path, a Hub id, a DataFrame, a Dataset, or a list of texts, rows or images.
 
     Returns:
-        A list with the pipeline's result for each row. With `output` they are also written, beside the rows' columns.
+        A list with the pipeline's result for each row, beside the row's own columns. With `output` it is also written.
     """
     options, reading = grouped(keywords, *GROUPS)
     check_output(options.output, [data], [model])
@@ -80,7 +80,9 @@ def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
         explained = list(each_explained(extract, data, options, reading))
     if options.output:
         write_explained(explained, options)
-    return Explanations((item.result for item in explained), [item.input for item in explained])
+    has_columns = _has_columns(data)
+    results = [_join(item.result, item.row) if has_columns else item.result for item in explained]
+    return Explanations(results, (Highlight(item.input, item.result) for item in explained))
 
 
 def each_explained(
@@ -90,9 +92,7 @@ def each_explained(
     model = extract.model
     if options.overlays and not model.config.inputs.has_pixels:
         raise InvRatError("`overlays` draws on images, and this model reads none. Leave it out.")
-    if isinstance(data, list | tuple | pandas.Series | np.ndarray | Column) and not isinstance(
-        next(iter(data), 0), dict
-    ):
+    if not _has_columns(data):
         rows: Iterator[Any] = ((given, {"text": given} if isinstance(given, str) else {}) for given in data)
     else:
         source = open_source(model, data, options, reading, streaming=True)
@@ -106,6 +106,11 @@ def each_explained(
         Explained(given, row, result, model.config.freeze_encoder)
         for result, (given, row) in zip(results, behind, strict=True)
     )
+
+
+def _has_columns(data: Any) -> bool:
+    is_listed = isinstance(data, list | tuple | pandas.Series | np.ndarray | Column)
+    return not is_listed or isinstance(next(iter(data), 0), dict)
 
 
 def write_explained(explained: Iterable[Explained], options: ExplainOptions) -> None:

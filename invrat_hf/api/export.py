@@ -80,9 +80,9 @@ def _check(model: InvRatModel, path: Path) -> None:
     (logits,) = onnxruntime.InferenceSession(path).run(
         ["logits"], {name: tensor.numpy() for name, tensor in inputs.items()}
     )
+    exact = copy.deepcopy(model).to("cpu", torch.float32)
+    exact.config.int8 = False  # as the graph computes
     with torch.no_grad():
-        agrees = np.isclose(
-            logits, copy.deepcopy(model).to("cpu", torch.float32)(**inputs).logits, rtol=1e-3, atol=1e-3
-        ).all(1)
+        agrees = np.isclose(logits, exact(**inputs).logits, rtol=1e-3, atol=1e-3).all(1)
     if (~agrees).sum() > 1:  # rounding may break a tie between two units the other way
         raise InvRatError("The exported graph disagrees with the model, so it was not kept. Serve it with PyTorch.")

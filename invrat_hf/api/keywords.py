@@ -70,6 +70,8 @@ def _as_flag_would_give(value: Any, field: Field[Any]) -> Any:
     # HfArgumentParser strips the None from a field's type, for good.
     if value is not None and field.type in (list[str] | None, list[float] | None, list[str], list[float]):
         return [value] if isinstance(value, str | float | int) else list(value)
+    if field.name == "label_column" and isinstance(value, list | tuple):
+        return ",".join(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

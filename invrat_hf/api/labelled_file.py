@@ -53,8 +53,8 @@ def read_for_training(
     if is_table(rows, columns, ignored):
         columns = replace(columns, kind=TABLES, features=feature_columns(rows, columns, ignored, None, source.name))
         needs_labels, with_others = needs_labels or with_others, False
-        if building.suspect_column:  # a table's suspect is an offset, and builds no environments
-            building = EnvironmentOptions()
+        if building.suspect_columns:  # a table's suspect is an offset, and builds no environments
+            building = building.without_suspects()
     needs_labels = needs_labels or bool(building.chosen) or columns.label != LABEL or has_labels(rows, columns.label)
     if needs_labels:
         rows = labelled(rows, columns.label, source.name, source.request.skipped)
@@ -73,7 +73,11 @@ def reading_keywords(options: FileOptions, *groups: Any) -> dict[str, Any]:
     """Those by which another command reads the data in the same way."""
     keywords = {f"{role}_column": name for role, name in options.columns.names.items() if name != role}
     keywords |= {name: value for name in ("ignore_columns", "categorical_columns") if (value := getattr(options, name))}
-    return keywords | {
+    return keywords | changed_fields(*groups)
+
+
+def changed_fields(*groups: Any) -> dict[str, Any]:
+    return {
         field.name: value
         for group in groups
         for field in fields(group)

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from onnxscript import opset20 as ops
+from onnxscript import optimizer
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -24,6 +25,8 @@ from ..model.modeling import InvRatModel
 from ..model.networks.frozen_trunk import FrozenTrunk
 from ..model.networks.trunk import Trunk
 from ..model.networks.voting import VotingPredictor
+
+logger = logging.getLogger(__name__)
 
 
 def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
@@ -49,8 +52,13 @@ def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
             dynamic_shapes=tuple(shapes),
             opset_version=ops.version,
             custom_translation_table={torch.ops.aten.sort.stable: _stable_sort, operator.le: _at_most},
+            optimize=False,  # its rewriting is slow, and a runtime does that as it loads
             verbose=False,
         )
+    logger.info("Simplifying the graph.")
+    with _quiet():
+        optimizer.fold_constants(program.model)
+        optimizer.remove_unused_nodes(program.model)
     program.model.metadata_props["labels"] = json.dumps(
         [model.config.id2label[at] for at in range(model.config.num_labels)]
     )
@@ -174,6 +182,7 @@ class _OneGridTrunk(Trunk):
 
 
 class _OneGridFrozenTrunk(FrozenTrunk):
+    runs_int8 = False
     _layout = _OneGridTrunk._layout  # type: ignore[assignment]
 
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:

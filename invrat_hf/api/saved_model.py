@@ -9,7 +9,7 @@ from typing import Any
 from datasets import Dataset
 from transformers import AutoConfig
 
-from ..data.columns import IMAGE, Columns, find_column, require_column
+from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, require_column
 from ..data.label_sets import with_label_sets
 from ..data.reading import ReadOptions, Source
 from ..data.split_column import rows_for
@@ -26,7 +26,9 @@ Model = InvRatModel | str | os.PathLike[str]  # the object, a folder or a Hub id
 class PipelineOptions:
     text_column: str | None = option(None, "Defaults to the name used in training, else to text.")
     image_column: str | None = option(None, "Defaults to the name used in training, else to image.")
-    batch_size: int | None = option(None, "Rows at a time (32, or for an additive model 1,024).")
+    batch_size: int | None = option(
+        None, "Rows at a time (256 texts, 1,024 rows of a table, or 32 for other encoders)."
+    )
     device: str | None = option(None, "Such as cpu or cuda:0. Defaults to the best one present.")
 
     def __post_init__(self) -> None:
@@ -71,7 +73,7 @@ def read_for(
     rows = rows_for(["test", "validation"], rows, source.name, columns.expected)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
-    return with_label_sets(rows, columns, source.name) if columns.has_label_sets else rows, columns, source.name
+    return with_label_sets(rows, columns, source.name, True) if columns.has_label_sets else rows, columns, source.name
 
 
 def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None) -> RationaleExtractionPipeline:
@@ -93,6 +95,8 @@ def likely_names(model: InvRatModel, role: str, given: str | None) -> list[str]:
 
 
 def _choose_column(model: InvRatModel, role: str, given: str | None, names: list[str], source: str) -> str:
+    if role == LABEL and flag_columns(names, listed := likely_names(model, role, given)[0]):
+        return listed
     if given:
         return require_column(names, given, f"{role}_column", source)
     return next((found for name in likely_names(model, role, None) if (found := find_column(names, name))), role)

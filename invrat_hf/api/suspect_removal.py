@@ -11,7 +11,15 @@ from datasets import Dataset
 
 from ..data.cells import labels_of, texts_of, with_column
 from ..data.columns import SUSPECT, Columns
-from ..data.environments.suspects import MIN_NEUTRAL_ROWS, NO_MATCH, NOTHING_TO_LEARN, RARELY, neutral_counts, wordings
+from ..data.environments.suspects import (
+    MIN_NEUTRAL_ROWS,
+    NO_MATCH,
+    NOTHING_TO_LEARN,
+    RARELY,
+    neutral_counts,
+    suspect_values,
+    wordings,
+)
 from ..data.label_sets import label_flags, names_in
 from ..data.splits import numbered
 from ..errors import InvRatError
@@ -22,16 +30,14 @@ logger = logging.getLogger(__name__)
 MAX_WORDINGS = 200
 
 
-def ban_for(building: EnvironmentOptions, train: Dataset, columns: Columns, as_offset: bool) -> list[str]:
+def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool) -> list[str]:
     """The wordings of a pattern that almost never disagrees with the label. None, if it can be taken out otherwise."""
-    if building.suspect is None or not columns.kind.has_tokens:
-        return []
-    values = building.suspect_values(train, columns)
+    values = suspect_values(train, pattern, None, columns.text)
     counts = _neutral(values, train, columns, 1.0 if as_offset else 0.5)
     matching = len(values) - Counter(values)[NO_MATCH]
     if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching * as_offset):
         return []
-    terms = wordings(building.suspect, texts_of(train, columns.text))
+    terms = wordings(pattern, texts_of(train, columns.text))
     if not 0 < len(terms) <= MAX_WORDINGS or not all(regex.search(r"\w", term) for term in terms):
         return []
     logger.warning(

@@ -26,15 +26,14 @@ def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
 
 
 def audit_table(
-    rows: Dataset, data: Any, options: Any, named: str | None, model: Any, answerer: Any, max_calls: int
+    rows: Dataset, data: Any, options: Any, named: list[str], model: Any, answerer: Any, max_calls: int
 ) -> dict[str, Any]:
-    """Of standard rows, which were read from `data`. `named` is a column whose proxies are wanted."""
+    """Of standard rows, which were read from `data`. `named` are the columns whose proxies are wanted."""
     categorical = [*(options.categorical_columns or ()), *category_columns(data)]
     evidence = ColumnEvidence(rows, read_columns(rows, categorical))
     names = evidence.names
-    place = names.index(require_column(names, named, "suspect_column", "the table")) if named else None
-    suspects = column_suspects(evidence, place, options.false_discovery_rate)
-    suspects = [suspect for at, suspect in enumerate(suspects) if at < options.top or suspect["stands_out"]]
+    places = [names.index(require_column(names, name, "suspect_column", "the table")) for name in named]
+    suspects = column_suspects(evidence, places, options.false_discovery_rate)
     totals = crosstab(evidence.environments, evidence.labels).set_axis(evidence.environment_names)
     found = {
         "compares_environments": len(evidence.environment_names) > 1,
@@ -45,17 +44,17 @@ def audit_table(
     }
     if model is not None:
         tried = [suspect["text"] for suspect in suspects]
-        found |= try_columns(_frame_for(model, data, evidence), tried, answerer, max_calls)
+        frame = data if isinstance(data, DataFrame) else DataFrame(evidence.loaded)  # a user's own keeps its types
+        found |= try_columns(columns_read_by(model, frame, names), tried, answerer, max_calls)
         outcomes, unread = found.pop("outcomes"), {"changed": 0.0, "tests": {}}
         suspects = [suspect | outcomes.get(suspect["text"], unread) for suspect in suspects]
     return found | {"suspects": suspects[: options.top], "other_suspects": suspects[options.top :]}
 
 
-def _frame_for(model: Any, data: Any, evidence: ColumnEvidence) -> DataFrame:
-    """A user's own frame keeps its types. An estimator gets the columns that it was fitted on."""
-    frame = data if isinstance(data, DataFrame) else DataFrame(evidence.loaded)
+def columns_read_by(model: Any, frame: DataFrame, features: list[str]) -> DataFrame:
+    """An estimator gets the columns that it was fitted on."""
     names = {str(name): name for name in frame.columns}
-    wanted = getattr(getattr(model, "__self__", model), "feature_names_in_", evidence.names)
+    wanted = getattr(getattr(model, "__self__", model), "feature_names_in_", features)
     if missing := [name for name in wanted if name not in names]:
         raise InvRatError(f"The model reads the columns {missing[:10]}. Add them, and do not ignore them.")
     return frame[[names[name] for name in wanted]]

@@ -30,7 +30,7 @@ from ..errors import InvRatError
 from ..evaluation.answers import SCORED_COLUMNS, Answers
 from ..evaluation.checks.rows import overlap_notice, overlap_scores
 from ..evaluation.scoring import score
-from ..evaluation.verdict import log_verdict
+from ..evaluation.verdict import log_verdict, with_test
 from ..model.from_encoder import GRU, kind_read_by
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
@@ -156,6 +156,8 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
         with recalling(model):
             scores = score(answers) | overlap_scores(answers, rows.train)
         results |= {f"test_{metric}": value for metric, value in scores.items()}
+        if "verdict" in results:
+            results["verdict"] = with_test(results["verdict"], answers)
     model.results = Scores(results)
     write_results(Path(args.output_dir), name, model.config, results)
     if "verdict" in results:
@@ -173,7 +175,13 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
     args, model = options.args, options.model
     options.bans.ban, options.bans.ban_file = options.bans.terms(), None
     columns = replace(args.columns, kind=kind_read_by(model.encoder), problem_type=model.problem_type)
-    named = [*columns.expected, args.group_column, options.building.suspect_column, *(model.feature_columns or ())]
+    named = [
+        *columns.expected,
+        args.group_column,
+        args.weight_column,
+        *options.building.suspect_columns,
+        *(model.feature_columns or ()),
+    ]
     read = read_splits(options.data, options.reading, columns, named)
     splits = {name: rows for name, (rows, _) in read.items()}
     if needs_labels:
@@ -212,13 +220,15 @@ def _against_shortcuts(
     as_offset = (
         building.has_suspect and options.model.casts_votes and (columns.has_label_sets or not wants_environments)
     )
-    if terms := ban_for(building, splits["train"], columns, as_offset):
-        options.bans.ban = [*(options.bans.ban or ()), *terms]
-        return splits
-    if as_offset:
-        if columns.kind.has_features and building.suspect_column:
-            options.model.ignore_columns = [*(options.model.ignore_columns or ()), building.suspect_column]
-        return with_offset(building, splits, columns)
+    for pattern in building.patterns if columns.kind.has_tokens else ():
+        if terms := ban_for(pattern, splits["train"], columns, as_offset):
+            options.bans.ban = [*(options.bans.ban or ()), *terms]
+            others: Any = [other for other in building.patterns if other is not pattern]
+            building = replace(building, suspect=others)
+    if as_offset and building.has_suspect:
+        if columns.kind.has_features:
+            options.model.ignore_columns = [*(options.model.ignore_columns or ()), *building.suspect_columns]
+        return with_offset(building, building.without_suspects().apply(splits, columns, args.seed), columns)
     return building.apply(splits, columns, args.seed, args.validation_share, args.group_column)
 
 

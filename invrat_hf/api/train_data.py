@@ -76,7 +76,7 @@ def labelled_splits(splits: dict[str, tuple[Any, str]], columns: Columns) -> dic
             found[name] = rows
             continue
         if columns.has_label_sets:
-            rows = with_label_sets(rows, columns, source)
+            rows = with_label_sets(rows, columns, source, is_scored=name != "train")
         if name != "test" or has_labels(rows, columns.label):
             found[name] = labelled(rows, columns.label, source)
         else:

@@ -51,10 +51,10 @@ def _files_in(folder: Path) -> Iterator[Path]:
     return filter(Path.is_file, folder.rglob("*"))
 
 
-def default_output(path: Path, signature: bytes) -> Path:
+def default_output(path: Path, signature: bytes, keyword: str = "output") -> Path:
     """Return a file's usual name, unless a file has it that lacks the `signature` of all that the command writes."""
     if path.exists() and not (path.is_file() and signature in path.read_bytes()):
-        raise InvRatError(f"{path} exists, and this command did not write it. Name the file to write with `output`.")
+        raise InvRatError(f"{path} exists, and this command did not write it. Name the file to write with `{keyword}`.")
     return path
 
 

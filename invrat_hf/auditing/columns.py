@@ -4,53 +4,70 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas
 from scipy.stats import beta, chi2_contingency
 
 from ..cues.association import told_alone
-from ..model.inputs.table_columns import is_named_like_id
 from ..tabular.additive import find_shifts
 from ..tabular.bins import Binned
 from ..tabular.shapes import fit_shapes
-from .column_evidence import ColumnEvidence
+from .column_evidence import FEW_ROWS, RANGES, ColumnEvidence, Ranges
 
 Suspect = dict[str, Any]
 
 # Shares of the way from chance to always right, from which a finding is listed and from which it stands out.
 GIVES_AWAY, BY_ITS_GAPS, ORDERED, PROXY = (0.55, 0.7), (0.3, 0.5), (0.03, 0.3), (0.2, 0.4)
-CERTAIN, COMMON_CLASS, FEW_ROWS = 0.88, 0.6, 30  # a value is decisive if it makes a class that certain from that common
+CERTAIN, COMMON_CLASS = 0.88, 0.6  # a value is decisive if it makes a class that certain from that common
 GAP_SPREAD = 0.5  # between environments, in the share of rows
-RANGES, VALUES_SHOWN, LEVEL = 16, 8, 0.001
+VALUES_SHOWN, LEVEL = 8, 0.001
 LEAK = "Leave it out if it is not known when the answer is needed."
+STRONGEST = "No column tells more of the label. Is its value known when the answer is needed?"
 ROW_ORDER = (
     "A model never sees it, but it may stand for a time or a source. Add that as a column and name it `env_column`, "
     "and do not split this file without shuffling it."
 )
 
 
-def column_suspects(evidence: ColumnEvidence, named: int | None, false_discovery_rate: float) -> list[Suspect]:
-    """Worst first. `named` is the place of a column whose proxies are wanted."""
-    found = [*([] if named is None else _proxies(evidence, named)), *leaks(evidence)]
+def column_suspects(evidence: ColumnEvidence, named: Sequence[int], false_discovery_rate: float) -> list[Suspect]:
+    """Worst first. `named` are the places of the columns whose proxies are wanted."""
+    found = [
+        *(proxy for place in named for proxy in _proxies(evidence, place)),
+        *(leaks(evidence) or _strongest(evidence)),
+    ]
     if len(evidence.environment_names) > 1:
         found += [*_shifts(evidence, false_discovery_rate), *_telling_gaps(evidence)]
     return sorted([*found, *_orders(evidence)], key=lambda suspect: not suspect["stands_out"])
 
 
+def _strongest(evidence: ColumnEvidence) -> list[Suspect]:
+    """Where none gives the label away, the one that tells most is still worth a question."""
+    places = [place for place in range(len(evidence.names)) if not evidence.is_id(place)]
+    gains = {place: _gain(evidence.groups(place), evidence.labels) for place in places}
+    return [
+        _suspect(evidence.names[place], "strongest", False, STRONGEST)
+        | _against_label(evidence, evidence.ranges(place), gains[place])
+        for place in sorted(places, key=gains.__getitem__)[-1:]
+    ]
+
+
 def leaks(evidence: ColumnEvidence) -> list[Suspect]:
     found = []
     for place, name in enumerate(evidence.names):
-        if _is_id(evidence, place):
+        if evidence.is_id(place):
             continue
-        groups, gaps = _groups(evidence.columns[place]), evidence.gaps[place].astype(int)
+        groups, gaps = evidence.groups(place), evidence.gaps[place].astype(int)
         gain, by_gaps = _gain(groups, evidence.labels), _gain(gaps, evidence.labels)
         decisive = _decisive(groups, evidence.labels)
         if gain >= GIVES_AWAY[0] or by_gaps >= BY_ITS_GAPS[0] or decisive is not None:
             is_of_gaps = by_gaps >= max(BY_ITS_GAPS[0], 0.9 * gain)
-            names = _named_gaps(gaps) if is_of_gaps else _named_groups(evidence, place, groups)
+            ranges = _by_gaps(gaps) if is_of_gaps else evidence.ranges(place)
             note = "Whether it is filled in tells the label. " * is_of_gaps
             if gain < GIVES_AWAY[0] and decisive is not None:
-                note += f"With {names[(groups == decisive).argmax()]} the label is nearly certain. "
+                note += (
+                    f"With {ranges.names[ranges.groups[(groups == decisive).argmax()]]} the label is nearly certain. "
+                )
             stands_out = gain >= GIVES_AWAY[1] or by_gaps >= BY_ITS_GAPS[1]
-            found.append(_suspect(name, "leak", stands_out, note + LEAK) | _against_label(evidence, names, gain))
+            found.append(_suspect(name, "leak", stands_out, note + LEAK) | _against_label(evidence, ranges, gain))
     return sorted(found, key=lambda suspect: -suspect["accuracy_alone"])
 
 
@@ -58,7 +75,7 @@ def _orders(evidence: ColumnEvidence) -> Iterator[Suspect]:
     """The ids, and the rows' own order."""
     ranks = {"row order": np.arange(len(evidence.labels))}
     for place, name in enumerate(evidence.names):
-        if _is_id(evidence, place):
+        if evidence.is_id(place):
             keys = [
                 (isinstance(cell, str), len(cell) if isinstance(cell, str) else 0, cell or 0)
                 for cell in evidence.cells(place)
@@ -73,7 +90,8 @@ def _orders(evidence: ColumnEvidence) -> Iterator[Suspect]:
                 )
             else:
                 suspect = _suspect(name, "order", gain >= ORDERED[1], ROW_ORDER) | {"repair": {}}
-            yield suspect | _against_label(evidence, [f"part {part + 1} of {VALUES_SHOWN}" for part in parts], gain)
+            names = {part: f"part {part + 1} of {VALUES_SHOWN}" for part in np.unique(parts).tolist()}
+            yield suspect | _against_label(evidence, Ranges(parts, names), gain)
 
 
 def _shifts(evidence: ColumnEvidence, rate: float) -> Iterator[Suspect]:
@@ -104,20 +122,22 @@ def _telling_gaps(evidence: ColumnEvidence) -> Iterator[Suspect]:
                 f"It is {spelled} in {shares.min():.0%} of one environment's rows and {shares.max():.0%} of another's, "
                 "which tells a model where a row is from. Training with these environments takes away that gain."
             )
-            counts = _counts([evidence.environment_names[at] for at in environments], gaps, ["filled in", spelled])
+            counts = _counts(
+                Ranges(environments, dict(enumerate(evidence.environment_names))), gaps, ["filled in", spelled]
+            )
             stands_out = _is_linked(environments, evidence.labels)
             yield _suspect(evidence.names[place], "gaps", stands_out, note) | {"counts": counts}
 
 
 def _proxies(evidence: ColumnEvidence, named: int) -> Iterator[Suspect]:
     name, coarse = evidence.names[named], evidence.columns[named].coarse
-    spelled, repair = _named_groups(evidence, named, coarse), {"repair": {"suspect_column": name}}
-    values, numbers = np.unique(spelled, return_inverse=True)
-    gains = {place: _gain(_groups(column), numbers) for place, column in enumerate(evidence.columns) if place != named}
+    spelled, repair = evidence.ranges(named, coarse), {"repair": {"suspect_column": name}}
+    values, numbers = np.unique([spelled.names[group] for group in coarse.tolist()], return_inverse=True)
+    gains = {place: _gain(evidence.groups(place), numbers) for place in range(len(evidence.names)) if place != named}
     for place in sorted((place for place in gains if gains[place] >= PROXY[0]), key=lambda place: -gains[place]):
         accuracy = (gains[place] * (len(values) - 1) + 1) / len(values)
         note = f"Alone it tells {name!r} with a balanced accuracy of {accuracy:.0%}, so leaving that out is not enough."
-        counts = _counts(_named_groups(evidence, place, _groups(evidence.columns[place])), numbers, values.tolist())
+        counts = _counts(evidence.ranges(place), numbers, values.tolist())
         yield _suspect(evidence.names[place], "proxy", gains[place] >= PROXY[1], note) | repair | {"counts": counts}
     suspect = _suspect(name, "column", _is_linked(coarse, evidence.labels), "It is the suspect that was named.")
     yield suspect | repair | _against_label(evidence, spelled, _gain(coarse, evidence.labels))
@@ -128,50 +148,21 @@ def _suspect(name: str, kind: str, stands_out: bool, note: str) -> Suspect:
     return {"text": name, "kind": kind, "stands_out": bool(stands_out), "note": note, "repair": repair}
 
 
-def _against_label(evidence: ColumnEvidence, names: Sequence[str], gain: float) -> Suspect:
+def _against_label(evidence: ColumnEvidence, ranges: Ranges, gain: float) -> Suspect:
     classes = len(evidence.classes)
-    counts = _counts(names, evidence.labels, evidence.classes)
+    counts = _counts(ranges, evidence.labels, evidence.classes)
     return {"counts": counts, "accuracy_alone": (gain * (classes - 1) + 1) / classes}
 
 
-def _counts(names: Sequence[str], numbers: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, int]]:
-    """Of the commonest names."""
-    distinct, groups = np.unique(names, return_inverse=True)
-    table = _table(groups, numbers.astype(int), len(classes))
-    shown = np.sort(np.argsort(-table.sum(1), kind="stable")[: 2 * RANGES])
-    return {str(distinct[at]): dict(zip(classes, table[at].tolist(), strict=True)) for at in shown}
+def _counts(ranges: Ranges, numbers: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Of the commonest groups, in their own order."""
+    table = pandas.DataFrame(_table(ranges.groups, numbers.astype(int), len(classes)), columns=list(classes))
+    table = table.loc[list(ranges.names)].groupby(ranges.names, sort=False).sum()
+    return table[table.sum(axis=1).rank(method="first", ascending=False) <= 2 * RANGES].to_dict("index")
 
 
-def _is_id(evidence: ColumnEvidence, place: int) -> bool:
-    """Its values hardly recur, and it is named so, or they are strings or count up."""
-    column, cells = evidence.processor.columns[place], evidence.cells(place)
-    if column.get("is_date") or len(set(cells)) < max(0.9 * len(cells), FEW_ROWS):
-        return False
-    counts_up = column.get("whole") and column["range"][1] - column["range"][0] < 2 * evidence.total_rows
-    return is_named_like_id(column["name"]) or "categories" in column or bool(counts_up)
-
-
-def _groups(column: Binned) -> np.ndarray:
-    """(rows,): categories as they are, and numbers in a few ranges."""
-    if not column.is_ordered or column.size <= RANGES:
-        return column.bins.astype(int)
-    return np.append((column.ranks * (RANGES - 1)).round().astype(int), RANGES)[column.bins]
-
-
-def _named_groups(evidence: ColumnEvidence, place: int, groups: np.ndarray) -> list[str]:
-    """For each row, its group's lowest and highest value."""
-    cells, column, names = evidence.cells(place), evidence.columns[place], {}
-    for group in np.unique(groups).tolist():
-        rows = np.flatnonzero(groups == group)
-        ends = dict.fromkeys(cells[rows[pick(column.bins[rows])]] for pick in (np.argmin, np.argmax))
-        spelled = ["missing" if end is None else f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends]
-        is_one = len(spelled) == 1 and column.bins[rows[0]] < column.size - 1
-        names[group] = " to ".join(spelled)[:60] if column.is_ordered or is_one else "other"
-    return [names[group] for group in groups.tolist()]
-
-
-def _named_gaps(gaps: np.ndarray) -> list[str]:
-    return ["missing" if gap else "filled in" for gap in gaps]
+def _by_gaps(gaps: np.ndarray) -> Ranges:
+    return Ranges(gaps, {gap: ("filled in", "missing")[gap] for gap in np.unique(gaps).tolist()})
 
 
 def _table(groups: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The texts of an audit, and how many of each label and environment hold each cue."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas
 import regex
 from datasets import Dataset
 
-from ..cues.ngrams import Cue, find_cues
+from ..cues.ngrams import Cue, find_cues, outside_boilerplate, stretches
+from ..cues.table import CueTable
 from ..data.cells import with_column
 from ..data.columns import ENV, LABEL, TEXT
 from ..data.label_checks import too_many_environments
@@ -24,7 +26,7 @@ logger = logging.getLogger(__name__)
 MIN_TEXTS = 20
 MAX_CHARACTERS, QUICK_CHARACTERS = 100_000_000, 2_000_000  # more are sampled
 MAX_CELLS = 30_000_000  # of all cues' tables together; past it, only the commonest cues are tested
-SAME_TEXTS = 0.9  # a phrase stands for a part of itself if it is in this share of that part's texts
+SAMPLED_TEXTS, MOST_WORDINGS = 20, 12
 EXAMPLES, CONTEXT = 2, 40
 
 
@@ -82,6 +84,9 @@ class Evidence:
             self.table = self.table.commonest(most)
         self.cues: Sequence[Cue] = self.table.cues
         self.counts, self.totals = self.table.counts(self.labels, self.places)
+        self.own_counts = outside_boilerplate(self.table).counts(self.labels, self.places)[
+            0
+        ]  # by which cues are judged
         self.is_word = np.array([cue.kind == "word" for cue in self.cues], dtype=bool)
 
     def rows_with(self, cues: Sequence[int]) -> np.ndarray:
@@ -98,35 +103,43 @@ class Evidence:
         rows = zip(self.environments, table.tolist(), strict=True)
         return {name: dict(zip(self.classes, counts, strict=True)) for name, counts in rows}
 
-    def whole_phrase(self, number: int, candidates: np.ndarray) -> int:
-        """The longest of the candidates that this cue is nearly always part of."""
-        sizes, part = self.table.sizes, "\0".join(["", *self.cues[number].tokens, ""])
-        wholes = [
-            cue
-            for cue in candidates[sizes[candidates] >= SAME_TEXTS * sizes[number]].tolist()
-            if self.cues[cue].kind == "phrase" and part in "\0".join(["", *self.cues[cue].tokens, ""])
-        ]
-        if self.cues[number].is_placed:  # a phrase elsewhere in the texts is another cue
-            wholes = [
-                cue
-                for cue in wholes
-                if np.isin(self.table.rows_with(number), self.table.rows_with(cue)).mean() >= SAME_TEXTS
-                and sizes[number] >= SAME_TEXTS * sizes[cue]
-            ]
-        return max([number, *wholes], key=lambda cue: len(self.cues[cue].tokens))
-
-    def spelling(self, number: int) -> str:
-        """In lower case, and spaced as in the first text that holds it."""
-        cue, text = self.cues[number], self.rows[int(self.table.rows_with(number)[0])][TEXT]
-        return " ".join(found[0].lower().split()) if (found := regex.search(cue.pattern, text, regex.I)) else cue.text
+    def text(self, row: int) -> str:
+        return str(self.rows[row][TEXT])
 
     def examples(self, pattern: str | None, rows: np.ndarray) -> list[dict[str, Any]]:
-        return [_example(pattern, self.rows[int(row)]) for row in rows[:EXAMPLES]]
+        """Return one of each of the commonest labels among these rows, or else several of the one."""
+        labels = self.labels[rows]
+        firsts = [rows[labels == label][0] for label, _ in Counter(labels.tolist()).most_common(EXAMPLES)]
+        chosen = (self.rows[int(row)] for row in list(dict.fromkeys([*firsts, *rows[:EXAMPLES]]))[:EXAMPLES])
+        return [excerpt(row[TEXT], pattern) | {"label": row[LABEL], "environment": row.get(ENV)} for row in chosen]
 
 
-def _example(pattern: str | None, row: dict[str, Any]) -> dict[str, Any]:
-    text = row[TEXT]
-    start, end = found.span() if pattern and (found := regex.search(pattern, text, regex.IGNORECASE)) else (0, 0)
-    start, end = max(start - CONTEXT, 0), max(end, CONTEXT) + CONTEXT
-    shown = "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
-    return {"text": shown, "label": row[LABEL], "environment": row.get(ENV)}
+def wordings_of(table: CueTable, cue: int, text_of: Callable[[int], str]) -> list[str]:
+    """Return a cue as people wrote it, with all that comes with it: a whole footer, or the lines of a template."""
+    own, rows = table.cues[cue], table.rows_with(cue)
+    texts = [text_of(row) for row in rows[:: len(rows) // SAMPLED_TEXTS + 1].tolist()]
+    others = [table.cues[other] for other in table.companions(cue).tolist()]
+    whole = stretches([other for other in others if not (other.is_placed or other.is_bare)], texts)
+    if own.is_placed and len(whole) == 0:
+        return [own.text]
+    # A single word is named only where it is the cue, since it has other uses.
+    named = [run for run in whole if run == own.text or " " in run or own.text in run]
+    return (
+        sorted(named[:MOST_WORDINGS], key=lambda run: own.text not in run)
+        or stretches([own], texts[:1])[:1]
+        or [own.text]
+    )
+
+
+def can_be_banned(cue: Cue, wordings: Sequence[str]) -> bool:
+    """A ban deletes a wording everywhere, which is too much for a mark, or for a word in one place."""
+    return not (cue.is_placed and wordings[0] == cue.text) and all(any(map(str.isalnum, own)) for own in wordings)
+
+
+def excerpt(text: str, pattern: str | None) -> dict[str, Any]:
+    """Return the `text` around the pattern's first match, and the `spans` of that match in it."""
+    first, last = found.span() if pattern and (found := regex.search(pattern, text, regex.IGNORECASE)) else (0, 0)
+    start, end = max(first - CONTEXT, 0), max(last, 2 * CONTEXT) + CONTEXT
+    opening = "..." * (start > 0)
+    spans = [[first - start + len(opening), last - start + len(opening)]] * (last > first)
+    return {"text": opening + text[start:end] + "..." * (end < len(text)), "spans": spans}

@@ -25,7 +25,7 @@ def meanings_by(model: InvRatModel) -> Meanings | None:
         return None
 
     def vectors(wordings: Sequence[str]) -> np.ndarray:
-        ids = [row or [0] for row in model.tokenizer(list(wordings), add_special_tokens=False)["input_ids"]]
+        ids = [row or [0] for row in model.processor.bare_ids(wordings)]
         tokens = torch.from_numpy(np.concatenate(ids)).to(model.device)
         numbers = torch.repeat_interleave(tokens.new_tensor([len(row) for row in ids]))
         return model.predictor.vectors(tokens, numbers, len(ids))[0].cpu().numpy()
@@ -47,22 +47,22 @@ class Links:
 
 def links(evidence: Evidence, meanings: Meanings | None, scores: np.ndarray) -> Links:
     """The cues with the best `scores` are weighed against their meaning. The others count as explained."""
-    counts, totals = evidence.counts.sum(1), evidence.totals.sum(0)
+    counts, totals = evidence.own_counts.sum(1), evidence.totals.sum(0)
     elsewhere, others = counts.sum(1, keepdims=True) - counts, totals.sum() - totals
     cells = np.stack([counts, others - elsewhere, elsewhere, totals - counts]) + 0.5  # (4, cues, classes)
     odds, variance = np.log(cells[0] * cells[1] / cells[2] / cells[3]), (1 / cells).sum(0)
     strengths = odds / np.sqrt(variance + LEAST_VARIANCE)
     leaning = strengths.argmax(1)
     leaning_cells = np.arange(len(counts)), leaning
-    lead = (counts / totals - elsewhere / others)[leaning_cells]
+    lead = np.minimum(*(_leads(own.sum(1), totals)[leaning_cells] for own in (evidence.counts, evidence.own_counts)))
     found = Links(leaning, strengths[leaning_cells], lead, np.full(len(counts), UNKNOWN), np.zeros(len(counts)), {})
 
-    words = np.flatnonzero(evidence.is_word)
+    words, is_copied = np.flatnonzero(evidence.is_word), np.array([cue.is_boilerplate for cue in evidence.cues], bool)
     if meanings is None or len(words) < MIN_WORDS:
         found.unexplained[[cue.is_placed and not cue.text.isalnum() for cue in evidence.cues]] = 1
     else:
         commonest = words[np.argsort(-evidence.table.sizes[words], kind="stable")[:WORDS]]
-        best = (_best(scores, among) for among in (evidence.is_word, ~evidence.is_word))
+        best = (_best(scores, among) for among in (evidence.is_word, ~evidence.is_word & ~is_copied))
         read = np.unique(np.concatenate([commonest, *best]))
         vectors = meanings([evidence.cues[cue].text for cue in read]).astype(float)
         vectors = normalize(vectors - vectors[evidence.is_word[read]].mean(0))
@@ -75,8 +75,12 @@ def links(evidence: Evidence, meanings: Meanings | None, scores: np.ndarray) -> 
         found.unexplained[read] = (1 - predicted[at] / odds[read][at].clip(1e-9)).clip(0, 1)
         found.expected[read], found.vectors = centred[at], dict(zip(read.tolist(), vectors, strict=True))
         _no_stranger_than_their_words(evidence, found)
-    found.unexplained[lead >= GIVES_AWAY] = 1
+    found.unexplained[(lead >= GIVES_AWAY) | is_copied] = 1
     return found
+
+
+def _leads(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    return np.asarray(counts / totals - (counts.sum(1, keepdims=True) - counts) / (totals.sum() - totals))
 
 
 def _best(scores: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import regex
 
 from ..cues.association import neg_log_p, told_alone
 from ..data.columns import TEXT
-from ..data.environments.suspects import RARELY, common_values, neutral_counts
+from ..data.environments.suspects import common_values
 from ..data.splits import numbered
 from ..data.spooling import values
 from .evidence import Evidence
@@ -30,7 +30,6 @@ FORMATS = {
 }
 LISTED, STANDS_OUT = 0.15, 0.3  # of the way from chance to always right
 MAX_ROWS, VALUES_SHOWN = 20_000, 10
-NEEDS_ROWS = "It hardly ever disagrees with the label, so no training can undo it. Add rows in which it does."
 
 
 @dataclass
@@ -73,7 +72,6 @@ def _judged(trait: Trait, evidence: Evidence, rows: np.ndarray, level: float) ->
         return None
     names, pattern = list(dict.fromkeys(trait.values)), trait.repair.get("suspect")
     holders = rows[np.array(trait.values) == "yes"] if pattern else rows[:0]
-    can_learn = neutral_counts(groups, numbered(labels), 1.0).sum() >= RARELY * len(rows)
     return {
         "text": trait.name,
         "kind": trait.kind,
@@ -85,5 +83,5 @@ def _judged(trait: Trait, evidence: Evidence, rows: np.ndarray, level: float) ->
         "examples": evidence.examples(pattern, holders),
         "accuracy_alone": accuracy,
         "stands_out": gain >= STANDS_OUT,
-        "repair": trait.repair if can_learn else {},
-    } | ({} if can_learn else {"note": NEEDS_ROWS})
+        "repair": trait.repair,
+    }

@@ -1,15 +1,19 @@
 """The words and phrases that may be shortcuts: which are candidates, in what order, and which belong together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
+import regex
 from scipy.stats import false_discovery_control
 
 from ..cues.association import LEVEL, neg_log_p, outliers
-from .evidence import Evidence
+from ..model.inputs.plain_text import WORD_PATTERN
+from .edits import Wording
+from .evidence import Evidence, can_be_banned, wordings_of
 from .meanings import Links, Meanings, links
 
 # A cue stands out if it sets this share of the texts apart, in a way that its meaning does not explain.
@@ -17,12 +21,15 @@ STANDS_OUT = 0.15
 FEW_CLASSES = 4  # more are usually topics, each with words of its own, and the bar rises with their number
 CAUSE_EXPECTED, CAUSE_UNEXPLAINED, PLAINLY_EXPECTED = 1.5, 0.7, 2.2  # see `Links`
 ALIKE, MOST_RELATED, RELATED_STRENGTH = 0.55, 7, 0.4  # a cosine; a count; a share of the first cue's strength
+INSIDE = 0.5  # the share of a cue's texts, from which it comes with a finding
+TOKEN = regex.compile(WORD_PATTERN)
 MOST_TRIED = 500  # of the ranked candidates
 
 
 @dataclass
 class Finding:
-    cues: list[int]  # the first, and those related to it
+    cues: list[int]  # the first, and the words of like meaning
+    wordings: list[str]  # the first as it is written, with what comes with it; and those words
     q_value: float
     stands_out: bool
 
@@ -31,34 +38,40 @@ class Wordings:
     def __init__(self, evidence: Evidence, meanings: Meanings | None, false_discovery_rate: float = LEVEL) -> None:
         self.evidence, self.rate = evidence, false_discovery_rate
         self.compares_environments = len(evidence.environments) > 1
-        counts, totals = evidence.counts, evidence.totals
-        self.pooled = neg_log_p(counts.sum(1, keepdims=True), totals.sum(0, keepdims=True))
-        self.scores = neg_log_p(counts, totals) if self.compares_environments else self.pooled
+        counts, totals = evidence.own_counts, evidence.totals
+        self.pooled = self._surprise(lambda own: neg_log_p(own.sum(1, keepdims=True), totals.sum(0, keepdims=True)))
+        self.scores = self._surprise(partial(neg_log_p, totals=totals)) if self.compares_environments else self.pooled
         self.links: Links = links(evidence, meanings, self.scores + self.pooled * self.compares_environments / 10)
-        oddness = self.links.unexplained**2 * self.links.lead * min(FEW_CLASSES / len(evidence.classes), 1)
+        # What rests on a cue grows with the share of the texts that it sets apart, and not only with its odds.
+        self.oddness = self.links.unexplained**2 * self.links.lead * min(FEW_CLASSES / len(evidence.classes), 1)
         self.is_plain_cause = (self.links.expected >= PLAINLY_EXPECTED) & (self.links.unexplained < 1)
-        self.is_odd = (oddness >= STANDS_OUT) & ~self.is_plain_cause
+        self.is_odd = (self.oddness >= STANDS_OUT) & ~self.is_plain_cause
         self.stands_out = self.is_odd.copy()
         if self.compares_environments:
-            unstable = outliers(counts, totals)
-            self.stands_out[unstable] = ~self.is_plain_cause[unstable]
+            self.stands_out[outliers(counts, totals)] = True
         is_explained = (self.links.expected >= CAUSE_EXPECTED) & (self.links.unexplained <= CAUSE_UNEXPLAINED)
-        self.is_cause = is_explained & ~self.stands_out
+        self.is_explained = self.is_plain_cause | (is_explained & ~self.stands_out)
+        self.is_cause = self.is_explained & (not self.compares_environments)  # no meaning excuses a link that differs
+
+    def _surprise(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A link counts only if it shows both in all of a cue's texts and in those where it is no part of boilerplate."""
+        scores, differs = test(self.evidence.counts), (self.evidence.counts != self.evidence.own_counts).any((1, 2))
+        scores[differs] = np.minimum(scores[differs], test(self.evidence.own_counts[differs]))
+        return scores
 
     def suspects(self, top: int) -> list[Finding]:
         """Of the cues whose link differs between environments; without environments, of those that have a link."""
         return list(islice(self._suspects(), top))
 
     def _suspects(self) -> Iterator[Finding]:
-        strength = np.sqrt(2 * self.scores) if self.compares_environments else self.links.strength
-        return self._findings(self.scores, strength, ~self.is_cause)
+        return self._findings(self.scores, self.scores if self.compares_environments else self.oddness, ~self.is_cause)
 
     def the_same_everywhere(self, listed: list[Finding], top: int) -> list[Finding]:
         """Those that stand out though no difference between the environments shows them."""
         if not self.compares_environments:
             return []
         allowed = self.is_odd & (self._q_values(self.scores) > self.rate)
-        return list(islice(self._findings(self.pooled, self.links.strength, allowed, listed), top))
+        return list(islice(self._findings(self.pooled, self.oddness, allowed, listed), top))
 
     def count_standing_out(self) -> int:
         """Return a `top` under which no finding that stands out is left off a list."""
@@ -71,61 +84,71 @@ class Wordings:
         return [self.evidence.cues[cue].text for cue in words[np.argsort(-self.scores[words], kind="stable")[:top]]]
 
     def describe(self, finding: Finding) -> dict[str, Any]:
-        evidence, (first, *related) = self.evidence, finding.cues
+        evidence, first = self.evidence, finding.cues[0]
         cue, rows = evidence.cues[first], evidence.table.rows_with(first)
+        is_whole = finding.wordings[0] != cue.text
+        pattern = Wording.of_term(finding.wordings[0]).pattern if is_whole else cue.pattern
+        shares = evidence.counts[first].sum(0) / evidence.totals.sum(0).clip(1)
         return {
-            "text": evidence.spelling(first),
-            "kind": cue.kind,
+            "text": finding.wordings[0],
+            "kind": "phrase" if is_whole else cue.kind,
             "pattern": cue.pattern,
             "rows": len(rows),
             "counts": evidence.named(evidence.counts[first]),
-            "examples": evidence.examples(cue.pattern, rows),
+            "shares": dict(zip(evidence.classes, shares.tolist(), strict=True)),
+            "examples": evidence.examples(f"{pattern}|{cue.pattern}", rows),
             "q_value": finding.q_value,
             "label": evidence.classes[self.links.leaning[first]],
             "accuracy_alone": float(1 + self.links.lead[first]) / 2,
-            "related": [evidence.cues[other].text for other in related],
+            "related": finding.wordings[1:],
             "stands_out": finding.stands_out,
-            "repair": self._repair(finding),
+            "repair": {"ban": finding.wordings} if can_be_banned(cue, finding.wordings) else {"suspect": cue.pattern},
         }
-
-    def _repair(self, finding: Finding) -> dict[str, Any]:
-        """Keywords of `train`. A ban deletes a wording everywhere, which is too much for a mark or for one place."""
-        cues = [self.evidence.cues[cue] for cue in finding.cues]
-        if all(not cue.is_placed and any(map(str.isalnum, cue.text)) for cue in cues):
-            return {"ban": list(map(self.evidence.spelling, finding.cues))}
-        return {"suspect": "|".join(cue.pattern for cue in cues)}
 
     @staticmethod
     def _q_values(scores: np.ndarray) -> np.ndarray:
         return false_discovery_control(np.exp(-scores.clip(0))) if len(scores) else scores
 
     def _findings(
-        self, scores: np.ndarray, strength: np.ndarray, allowed: np.ndarray, told: list[Finding] | None = None
+        self, scores: np.ndarray, rank: np.ndarray, allowed: np.ndarray, told: list[Finding] | None = None
     ) -> Iterator[Finding]:
-        q_values, evidence = self._q_values(scores), self.evidence
-        candidates = np.flatnonzero(q_values <= self.rate)
+        q_values, evidence, table = self._q_values(scores), self.evidence, self.evidence.table
+        candidates = np.flatnonzero((q_values <= self.rate) & ~np.array([cue.is_bare for cue in evidence.cues], bool))
+        # A template goes before its words, so that those are listed only if they say more.
+        is_template = self.stands_out & np.array([cue.is_boilerplate for cue in evidence.cues], bool)
         ranked = candidates[allowed[candidates]]
-        ranked = ranked[np.lexsort((-scores[ranked], -(self.links.unexplained * strength)[ranked]))]
-        ranked = ranked[np.argsort(~self.stands_out[ranked], kind="stable")][:MOST_TRIED]
-        listed = [cue for finding in told or () for cue in finding.cues]
-        for candidate in ranked.tolist():
-            cue = evidence.whole_phrase(candidate, candidates)
-            if self.is_cause[cue] or {cue, candidate} & set(listed):
+        ranked = ranked[np.lexsort((-scores[ranked], -rank[ranked], ~is_template[ranked], ~self.stands_out[ranked]))][
+            :MOST_TRIED
+        ]
+        findings = list(told or ())
+        listed = {other for finding in findings for cue in finding.cues for other in table.companions(cue).tolist()}
+        for cue in ranked.tolist():
+            if cue in listed or not self._is_news(cue, findings, scores is self.pooled):
                 continue
-            if self._is_news(cue, listed, scores is self.pooled):
-                group = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
-                listed += group
-                yield Finding(group, float(q_values[candidate]), bool(self.stands_out[candidate]))
+            group = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
+            wordings = [*wordings_of(table, cue, evidence.text), *(evidence.cues[other].text for other in group[1:])]
+            listed.update(group, table.companions(cue).tolist())
+            findings.append(
+                Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), bool(self.stands_out[cue]))
+            )
+            yield findings[-1]
 
-    def _is_news(self, cue: int, listed: list[int], is_pooled: bool) -> bool:
-        """Not if it is surprising only in the texts of a listed cue with which it shares a word."""
-        evidence, tokens = self.evidence, set(self.evidence.cues[cue].tokens)
-        sharing = [other for other in listed if tokens & set(evidence.cues[other].tokens)]
-        if not sharing:
+    def _is_news(self, cue: int, listed: list[Finding], is_pooled: bool) -> bool:
+        """Not if it is surprising only in the texts of findings that it mostly comes with, or shares a word with."""
+        evidence, own = self.evidence, self.evidence.table.rows_with(cue)
+        tokens, leaning = set(filter(str.isalnum, evidence.cues[cue].tokens)), self.links.leaning
+
+        def goes_with(finding: Finding) -> bool:
+            rows = evidence.table.rows_with(finding.cues[0])
+            is_inside = np.isin(own, rows).mean() >= max(INSIDE, 2 * len(rows) / len(evidence.labels))
+            is_bystander = not is_pooled and finding.stands_out and not self.stands_out[cue]
+            has_word = tokens & set(TOKEN.findall(" ".join(finding.wordings)))
+            return bool(has_word or is_bystander or (is_inside and leaning[cue] == leaning[finding.cues[0]]))
+
+        if not (sharing := [other for finding in filter(goes_with, listed) for other in finding.cues]):
             return True
         told = evidence.rows_with(sharing)
-        counts = evidence.tally(np.setdiff1d(evidence.table.rows_with(cue), told))
-        totals = evidence.totals - evidence.tally(told)
+        counts, totals = evidence.tally(np.setdiff1d(own, told)), evidence.totals - evidence.tally(told)
         if is_pooled:
             counts, totals = counts.sum(0, keepdims=True), totals.sum(0, keepdims=True)
         return bool(neg_log_p(counts[None], totals)[0] >= np.log(len(evidence.cues) / self.rate))
@@ -138,12 +161,12 @@ class Wordings:
             text = self.evidence.cues[cue].text
             return cue in vectors and bool(self.evidence.is_word[cue]) and text.isalpha() and len(text) > 1
 
-        if not has_meaning(first):
+        if not has_meaning(first) or self.is_explained[first]:
             return group
         rest = [
             cue
             for cue in sorted(candidates, key=lambda cue: -strength[cue])
-            if cue != first and has_meaning(cue) and not self.is_cause[cue]
+            if cue != first and has_meaning(cue) and not self.is_explained[cue]
             if strength[cue] >= RELATED_STRENGTH * strength[first]
         ]
         for _ in range(2):

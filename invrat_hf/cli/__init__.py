@@ -13,6 +13,7 @@ from .running import run_command
 COMMANDS = {
     "inspect": "Show what is read from a file, and what in it would trouble training.",
     "audit": "Find the shortcuts in a labelled file, and test whether a model uses them.",
+    "diagnose": "Say why a classifier does worse on new rows than on old ones, and try the repairs.",
     "train": "Train a model on a labelled file, and save it.",
     "explain": "Write each row's label and rationale beside its own columns, or highlight them.",
     "evaluate": "Score a saved model on a labelled file: the metrics as JSON, and a verdict in words.",

@@ -13,12 +13,14 @@ from ..api.environment_options import EnvironmentOptions
 from ..api.keywords import our_fields
 from ..data.reading import ReadOptions
 from ..errors import InvRatError, option
-from ..reporting.flags import as_flags
+from ..reporting.flags import REPEATED, as_flags, joined_keywords
 from . import COMMANDS
 
 POSITIONALS = {
     "model": "a trained model's folder or Hub id",
     "file": "a CSV, TSV, JSON, Parquet or xlsx file, or a dataset's folder or Hub id; add ::SHEET or ::SPLIT",
+    "old": "labelled rows like those that the model learned from: a file, or a dataset's folder or Hub id",
+    "new": "the rows on which it does worse, with or without labels",
     "folder": "the --output_dir of `invrat train`",
     "repository": "OWNER/NAME",
 }
@@ -26,7 +28,7 @@ SECTIONS = {ReadOptions: "reading files", EnvironmentOptions: "building environm
 
 
 # Each of these names one thing, and a second is no change of mind. A later number or method overrides an earlier one.
-_NAMES_ONE = re.compile(r".*_(file|column|rating|name)|suspect|model|against|judge|classifier|output|overlays|source")
+_NAMES_ONE = re.compile(r".*_(file|column|rating|name)|model|repaired|against|judge|classifier|output|overlays|source")
 
 
 class _Store(Action):
@@ -36,9 +38,10 @@ class _Store(Action):
         earlier = getattr(namespace, self.dest, self.default)
         if earlier is not self.default and isinstance(values, list):
             values = earlier + values
+        elif earlier is not self.default and self.dest in REPEATED:
+            values = joined_keywords({self.dest: earlier}, {self.dest: values})[self.dest]
         elif earlier is not self.default and earlier != values and _NAMES_ONE.fullmatch(self.dest):
-            repair = "Join the patterns with |" if self.dest == "suspect" else "It takes one"
-            parser.error(f"{option_string} is given twice, as {earlier!r} and as {values!r}. {repair}")
+            parser.error(f"{option_string} is given twice, as {earlier!r} and as {values!r}. It takes one")
         setattr(namespace, self.dest, values)
 
 

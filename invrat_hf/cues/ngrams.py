@@ -1,11 +1,11 @@
 """Which words, phrases and first or last tokens each text holds."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import count, pairwise
+from itertools import combinations, count, pairwise, product
 
 import numpy as np
 import regex
@@ -14,10 +14,11 @@ from scipy import sparse
 from ..model.inputs.plain_text import SPACELESS_SCRIPTS, WORD_PATTERN
 from .table import CueTable
 
-MAX_PHRASE_TOKENS = 8
+MAX_PHRASE_TOKENS, BOILERPLATE_TOKENS = 8, 7
 _WORD = regex.compile(WORD_PATTERN)
 _SPACED_LETTER = rf"[[\p{{L}}\p{{N}}]--[{SPACELESS_SCRIPTS}]]"
 _IS_SPACED = regex.compile(_SPACED_LETTER, regex.V1)
+_BARE = regex.compile(r"\d+|[\p{ASCII}\p{P}]")
 _NO_SPACE = regex.compile(rf"\s(?=[,.;:!?)'’/\-{SPACELESS_SCRIPTS}])|(?<=[('’/\-{SPACELESS_SCRIPTS}])\s")
 
 
@@ -34,6 +35,16 @@ class Cue:
     def is_placed(self) -> bool:
         """It counts only as the first or the last token."""
         return self.kind.endswith("token")
+
+    @property
+    def is_boilerplate(self) -> bool:
+        """So long that many texts can share it only by copying: it is part of a template or a footer."""
+        return len(self.tokens) >= BOILERPLATE_TOKENS
+
+    @property
+    def is_bare(self) -> bool:
+        """A lone letter, number or mark, which names nothing that a person could judge."""
+        return self.kind == "word" and bool(_BARE.fullmatch(self.tokens[0]))
 
     @property
     def pattern(self) -> str:
@@ -77,6 +88,36 @@ def find_cues(texts: Iterable[str], min_texts: int) -> CueTable:
     for kind, places in (("first token", (ends - lengths)[lengths > 0]), ("last token", ends[lengths > 0] - 1)):
         add(kind, places, tokens[places], 1)
     return CueTable(cues, sparse.hstack(blocks, format="csc"))
+
+
+def outside_boilerplate(table: CueTable) -> CueTable:
+    """Count a word or a short phrase only in the texts in which it is not part of boilerplate."""
+    places = {cue.tokens: place for place, cue in enumerate(table.cues) if not (cue.is_boilerplate or cue.is_placed)}
+    pairs = {
+        (whole, places[part])
+        for whole, cue in enumerate(table.cues)
+        for start, end in (combinations(range(len(cue.tokens) + 1), 2) if cue.is_boilerplate else ())
+        if (part := cue.tokens[start:end]) in places
+    }
+    if not pairs:
+        return table
+    parts = sparse.csc_array((np.ones(len(pairs), bool), tuple(zip(*pairs, strict=True))), (len(table.cues),) * 2)
+    return CueTable(table.cues, sparse.csc_array(table.holds > table.holds @ parts))
+
+
+def stretches(cues: Iterable[Cue], texts: Sequence[str]) -> list[str]:
+    """Return the runs of text that the cues cover, in at least half of the texts; in lower case, the longest first."""
+    wanted, found = {cue.tokens for cue in cues}, Counter[str]()
+    for text in texts:
+        words = list(_WORD.finditer(text))
+        tokens, is_covered = tuple(word[0].lower() for word in words), np.zeros(len(words), bool)
+        for start, size in product(range(len(words)), {len(own) for own in wanted}):
+            is_covered[start : start + size] |= tokens[start : start + size] in wanted
+        edges = np.flatnonzero(np.diff(is_covered, prepend=False, append=False)).reshape(-1, 2)
+        found.update(
+            {" ".join(text[words[first].start() : words[end - 1].end()].lower().split()) for first, end in edges}
+        )
+    return sorted((run for run, count in found.items() if 2 * count >= len(texts)), key=lambda run: (-len(run), run))
 
 
 def _tokenize(texts: Iterable[str]) -> tuple[list[str], np.ndarray, np.ndarray]:

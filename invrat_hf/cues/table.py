@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
+TOGETHER = 0.75  # of the rows of either cue
+
 
 @dataclass(frozen=True)
 class CueTable:
@@ -37,6 +39,11 @@ class CueTable:
 
     def rows_with(self, place: int) -> np.ndarray:
         return self.holds.indices[self.holds.indptr[place] : self.holds.indptr[place + 1]]
+
+    def companions(self, place: int) -> np.ndarray:
+        """Return the cues that are in nearly the same rows, as a template's are; this one among them."""
+        shared = self.holds.T @ np.bincount(self.rows_with(place), minlength=self.holds.shape[0])
+        return np.flatnonzero(shared >= TOGETHER * np.maximum(self.sizes, self.sizes[place]))
 
     def take(self, places: np.ndarray) -> Self:
         return type(self)([self.cues[place] for place in places], self.holds[:, places])

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from datasets import ClassLabel, Dataset
 
 from ..errors import InvRatError
-from .columns import NO_PAIRS, find_column, label_column, require_column, text_column
+from .columns import NO_PAIRS, WEIGHT, find_column, label_column, require_column, text_column
 from .skipped import LINE, Skipped
 from .spelling import commonest_spellings, name_key, number, spell
 from .spooling import as_dataset, subset, tables, values
@@ -94,6 +94,20 @@ def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None
             skipped.add(f"{'nothing' if label is None else repr(label)} in column {column!r}", line)
     skipped.warn(source)
     return subset(dataset, kept)
+
+
+def with_weights(dataset: Dataset, column: str, source: str) -> Dataset:
+    """Return the rows whose weight is above zero, with it under `WEIGHT`."""
+    cells = list(values(dataset, require_column(dataset.column_names, column, "weight_column", source)))
+    weights = np.array([number(spell(cell) or "") for cell in cells], dtype=float)
+    if len(odd := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise InvRatError(
+            f"Row {odd[0] + 1} of {source} has the weight {cells[odd[0]]!r}. Give each row a number of 0 or more in "
+            f"column {column!r}."
+        )
+    if not weights.any():
+        raise InvRatError(f"Every weight in column {column!r} of {source} is zero. Give some rows more.")
+    return subset(with_column(dataset, WEIGHT, (weights / weights[weights > 0].mean()).tolist()), weights > 0)
 
 
 def require_dataset(dataset: object) -> None:

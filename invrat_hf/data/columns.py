@@ -11,6 +11,7 @@ from .spelling import column_key
 
 LABEL, ENV = "label", "env"
 SUSPECT = "invrat_suspect"  # the value of a suspect that is taken out as an offset
+WEIGHT = "invrat_weight"  # how much the user wants a row to count
 TEXT, TABLE, IMAGE = TEXTS.name, TABLES.name, IMAGES.name  # standard rows hold their input under its kind's name
 RECORD = "invrat_record"  # the cells from which a row's `text` was joined, and the features beside them
 INPUTS = (*KINDS, "input_ids")
@@ -49,7 +50,7 @@ class Columns:
 
     @property
     def expected(self) -> list[str]:
-        return [*self.names.values(), *self.texts[1:], *self.features]
+        return [*self.names.values(), *self.label.split(","), *self.texts[1:], *self.features]
 
 
 def input_column(standard_names: Sequence[str]) -> str:
@@ -78,6 +79,12 @@ def require_column(names: Sequence[str], wanted: str, keyword: str, source: str)
 
 def label_column(names: Sequence[str], wanted: str) -> str | None:
     return find_column(names, wanted) or ("labels" if wanted == LABEL and "labels" in names else None)
+
+
+def flag_columns(names: Sequence[str], wanted: str) -> list[str]:
+    """Return the columns that `wanted` lists with commas, one for each label; or none if it does not name such."""
+    found = [find_column(names, part.strip()) for part in wanted.split(",")]
+    return list(map(str, found)) if len(found) > 1 and all(found) and not find_column(names, wanted) else []
 
 
 def text_pair(names: Sequence[str]) -> tuple[str, str] | None:

@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from datasets import ClassLabel, Dataset
 from ..errors import InvRatError
 from ..model.inputs.problem_types import MULTI_LABEL
 from .cells import with_column
-from .columns import Columns, label_column
-from .labels import class_names, in_order, label_numbers
+from .columns import Columns, flag_columns, label_column
+from .labels import class_names, in_order, joins_others, label_numbers
 from .spelling import commonest_spellings, name_key, number, spell
 from .spooling import values
 
@@ -29,7 +30,7 @@ _LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*)*\]")  # as JSON, Python or NumP
 def holds_lists(rows: Dataset, column: str) -> bool:
     """Whether the labels are lists, or were before they were saved as text. One-hot lists are classes."""
     if (found := label_column(rows.column_names, column)) is None:
-        return False
+        return bool(flag_columns(rows.column_names, column))
     lists = []
     for cell in values(rows, found):
         if cell not in (None, ""):
@@ -40,8 +41,10 @@ def holds_lists(rows: Dataset, column: str) -> bool:
     return bool(lists) and not is_one_hot
 
 
-def with_label_sets(rows: Dataset, columns: Columns, source: str) -> Dataset:
-    """Read lists of names, of numbers or of zeros and ones, or cells such as `billing, urgent`."""
+def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
+    """Read lists of names, of numbers or of zeros and ones, cells such as `billing, urgent`, or a column for each."""
+    if flagged := flag_columns(rows.column_names, columns.label):
+        return with_column(rows, columns.label, _flagged_sets(rows, flagged, source)).remove_columns(flagged)
     found = label_column(rows.column_names, columns.label)
     cells = [] if found is None else list(values(rows, found))
     if found is None or all(cell in (None, "") for cell in cells):
@@ -65,7 +68,19 @@ def with_label_sets(rows: Dataset, columns: Columns, source: str) -> Dataset:
         )
     names = [[name for item in listed if (name := (spell(item) or "").strip())] for listed in lists]
     usual = commonest_spellings(name for listed in names for name in listed)
-    return with_column(rows, found, [spelled_set(map(usual.__getitem__, listed)) for listed in names])
+    sets = [spelled_set(map(usual.__getitem__, listed)) for listed in names]
+    return with_column(rows, found, known_only(sets, columns.known_labels, source) if is_scored else sets)
+
+
+def _flagged_sets(rows: Dataset, names: Sequence[str], source: str) -> list[str]:
+    flags = [[_flag(cell) for cell in values(rows, name)] for name in names]
+    for name, own in zip(names, flags, strict=True):
+        if odd := [row for row, flag in enumerate(own) if flag not in (0, 1)]:
+            raise InvRatError(
+                f"Row {odd[0] + 1} of {source} has {rows[odd[0]][name]!r} in column {name!r}. Make each flag 0 or 1, "
+                "or remove the rows in which one is unknown."
+            )
+    return [spelled_set(compress(names, row)) for row in zip(*flags, strict=True)]
 
 
 def _cut(text: str, mark: str) -> list[str]:
@@ -84,6 +99,13 @@ def _by_separator(cells: Collection[str], where: str) -> dict[str, list[str]]:
                 f"{where} sets labels apart by both {mark} and {other} as in {' and '.join(map(repr, examples))}. "
                 "Use one separator throughout."
             )
+    if all(len(listed) == 1 for listed in parts.values()) and (
+        joined := sorted(text for text in cells if joins_others(text, cells, r"[\W_]+"))
+    ):
+        raise InvRatError(
+            f"{where} has {joined[0]!r}, which looks like several labels with a separator that is not known. Set them "
+            f"apart by one of {' '.join(SEPARATORS)} or write each cell as a list."
+        )
     return parts
 
 
@@ -135,6 +157,18 @@ def label_flags(sets: Sequence[str], id2label: Mapping[int, str], by_position: b
     flags = np.zeros((len(sets), len(id2label)), dtype=bool)
     flags[rows, label_numbers(names, id2label, by_position, rows)] = True
     return flags
+
+
+def known_only(sets: Sequence[str], known: Collection[str], source: str) -> list[str]:
+    """Leave out the labels that a model has not learned, so that the others can still be scored."""
+    keys, lists = set(map(name_key, known)), list(map(members, sets))
+    counts = Counter(name for listed in lists for name in listed)
+    unknown = {name for name in counts if name_key(name) not in keys and number(name) is None}
+    if not unknown or unknown == set(counts):  # then they are spelled otherwise, which is refused
+        return list(sets)
+    named = ", ".join(f"{name[:60]!r} ({counts[name]:,} rows)" for name in sorted(unknown)[:5])
+    logger.warning(f"The model has not learned these labels of {source}, which are not scored: {named}.")
+    return [spelled_set(set(listed) - unknown) for listed in lists]
 
 
 def rarest_labels(sets: Sequence[str]) -> list[str]:

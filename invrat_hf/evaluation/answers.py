@@ -1,12 +1,12 @@
 """A model's answers to a file's rows, beside what the rows say they should be."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 from tqdm.auto import tqdm
 
 from ..data.annotations import ANNOTATIONS, RATIONALE
@@ -69,6 +69,14 @@ class Answers:
         return cls(
             extract, standardise(dataset, columns_for(extract.model, columns), source, needs_labels, SCORED_COLUMNS)
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Put together answers that are already given."""
+        shared = [name for name in parts[0].rows.column_names if all(name in own.rows.column_names for own in parts)]
+        whole = cls(parts[0].extract, concatenate_datasets([part.rows.select_columns(shared) for part in parts]))
+        whole.results = [result for part in parts for result in part.results]
+        return whole
 
     def column(self, name: str) -> list[Any] | None:
         return list(values(self.rows, name)) if name in self.rows.column_names else None
@@ -159,6 +167,10 @@ class Answers:
     def predictions(self) -> list[str]:
         return [spelled_set(result["labels"]) if self.has_several else result["label"] for result in self.results]
 
+    @cached_property
+    def right(self) -> np.ndarray:
+        return np.array(self.labels, dtype=object) == np.array(self.predictions, dtype=object)
+
     @property
     def rationales(self) -> list[list[dict[str, Any]]]:
         return [[part for answer in each_answer(result) for part in answer["rationale"]] for result in self.results]
@@ -179,3 +191,8 @@ class Answers:
         processor = self.extract.model.processor
         loaded = processor.load([self.inputs[row]])
         return processor.cues(processor.batch(loaded)["input_values"][0], processor.mask(*loaded, rationale))
+
+
+class Fold(NamedTuple):
+    answers: Answers
+    train: Any  # the standard rows that the answering fit has seen, if they are at hand

@@ -2,15 +2,17 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from datasets import Dataset
 
 from ..data.columns import TABLE, TEXT
-from .answers import Answers
+from ..model.inputs.sentences import sentence_counts
+from .answers import Answers, Fold
 from .checks.answers import beside_baselines, beside_validation, better_than_guessing, every_class_answered, worst_group
 from .checks.base import MIN_ROWS, Check
-from .checks.rationales import invariance, mask_carries_label, selection_depends_on_input
+from .checks.rationales import MANY_SENTENCES, invariance, mask_carries_label, selection_depends_on_input
 from .checks.rows import WORD_CHARACTERS, leakage, tfidf_hits, training_texts
 from .checks.several_labels import checks_of_labels
 from .checks.shortcuts import shortcuts_in_use
@@ -23,10 +25,16 @@ OVERALL = "overall"
 # For each check, the gravest first: what its failure means, and what to try.
 TROUBLES = {
     "leakage": ("its scores come from repeated rows", "score it on rows that are new and differ from each other"),
-    "accuracy": ("it is not clearly better than guessing", "check the labels, or give it more rows"),
+    "accuracy": (
+        "it is not clearly better than guessing",
+        "give it more rows, or see whether the label needs what it cannot read, such as the order of sentences",
+    ),
+    "shift": (
+        "it does much worse here than in validation",
+        "give `diagnose()` the training rows and these, to learn why and try the repairs",
+    ),
     "baseline": ("a simple baseline does as well or better", "give it more rows, or try another encoder"),
     "classes": ("it never answers some classes", "add rows of those classes, or merge them with others"),
-    "shift": ("it does much worse here than in validation", "add rows like these to the training rows"),
     "shortcuts": (
         "it seems to use a shortcut",
         "audit the rows, judge what that finds, and take it out as the audit says",
@@ -38,49 +46,68 @@ TROUBLES = {
 }
 
 
-def verdict(answers: Answers, train: Dataset | None = None) -> dict[str, Check]:
+def verdict(answers: Answers, train: Dataset | None = None, folds: Sequence[Fold] = ()) -> dict[str, Check]:
     """`train` is the standard rows that the model learned from, if they are at hand.
 
-    Beyond `MAX_ROWS` rows, the three checks of the rationales read a random sample.
+    With `folds` of those, the checks go by their answers too. Beyond `MAX_ROWS` rows, the three checks of the
+    rationales read a random sample.
     """
     config = answers.extract.model.config
-    right = np.array(answers.labels, dtype=object) == np.array(answers.predictions, dtype=object)
     comparable = train if train is not None and answers.kind.name in train.column_names else None
-    of_answers = (
-        checks_of_labels(answers, comparable) if answers.has_several else _of_classes(answers, right, comparable)
-    )
-    checks = {name: of_answers[name] for name in ("accuracy", "baseline")}
-    checks |= {"leakage": leakage(answers.rows, comparable)} | of_answers
+    leaked, parts = leakage(answers.rows, comparable), [Fold(answers, comparable), *folds]
+    answers = Answers.joined([part.answers for part in parts]) if folds else answers
+    of_answers = checks_of_labels(answers, comparable) if answers.has_several else _of_classes(answers, parts)
+    checks = {name: of_answers[name] for name in ("accuracy", "baseline")} | {"leakage": leaked} | of_answers
+    if folds:
+        checks["accuracy"]["summary"] += " Those are all the rows, each answered by a fit that had not seen it."
     if train is None and config.validation_score:
-        checks["shift"] = beside_validation(right, config.validation_score)
-    return {OVERALL: _overall(checks, len(right), len(set(answers.groups or ()) - {None}) > 1)} | checks
+        checks["shift"] = beside_validation(
+            answers.right, config.validation_score, answers.labels, answers.groups, "here"
+        )
+    return {OVERALL: _overall(checks, len(answers.right), len(set(answers.groups or ()) - {None}) > 1)} | checks
 
 
-def _of_classes(answers: Answers, right: np.ndarray, train: Dataset | None) -> dict[str, Check]:
+def with_test(checks: dict[str, Check], test: Answers) -> dict[str, Check]:
+    """Add to a verdict how the test rows compare with the validation rows."""
+    if not (validation := test.extract.model.config.validation_score):
+        return checks
+    shift = beside_validation(test.right, validation, test.labels, test.groups, "on the test rows")
+    checks = checks | {"shift": shift}
+    return checks | {OVERALL: _overall(checks, 0, False)} if shift["passed"] is False else checks
+
+
+def _of_classes(answers: Answers, parts: Sequence[Fold]) -> dict[str, Check]:
     rows = np.sort(np.random.default_rng(0).permutation(len(answers.inputs))[:MAX_ROWS]).tolist()
     results, labels = ([column[row] for row in rows] for column in (answers.results, answers.labels))
     environments, config = answers.environments or [None] * len(answers.inputs), answers.extract.model.config
     cues = [answers.cues(row) if environments[row] else [] for row in rows]
     checks = {
-        "accuracy": better_than_guessing(right, answers.labels, answers.predictions),
-        "baseline": _baseline(answers, right, train),
+        "accuracy": better_than_guessing(answers.right, answers.labels, answers.predictions),
+        "baseline": _baseline(answers, parts),
         "classes": every_class_answered(answers.labels, answers.predictions),
-        "shortcuts": shortcuts_in_use(answers, train),
+        "shortcuts": shortcuts_in_use(answers, parts[0].train),
         "invariance": invariance(results, cues, labels, [environments[row] for row in rows]),
     }
     if not answers.kind.is_additive:  # whose votes are fitted with no mask, and whose loudest rightly tell the label
         masks = [answers.mask(row) for row in rows]
         checks["mask"] = mask_carries_label(masks, labels, answers.kind)
-        checks["selection"] = selection_depends_on_input(masks, answers.kind, config.freeze_encoder)
-    return checks | {"worst_environment": worst_group(right, answers.labels, answers.groups or environments)}
+        texts = [answers.inputs[row] if answers.kind.has_tokens else "" for row in rows]
+        long = [mask for mask, count in zip(masks, sentence_counts(texts), strict=True) if count >= MANY_SENTENCES]
+        checks["selection"] = selection_depends_on_input(masks, answers.kind, config.freeze_encoder, long)
+    return checks | {"worst_environment": worst_group(answers.right, answers.labels, answers.groups or environments)}
 
 
-def _baseline(answers: Answers, right: np.ndarray, train: Dataset | None) -> Check:
-    halves = [answers.kind.name, *[TABLE] * (answers.extract.model.beside is not None)]
-    rivals = [(RIVALS[half][0], *RIVALS[half][1](answers, train)) for half in halves if half in RIVALS and train]
-    fitted = [(name, hits, seen) for name, hits, seen in rivals if hits is not None]
-    name, hits, seen = max(fitted, key=lambda rival: rival[1].sum(), default=("", None, 0))
-    check = beside_baselines(right, answers.labels, Counter(answers.labels).most_common(1)[0][0], hits, name)
+def _baseline(answers: Answers, parts: Sequence[Fold]) -> Check:
+    halves, train, rivals = (
+        [answers.kind.name, *[TABLE] * (answers.extract.model.beside is not None)],
+        parts[0].train,
+        [],
+    )
+    for name, rival in (RIVALS[half] for half in halves if half in RIVALS and train):
+        each, counts = zip(*(rival(*part) for part in parts), strict=True)
+        rivals += [] if any(hits is None for hits in each) else [(name, np.concatenate(each), counts[0])]
+    name, hits, seen = max(rivals, key=lambda rival: rival[1].sum(), default=("", None, 0))
+    check = beside_baselines(answers.right, answers.labels, Counter(answers.labels).most_common(1)[0][0], hits, name)
     if hits is not None and seen < len(train or ()):
         check["summary"] += f" That baseline learned from a sample of {seen:,} rows."
     return check
@@ -107,7 +134,12 @@ def _overall(checks: dict[str, Check], rows: int, has_groups: bool) -> Check:
             "Do not use it" if is_useless or is_unknown else "Use it with care",
             TROUBLES[failed[0]],
         )
-        if failed[0] == "baseline" and has_groups and not is_useless:
+        reason = checks[failed[0]].get("trouble", reason)
+        if failed[:2] == ["accuracy", "shift"]:  # it did learn something, which no longer holds
+            reason, step = checks["shift"]["trouble"], TROUBLES["shift"][1]
+        elif failed[0] == "accuracy" and checks["baseline"].get("is_behind"):
+            step = "try another encoder: a simple baseline does learn these labels"
+        elif failed[0] == "baseline" and has_groups and not is_useless:
             step = "score both on rows from elsewhere, since the baseline may be using a shortcut"
     elif rows < MIN_ROWS:
         advice, reason = "Use it with care", f"{rows:,} rows are too few to check it"

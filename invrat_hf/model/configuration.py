@@ -44,9 +44,10 @@ class InvRatConfig(PreTrainedConfig):
         shared_trunk: The aware head reads the predictor's features. If false it has a predictor of its own.
         dropout: Dropout on the features that the prediction heads read.
         freeze_embeddings: Leave the encoders' word vectors as they are.
-        max_words: A longer phrase or sentence is cut into even pieces,
-        cut_at_punctuation: or with this, at the end of the phrase that reaches that length.
+        max_words: A longer phrase or sentence is cut into pieces.
+        cut_at_punctuation: Cut it at the end of the phrase that reaches that length, and not evenly.
         freeze_encoder: Read each unit once with the encoder as it is, and learn linear votes of its vector and n-grams.
+        int8: On a CPU, run a frozen BERT in 8-bit integers. `from_encoder` turns it on.
         settled_within: The `settle` sampler stops once further units would move the probability by less than this.
         about: What the label is about, in a few words. A frozen encoder's rationales keep to that subject.
         banned_terms: Words and phrases that are deleted from every text before it is read.
@@ -76,6 +77,7 @@ class InvRatConfig(PreTrainedConfig):
     max_words: dict[str, int] = field(default_factory=lambda: {"phrase": 8, "sentence": 64})
     cut_at_punctuation: bool = False
     freeze_encoder: bool = False
+    int8: bool = False
     settled_within: float = 0.15
     about: str | None = None
     banned_terms: list[str] | None = None
@@ -98,6 +100,9 @@ class InvRatConfig(PreTrainedConfig):
     masked_lm_config: Any = None
     table_config: Any = None  # of the columns beside a text
     mask_token_id: int | None = None
+    added_tokens: list[str] | None = None  # see inputs/added_tokens.py
+    first_added_id: int = 0
+    unk_token_id: int | None = None  # what the encoder reads in their place
     encoder_name: str | None = None  # of a frozen encoder from the Hub
     base_models: dict[str, dict[str, str | None]] | None = None  # whose weights it holds: `revision` and `license`
     encoder_digest: str | None = None  # SHA-256 of a frozen encoder's weights
@@ -160,6 +165,16 @@ class InvRatConfig(PreTrainedConfig):
         if self.freeze_encoder:
             return RECORDS if self.text_columns else FROZEN_TEXTS
         return KINDS[self.kind]
+
+    @property
+    def token_count(self) -> int:
+        """The number of token ids: the encoder's, and those that are added."""
+        return max(int(self.encoder_config.vocab_size), self.first_added_id + len(self.added_tokens or ()))
+
+    @property
+    def cutting(self) -> tuple[bool, bool]:
+        """The last two arguments of `segment`."""
+        return self.cut_at_punctuation, bool(self.added_tokens)
 
     @property
     def feature_size(self) -> int:

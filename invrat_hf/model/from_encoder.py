@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,22 +23,25 @@ from .configuration import TABLE_SETTLED_WITHIN, InvRatConfig
 from .encoders.additive import AdditiveConfig
 from .encoders.arrays import CNNEncoderConfig, MLPEncoderConfig
 from .encoders.gru import GRUEncoder, GRUEncoderConfig
+from .encoders.int8 import suits_int8
 from .encoders.ngrams import NgramEncoderConfig
 from .encoders.repository import Repository, SentenceRecipe, sentence_recipe
 from .encoders.sentence_vectors import weights_digest
 from .encoders.token_windows import window_size
 from .encoders.word_vectors import WordVectors, names_vector_file
+from .inputs.added_tokens import lacking_characters
 from .inputs.bans import check_terms, deleting, with_normalizer
 from .inputs.frames import with_frame_types
 from .inputs.image import common_shape
 from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXTS, InputKind
 from .inputs.problem_types import MULTI_LABEL
+from .inputs.sentences import MARK, MOST_WORDS
 from .inputs.table_columns import Reader, table_columns
 from .inputs.tokenization import build_piece_tokenizer, build_word_tokenizer, require_fast, special_token_frame
 from .networks.wrapped import check_kind, class_names_of
 
 GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"
-FROZEN_MAX_WORDS = {"phrase": 8, "sentence": 40}
+FROZEN_MAX_WORDS = {"phrase": 8, "sentence": MOST_WORDS}
 
 
 def kind_read_by(encoder: Any) -> InputKind:
@@ -59,6 +62,17 @@ class Start:
         self.settings["stores_rare_values"] = False
         if names := class_names_of(self.classifier):
             self.settings["id2label"] = dict(enumerate(names))
+
+    def add_tokens(self, characters: Sequence[str] = ()) -> None:
+        """Have the tokenizer mark sentences, and tell these characters apart."""
+        tokenizer = self.tokenizer
+        added = tokenizer.added_tokens_encoder
+        if MARK in added:  # another model's tokenizer, which has them already
+            tokens = [token for token in sorted(added, key=added.get) if added[token] >= added[MARK]]
+        else:
+            tokens = [MARK, *characters]
+        first = added.get(MARK, len(tokenizer))
+        self.settings |= {"added_tokens": tokens, "first_added_id": first, "unk_token_id": tokenizer.unk_token_id}
 
 
 def check_form(settings: dict[str, Any], is_frozen: bool) -> None:
@@ -175,6 +189,7 @@ def start_frozen(
         require_fast(tokenizer)
         config = NgramEncoderConfig(vocab_size=len(tokenizer))
         start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)
+        start.add_tokens()
     else:
         start = start_text(encoder, None, tokenizer, texts, None, None, None)
         repository = Repository(start.encoder)
@@ -189,7 +204,9 @@ def start_frozen(
             "dense_layers": recipe.dense_layers or None,
             "encoder_name": repository.hub_id,
             "encoder_digest": weights_digest(start.encoder),
+            "int8": suits_int8(start.encoder.config),
         }
+        start.add_tokens(lacking_characters(start.tokenizer, () if texts is None else texts))
     start.settings |= {"freeze_encoder": True, "cut_at_punctuation": True, "max_words": dict(FROZEN_MAX_WORDS)}
     return start
 
@@ -299,6 +316,11 @@ def _load(auto_class: Any, name: str, **options: Any) -> Any:
         return auto_class.from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
+        if "model type" in reason:  # the folder is there, and holds something else
+            raise InvRatError(
+                f"{name!r} is not a model that Transformers runs, as static embeddings are not. Name a BERT-family "
+                f"encoder, or for speed `encoder='ngrams'`. ({reason.partition(' but ')[0]})"
+            ) from error
         raise InvRatError(
             f"Could not load the model {name!r}. Give a Hub id, or a folder with a model and its tokenizer. ({reason})"
         ) from error

@@ -31,6 +31,7 @@ from .from_encoder import (
     start_table,
     start_text,
 )
+from .inputs.added_tokens import with_added_tokens
 from .inputs.bans import with_bans
 from .inputs.frames import from_arrow
 from .inputs.tokenization import require_fast, token_flags
@@ -110,7 +111,7 @@ class InvRatModel(SavedModel):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
         is_text = config.inputs.has_tokens
-        flags = torch.zeros(config.encoder_config.vocab_size, dtype=torch.int32) if is_text else None
+        flags = torch.zeros(config.token_count, dtype=torch.int32) if is_text else None
         self.register_buffer("token_flags", flags)
         self.register_buffer("environment_scores", None)
         self.processor: Any = PROCESSORS[config.inputs.processor](config)
@@ -140,6 +141,7 @@ class InvRatModel(SavedModel):
     def tokenizer(self, tokenizer: PreTrainedTokenizerBase | None) -> None:
         if tokenizer is not None:
             require_fast(tokenizer)
+            tokenizer = with_added_tokens(tokenizer, self.config)
         self.processor.tokenizer = with_bans(tokenizer, self.config.banned_terms)
 
     @property
@@ -171,7 +173,8 @@ class InvRatModel(SavedModel):
             encoder: For text `"gru"`, `"ngrams"`, a BERT-family encoder's Hub id or folder, or an encoder object. The
                 last three are fine-tuned unless `freeze_encoder=True`. For tables `"additive"` or `"mlp"`, and for
                 images `"cnn"`.
-            texts: Training texts, from which the vocabulary of the GRU or the n-grams is built.
+            texts: Training texts, from which the vocabulary of the GRU or the n-grams is built. A frozen encoder's
+                gains the characters that it lacks.
             rows: A table's training rows: a dataset, a DataFrame or dicts. They settle its types and scales.
                 With `text_columns`, its other columns vote beside the texts.
             images: Training images. They settle the size and the channels.
@@ -219,6 +222,13 @@ class InvRatModel(SavedModel):
         else:
             source = None if embeddings is None else os.fspath(embeddings)
             start = start_text(encoder, source, tokenizer, texts, hidden_size, classifier, masked_lm)
+            # A chunk runs across sentences, and another model that reads the ids must get only its own.
+            if (
+                settings.get("unit") == "sentence"
+                and not settings.get("chunk_length")
+                and classifier is masked_lm is None
+            ):
+                start.add_tokens()
 
         if len(sizes := [name for name in ("chunk_length", "keep", "sparsity") if settings.get(name) is not None]) > 1:
             logger.warning(f"`{sizes[0]}` and `{sizes[1]}` both set the rationale's size, and only the first counts.")
@@ -232,8 +242,8 @@ class InvRatModel(SavedModel):
         if start.dense_weights:
             model.predictor.trunk.dense.load_state_dict(start.dense_weights)
         if start.tokenizer is not None:
-            model.token_flags.copy_(token_flags(start.tokenizer, len(model.token_flags)))
             model.tokenizer = start.tokenizer
+            model.token_flags.copy_(token_flags(model.tokenizer, len(model.token_flags)))
         if start.masked_lm is not None:
             model.imputer.adopt(start.masked_lm)
         if start.classifier is not None:

@@ -78,12 +78,13 @@ class RationaleExtractionPipeline(Pipeline):
 
     def _answer(self, inputs: Iterator[Any], size: int, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
         self._classes = self.model.config.id2label  # reading the config is slow beside a table's row
+        processor = self.model.eval().processor  # a trainer leaves it drawing masks at random
         # Upstream's batching pads for tokenizers and image processors only.
         while batch := list(islice(inputs, size)):
-            loaded = self.model.processor.load(batch)
-            output = self.forward(self.preprocess(loaded))
-            for item, *values in zip(loaded, *map(self.model.processor.by_input, output.values()), strict=True):
-                yield self.postprocess(dict(zip(output, values, strict=True)), item, **options)
+            for loaded in processor.parts(processor.load(batch)):
+                output = self.forward(self.preprocess(loaded))
+                for item, *values in zip(loaded, *map(processor.by_input, output.values()), strict=True):
+                    yield self.postprocess(dict(zip(output, values, strict=True)), item, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
         config = self.model.config
@@ -92,7 +93,7 @@ class RationaleExtractionPipeline(Pipeline):
             raise InvRatError(f"The {TASK} pipeline has no option {unknown[0]!r} for a {config.kind} model.")
         return {}, {}, options
 
-    def preprocess(self, loaded: list[Any]) -> dict[str, Any]:
+    def preprocess(self, loaded: Any) -> dict[str, Any]:
         return self.model.processor.model_inputs(loaded)
 
     def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """An audit in words. The terminal, a notebook and the page all show these lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from rich.console import RenderableType
@@ -11,12 +12,14 @@ from .flags import as_flags
 from .terminal import printable
 
 GROUPS_SHOWN, IN_FULL = 4, 3  # per suspect; and the suspects that are shown in full though they do not stand out
+FEW = 10  # texts, from which a rate is given
+LONGEST = 70  # characters of a wording in a heading
 EDITS = {"delete": "deleted", "insert": "inserted", "swap": "swapped"}
 NAMES = {
     "length": "a length of {text}",
     "formatting": "the formatting ({text})",
     "swap": "swapping {wordings}",
-    **dict.fromkeys(("column", "leak"), "the column {text!r}"),
+    **dict.fromkeys(("column", "leak", "strongest"), "the column {text!r}"),
     "id": "the id {text!r}",
     "order": "the order of the rows",
     "shift": "the shifting link of {text!r}",
@@ -60,20 +63,41 @@ def _nouns(found: dict[str, Any]) -> tuple[str, str]:
 def title_of(suspect: dict[str, Any]) -> str:
     wordings = [suspect["text"], *suspect.get("related", ())]
     usual = "the {kind}" + "s" * (len(wordings) > 1) + " {wordings}"
-    listed = ", ".join(map(repr, wordings[:8])) + ", ..." * (len(wordings) > 8)
+    listed = listed_wordings(wordings)
     return NAMES.get(suspect["kind"], usual).format(kind=suspect["kind"], text=suspect["text"], wordings=listed)
+
+
+def listed_wordings(wordings: Sequence[str]) -> str:
+    short = [own if len(own) <= LONGEST else f"{own[:LONGEST]}..." for own in wordings]
+    count = max(sum(length <= 2 * LONGEST for length in accumulate(map(len, short[:8]))), 1)
+    return ", ".join(map(repr, short[:count])) + f" and {len(short) - count} more" * (len(short) > count)
 
 
 def heading(suspect: dict[str, Any]) -> str:
     line = title_of(suspect)
     if "q_value" in suspect:
-        first = "the first " * bool(suspect["related"])
-        line += f", {first}in {suspect['rows']:,} texts, going with {suspect['label']!r} (q = {suspect['q_value']:.1g})"
+        line += f", in {shares_of(suspect)}"
     return line + ": stands out" * (suspect["stands_out"] and suspect["kind"] != "swap")
 
 
+def shares_of(suspect: dict[str, Any]) -> str:
+    """Say in what share of its label's texts a wording is, and of the others'."""
+    shares = dict(suspect["shares"])
+    own, other = shares.pop(suspect["label"]), max(shares, key=shares.__getitem__)
+    others = (
+        f"{shares[other]:.1%} of {other!r} ones" if len(shares) == 1 else f"at most {shares[other]:.1%} of the others"
+    )
+    return f"{own:.1%} of {suspect['label']!r} texts and {others}"
+
+
 def measures(suspect: dict[str, Any]) -> list[str]:
-    lines = []
+    lines, counts = [], suspect["counts"] if "shares" in suspect else {}
+    rates = {name: own[suspect["label"]] / total for name, own in counts.items() if (total := sum(own.values())) >= FEW}
+    if len(rates) > 1:
+        low, high = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
+        lines.append(
+            f"{rates[high]:.0%} of its texts are {suspect['label']!r} in {high!r}, and {rates[low]:.0%} in {low!r}"
+        )
     if "accuracy_resting" in suspect:
         lines.append(f"{100 * suspect['accuracy_resting']:.1f} points of a simple classifier's accuracy rest on it")
     if "accuracy_alone" in suspect:
@@ -125,6 +149,6 @@ def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
         size = sum(counts[name].values())
         return max(abs(counts[name][label] - size * overall[label] / sum(overall.values())) for label in labels)
 
-    shown = sorted(sorted(counts, key=departure)[-GROUPS_SHOWN:])
+    shown = sorted(sorted(counts, key=departure)[-GROUPS_SHOWN:], key=list(counts).index)
     lines = [f"{name}: " + ", ".join(f"{counts[name][label]:,} {label}" for label in labels) for name in shown]
     return lines + [f"({len(counts) - len(shown)} more under --json)"] * (len(counts) > len(shown))

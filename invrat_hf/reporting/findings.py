@@ -1,6 +1,7 @@
 """What the functions return: plain dicts and lists that also show themselves, in a terminal and in a notebook."""
 
 import io
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -41,6 +42,14 @@ class Findings(dict[str, Any]):
             )
         if self.next_call and not with_flags:
             console.print(printable(f"Next: {self.next_call}"), soft_wrap=True)
+
+    def print(self, as_json: bool) -> None:
+        """As a command does."""
+        if as_json:
+            print(json.dumps(self, indent=2))
+        else:
+            self.show(with_flags=True)
+            print("Next:", self["next_command"])
 
     def _repr_html_(self) -> str:
         console = plain_console(file=io.StringIO(), record=True, force_jupyter=False, width=110)

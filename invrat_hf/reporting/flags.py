@@ -3,6 +3,8 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import chain, count
+from pathlib import Path
 from typing import Any
 
 from .terminal import printable
@@ -10,7 +12,7 @@ from .terminal import printable
 # A user's text is quoted as `repr` does it, and must be passed over.
 _QUOTED = r"""(?<![\w=])(?:'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")(?!\w)"""
 _MENTION = re.compile(rf"`(?P<name>[a-z][a-z0-9_]*)(?:(?P<call>\(\))|=(?P<value>[^`]+))?`|{_QUOTED}")
-REPEATED = {"ban"}  # flags that are given once for each value
+REPEATED = {"ban", "suspect", "suspect_column"}  # flags that are given once for each value
 
 
 def as_flags(message: str) -> str:
@@ -30,7 +32,11 @@ def as_flags(message: str) -> str:
 
 
 def command_line(words: Sequence[str], keywords: Mapping[str, Any]) -> str:
-    line = ["invrat", *words]
+    return " ".join(filter(None, [printable(shlex.join(["invrat", *words])), flags_of(keywords)]))
+
+
+def flags_of(keywords: Mapping[str, Any]) -> str:
+    line: list[str] = []
     for name, value in keywords.items():
         given = [] if value is True else value if isinstance(value, list) else ["tab" if value == "\t" else str(value)]
         if name.endswith(("_column", "_columns")):  # a header may hold a line break, and spacing is no part of a name
@@ -38,3 +44,20 @@ def command_line(words: Sequence[str], keywords: Mapping[str, Any]) -> str:
         for part in [[term] for term in given] if name in REPEATED else [given]:
             line += [f"--{name}={part[0]}"] if part and part[0].startswith("-") else [f"--{name}", *part]
     return printable(shlex.join(line))
+
+
+def training_words(file: str) -> list[str]:
+    """Return the start of a command that trains on the file, into a folder that is not there yet."""
+    names = chain(["model"], (f"model-{number}" for number in count(2)))
+    return ["train", "--train_file", file, "--output_dir", next(name for name in names if not Path(name).exists())]
+
+
+def joined_keywords(*each: Mapping[str, Any]) -> dict[str, Any]:
+    """Join keywords of `train`. Those that take several values get them all."""
+    joined: dict[str, Any] = {}
+    for name, value in (item for keywords in each for item in keywords.items()):
+        if name in joined and name in (*REPEATED, "ignore_columns"):
+            lists = (own if isinstance(own, list) else [own] for own in (joined[name], value))
+            value = list(dict.fromkeys(chain.from_iterable(lists)))
+        joined[name] = value
+    return joined

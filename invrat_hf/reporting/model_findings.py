@@ -2,8 +2,9 @@
 
 import html
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,9 @@ class Scores(Findings):
 class Explanations(list[dict[str, Any]]):
     """The pipeline's result for each input. A notebook highlights the first."""
 
-    def __init__(self, results: Iterable[dict[str, Any]], inputs: Sequence[Any] = ()) -> None:
+    def __init__(self, results: Iterable[dict[str, Any]], highlights: Iterable[Highlight] = ()) -> None:
         super().__init__(results)
-        self._shown = list(map(Highlight, inputs[:RESULTS_SHOWN], self))
+        self._shown = list(islice(highlights, RESULTS_SHOWN))
 
     def _repr_html_(self) -> str:
         more = len(self) - len(self._shown)
@@ -52,4 +53,6 @@ class Report(os.PathLike[str]):
 
     def _repr_html_(self) -> str:
         page = html.escape(self.html)
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:45em" srcdoc="{page}"></iframe>'
+        return (
+            f'<iframe sandbox="allow-scripts allow-downloads" style="width:100%;height:45em" srcdoc="{page}"></iframe>'
+        )

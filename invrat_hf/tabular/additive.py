@@ -23,25 +23,29 @@ class AdditiveFit:
 
 
 def fit_additive(
-    columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarray, environments: np.ndarray | None = None
+    columns: Sequence[Binned],
+    labels: np.ndarray,
+    offsets: np.ndarray,
+    environments: np.ndarray | None = None,
+    weights: np.ndarray | float = 1.0,
 ) -> AdditiveFit:
     """Each environment has a base of its own in the fit, so that no column gains by telling which it is."""
     sources = [] if environments is None else [Binned(environments, environments.max() + 1, is_nuisance=True)]
-    shapes = fit_shapes([*columns, *sources], labels, offsets)
+    shapes = fit_shapes([*columns, *sources], labels, offsets, weights)
     shifts = find_shifts(columns, labels, offsets, shapes, sources[0]) if sources else []
     damped = {shift.column: shift.trust * shapes.votes[shift.column] for shift in shifts if shift.trust < 1}
     offsets = offsets + sum(votes[columns[place].bins] for place, votes in damped.items())
     places = [place for place in range(len(columns)) if place not in damped]
     free = [columns[place] for place in places]
     if damped:
-        shapes = fit_shapes([*free, *sources], labels, offsets)
+        shapes = fit_shapes([*free, *sources], labels, offsets, weights)
     tested, pairs = _loudest(free, shapes), []
     if len(tested) > 1:
         found = paying_pairs([free[at] for at in tested], labels, offsets + shapes.logits([*free, *sources]))
         pairs = [(places[tested[first]], places[tested[second]]) for first, second in found]
     if pairs:
         paired = [columns[first].paired_with(columns[second]) for first, second in pairs]
-        shapes = fit_shapes([*free, *paired, *sources], labels, offsets)
+        shapes = fit_shapes([*free, *paired, *sources], labels, offsets, weights)
     votes = dict(zip(places, shapes.votes, strict=False)) | damped
     pair_votes = dict(zip(pairs, shapes.votes[len(places) :], strict=False))
     return AdditiveFit(shapes.base, [votes[place] for place in range(len(columns))], pair_votes, shifts)

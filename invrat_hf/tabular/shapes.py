@@ -7,6 +7,7 @@ spike is found, and an idle column falls silent, with no rows held out.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,7 +34,7 @@ class Shapes:
         return self.base + sum(votes[column.bins] for votes, column in zip(self.votes, columns, strict=True))
 
 
-def fit_shapes(columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarray) -> Shapes:
+def fit_shapes(columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarray, row_weights: Any = 1.0) -> Shapes:
     """`offsets`, (rows, classes), are added to the logits in the fit only."""
     classes, rows = offsets.shape[1], np.arange(len(labels))
     shares = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
@@ -54,10 +55,10 @@ def fit_shapes(columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarra
         logits -= logits.max(0)
         errors = np.exp(logits)
         totals = errors.sum(0)
-        misfit = np.log(totals).sum() - logits[labels, rows].sum()
+        misfit = ((np.log(totals) - logits[labels, rows]) * row_weights).sum()
         errors /= totals
         errors[labels, rows] -= 1
-        errors = (contrasts @ errors).T
+        errors = (contrasts @ errors * row_weights).T
         slopes = np.vstack([basis.T @ (holds.T @ errors), errors.sum(0)]) + precision * weights
         return misfit + (precision * weights**2).sum() / 2, (slopes * steps).ravel()
 

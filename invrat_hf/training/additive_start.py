@@ -11,7 +11,7 @@ from ..model.modeling import InvRatModel
 from ..model.networks.columns_beside import ColumnsBeside
 from ..tabular.additive import fit_additive
 from ..tabular.bins import binned_columns
-from .batching import Collator
+from .batching import Collator, given_weights
 from .calibration import unweighting_bias
 from .confounds import offsets_of
 from .sampling import within_rows
@@ -30,12 +30,12 @@ def fit_columns(model: InvRatModel | ColumnsBeside, encoded: Dataset, is_invaria
     columns = binned_columns(np.concatenate([processor.bins(batch).short() for batch in batches]), processor.columns)
     labels, environments = (np.fromiter(values(rows, name), np.int64) for name in ("labels", "environments"))
     offsets = np.zeros((len(rows), classes)) if (given := offsets_of(rows)) is None else given
-    fit = fit_additive(columns, labels, offsets, environments if is_invariant else None)
+    fit = fit_additive(columns, labels, offsets, environments if is_invariant else None, given_weights(rows))
 
     def stored(parts: list[np.ndarray], dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.tensor(np.concatenate(parts), dtype=dtype, device=predictor.base.device)
 
-    # The fit gives every row one weight. The game weighs them, and calibration undoes that.
+    # The fit does not even out the classes. The game does, and calibration undoes that.
     predictor.base = stored([fit.base - unweighting_bias(encoded, classes).numpy()])
     predictor.votes = stored(fit.votes)
     predictor.groups = stored([column.groups for column in columns], torch.long)

@@ -74,10 +74,11 @@ class InvRatTrainingArguments(TrainingArguments):
 
     text_column: str = option("text", "The column that holds the texts.")
     image_column: str = option("image", "The column that holds the images, or their paths.")
-    label_column: str = option("label", "The column that holds the classes.")
+    label_column: str = option("label", "The column that holds the classes; or A,B,C, with a 0 or 1 for each label.")
     env_column: str = option("env", "The column that holds the environments.")
     validation_share: float = option(0.1, "The share of rows held out when there is no validation set.")
     group_column: str | None = option(None, "Rows that share a value of it are held out together, or not at all.")
+    weight_column: str | None = option(None, "How much each training row counts. Rows of weight 0 are left out.")
     weight_classes: bool = option(True, "Give every class the same total weight in the loss.")
     balance_labels: bool = option(False, "Weight the rows so that every environment has the same mix of labels.")
 

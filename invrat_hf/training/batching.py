@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from datasets import Dataset
 
+from ..data.columns import WEIGHT
+from ..data.spooling import values
 from ..model.inputs.text import padded
 
 # A few stray rows must not take over the loss: no weight exceeds this many times that of a group of mean size.
@@ -93,6 +96,12 @@ def row_weights(
     if even_environments:
         weights *= np.minimum(sizes.mean() / sizes, MAX_ENVIRONMENT_BOOST)[environments]
     return weights / weights.sum() * draws.sum() * (sizes / draws)[environments]
+
+
+def given_weights(rows: Dataset) -> np.ndarray:
+    """Return how much the user wants each row to count, with a mean of 1."""
+    weights = np.fromiter(values(rows, WEIGHT), float) if WEIGHT in rows.column_names else np.ones(len(rows))
+    return weights / weights.mean()
 
 
 def _stacked(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, torch.Tensor]:

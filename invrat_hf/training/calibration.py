@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from ..data.spooling import values
 from ..model.modeling import InvRatModel
-from .batching import Collator
+from .batching import Collator, given_weights
 from .confounds import offsets_of
 
 MAX_ROWS = 5000
@@ -34,7 +34,7 @@ def minimised(
 def unweighting_bias(encoded: Dataset, classes: int) -> Tensor:
     """What undoes the rows' weights, by which the loss took rare classes for commoner than they are."""
     labels, weights = (np.array(list(values(encoded, name))) for name in ("labels", "weights"))
-    counts, weighted = (np.bincount(labels, by, classes) + 1e-6 for by in (None, weights))
+    counts, weighted = (np.bincount(labels, by, classes) + 1e-6 for by in (given_weights(encoded), weights))
     bias = torch.from_numpy(np.log(counts / weighted))
     return bias - bias.mean()
 
@@ -59,20 +59,27 @@ def _calibrate(model: InvRatModel, unseen: Dataset | None, expected_bias: Tensor
         return
     for _ in range(1 if model.sampler.has_fixed_size else 2):  # where to stop reading depends on the calibration
         logits, labels = answers_to(model, unseen, batch_size)
-        offsets = offsets_of(answered(unseen))
+        rows = answered(unseen)
         if logits.isfinite().all():
             raw = (logits - logits.new_tensor(config.logit_bias)) / config.logit_scale
-            config.logit_scale, config.logit_bias = scale_and_bias(raw, labels, expected_bias, offsets)
+            config.logit_scale, config.logit_bias = scale_and_bias(
+                raw, labels, expected_bias, offsets_of(rows), given_weights(rows)
+            )
 
 
 def scale_and_bias(
-    logits: Tensor, labels: Tensor, expected_bias: Tensor, offsets: np.ndarray | None = None
+    logits: Tensor,
+    labels: Tensor,
+    expected_bias: Tensor,
+    offsets: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> tuple[float, list[float]]:
     """With a confound's `offsets`, the probabilities are those of rows in which it says nothing."""
     known = expected_bias if offsets is None else expected_bias + torch.from_numpy(offsets)
+    counts = 1 if weights is None else torch.from_numpy(weights)
 
     def loss(point: Tensor) -> Tensor:
-        misfit = cross_entropy(logits * point[0].exp() + known + point[1:], labels, reduction="sum")
+        misfit = (cross_entropy(logits * point[0].exp() + known + point[1:], labels, reduction="none") * counts).sum()
         return misfit + (point[0] / SCALE_DOUBT).square() / 2 + (point[1:] / BIAS_DOUBT).square().sum() / 2
 
     point = minimised(loss, torch.zeros(1 + logits.shape[1]))

@@ -165,8 +165,9 @@ def _vector_examples(model: InvRatModel, rows: Dataset) -> Examples:
         summings.append(cut.summing())
         parts.append(predictor.vectors(cut.tokens.to(model.device), cut.numbers.to(model.device), len(cut.texts))[0])
     vectors = torch.cat(parts)
-    predictor.centre = vectors.mean(0).nan_to_num()
-    predictor.spread = vectors.var(0, correction=0).sum().sqrt().nan_to_num().clamp(min=1e-3)
+    if not predictor.centre.any():  # or earlier votes would lose their meaning
+        predictor.centre = vectors.mean(0).nan_to_num()
+        predictor.spread = vectors.var(0, correction=0).sum().sqrt().nan_to_num().clamp(min=1e-3)
     features = torch.nn.functional.pad((vectors - predictor.centre) / predictor.spread, (0, 1), value=1.0)
     return _examples(sparse.block_diag(summings, format="csr") @ features.cpu().numpy(), rows, model)
 

@@ -65,7 +65,10 @@ class Election:
 def _about(examples: Examples, label: int) -> Examples:
     """A constant offset serves as the intercept, which a rare label needs."""
     applies = examples.labels[:, label]
-    weights, offsets = np.bincount(applies)[applies] ** -EVENING, np.ones((len(applies), 1), np.float32)
+    weights, offsets = (
+        examples.weights * np.bincount(applies)[applies] ** -EVENING,
+        np.ones((len(applies), 1), np.float32),
+    )
     if examples.offsets is not None:
         offsets = offsets + examples.offsets[:, label, None] * np.array([-0.5, 0.5], np.float32)
     return Examples(examples.features, applies, weights / weights.mean(), 2, offsets)

@@ -57,9 +57,8 @@ def equip(model: InvRatModel, plan: Plan, feed: Feed) -> None:
 def started(model: InvRatModel, feed: Feed, validation: Sequence[Dataset], keeps_ngrams: bool) -> Iterator[None]:
     """Around a run. Where units cast votes, those are fitted first."""
     model.config.update({"logit_scale": 1.0, "logit_bias": None, "thresholds": None, "validation_score": None})
-    damps = feed.plan.objective.invariant and feed.plan.args.drop_cues
     if model.config.inputs.is_additive or model.beside is not None:
-        fit_columns(model.beside or model, feed.encoded, damps)
+        fit_columns(model.beside or model, feed.encoded, feed.plan.damps_columns)
     if not model.config.freeze_encoder:
         yield
         return
@@ -118,7 +117,7 @@ def _plain_causes(model: InvRatModel, rows: Any) -> set[str]:
         return set()
     with recalling(model):
         wordings = Wordings(Evidence(without_terms(quick_sample(rows), model.config.banned_terms)), meanings)
-    return {cue.text for cue in compress(wordings.evidence.cues, wordings.is_cause)}
+    return {cue.text for cue in compress(wordings.evidence.cues, wordings.is_explained)}
 
 
 def _fit_imputer(model: InvRatModel, encoded: Dataset, seed: int) -> None:

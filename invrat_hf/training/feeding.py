@@ -8,12 +8,12 @@ import numpy as np
 from datasets import Dataset
 
 from ..data.cells import with_column
-from ..data.columns import SUSPECT
+from ..data.columns import SUSPECT, WEIGHT
 from ..data.splits import equal_by_chance, numbered, row_keys
 from ..data.spooling import subset, values
 from ..data.standard import standardise
 from ..model.inputs.base import Processor
-from .batching import MixedEnvironmentSampler, row_weights
+from .batching import MixedEnvironmentSampler, given_weights, row_weights
 from .confounds import with_offsets
 from .encoding import encode_rows
 from .environments import environment_numbers
@@ -67,7 +67,9 @@ class Feed:
             even_environments=objective.needs_environments,
             even_mixes=args.balance_labels,
         )
-        encoded = with_column(encoded, "weights", weights.tolist())
+        if WEIGHT in standard.column_names:
+            encoded = with_column(encoded, WEIGHT, list(values(standard, WEIGHT)))
+        encoded = with_column(encoded, "weights", (weights * given_weights(encoded)).tolist())
         if self.plan.config.inputs.has_tokens:
             folds, is_copy = folds_and_copies(standard, self.rows.group)
             encoded = with_column(with_column(encoded, "folds", folds.tolist()), "is_copy", is_copy.tolist())

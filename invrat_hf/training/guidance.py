@@ -36,7 +36,7 @@ def described(model: InvRatModel, encoded: Dataset) -> Tensor:
 
     Beside whole sentences, any few words would mostly be about being short.
     """
-    about = torch.tensor(model.tokenizer(model.config.about, add_special_tokens=False)["input_ids"])
+    about = torch.tensor(model.processor.bare_ids([model.config.about])[0])
     if len(about) == 0:
         raise InvRatError(
             "`about` has no word that the model reads. Describe the subject in words that are not banned."

@@ -10,7 +10,7 @@ from datasets import Dataset
 from tokenizers import Tokenizer
 
 from ..data.annotations import RATIONALE
-from ..data.columns import ENV, INPUTS, LABEL, RECORD, SUSPECT
+from ..data.columns import ENV, INPUTS, LABEL, RECORD, SUSPECT, WEIGHT
 from ..data.spooling import values
 from ..errors import InvRatError
 from ..model.configuration import FORMAT_VERSION
@@ -26,7 +26,7 @@ MAY_CHANGE = ("num_train_epochs", "max_steps")
 OF_THE_MODEL = ("banned_terms", "encoder_digest", "patch_size", "fill_value", "shared_trunk", "dropout", "sample_masks")
 OF_THE_RUN = ("gradient_accumulation_steps", "weight_classes", "balance_labels", "data_seed", "validation_share")
 PARTS = dict.fromkeys(INPUTS, "inputs") | {RECORD: "columns", LABEL: "labels", ENV: "environments", SUSPECT: "suspect"}
-PARTS |= {RATIONALE: "marks"}
+PARTS |= {RATIONALE: "marks", WEIGHT: "weights"}
 
 
 def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:

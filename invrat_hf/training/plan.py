@@ -77,6 +77,10 @@ class Plan:
         return self.objective.invariant and self.args.drop_cues and self.config.inputs.has_tokens
 
     @property
+    def damps_columns(self) -> bool:
+        return self.objective.invariant and self.args.drop_cues
+
+    @property
     def encoded_tokens(self) -> int:
         """The most that a frozen encoder reads of the training rows."""
         is_quick = self.args.device.type != "cpu" or self.config.encoder_digest is None

@@ -8,12 +8,12 @@ from itertools import chain
 from statistics import median
 from typing import Any
 
-import regex
 import torch
 from datasets import Dataset
 
 from ..data.annotations import RATIONALE
-from ..data.columns import ENV, LABEL, TEXT, Columns, find_column, require_column
+from ..data.cells import with_weights
+from ..data.columns import ENV, LABEL, TEXT, WEIGHT, Columns, find_column, require_column
 from ..data.inputs import feature_columns
 from ..data.label_checks import label_set_warnings, label_warnings
 from ..data.label_sets import members, names_in, rarest_labels
@@ -23,6 +23,7 @@ from ..data.splits import hold_out
 from ..data.spooling import spool, values
 from ..data.standard import as_rows, standardise
 from ..errors import InvRatError
+from ..model.inputs.sentences import sentence_counts
 from ..objectives import Objective
 from .best_checkpoint import has_environments
 from .encoding import is_encoded
@@ -31,7 +32,6 @@ from .streaming import first_pool, judged_by, pools
 
 logger = logging.getLogger(__name__)
 
-_SENTENCE_END = regex.compile(r"\w\W{0,3}(?:\p{Sentence_Terminal}|\Z)")
 SOURCE = "the training data"
 
 
@@ -101,13 +101,21 @@ def check_rows(
         given = as_rows(train_dataset if stream is None else first_pool(stream), SOURCE)
         if set(marked_splits(given, SOURCE, [*columns.names.values(), args.group_column, *named])) - {"train"}:
             raise InvRatError(f"The column split marks some of {SOURCE} for validation or test. Leave those rows out.")
+        if args.weight_column:
+            given, ignored = with_weights(given, args.weight_column, SOURCE), [*ignored, args.weight_column, WEIGHT]
         group = args.group_column and require_column(given.column_names, args.group_column, "group_column", SOURCE)
         if columns.kind.has_features and not columns.features:
             columns = replace(columns, features=feature_columns(given, columns, ignored, group, SOURCE))
-        if leaked := [name for name in (columns.label, columns.env) if find_column(columns.features, name)]:
+        if leaked := [
+            name
+            for name in (columns.label, columns.env, args.weight_column)
+            if name and find_column(columns.features, name)
+        ]:
             raise InvRatError(f"The model takes {leaked[0]!r} for a feature. Build it with ignore_columns={leaked}.")
         marks = columns.kind.has_tokens and not columns.kind.has_other_columns and stream is None
-        train = standardise(given, columns, SOURCE, needs_labels, keep=[group] * bool(group) + [RATIONALE] * marks)
+        train = standardise(
+            given, columns, SOURCE, needs_labels, [WEIGHT, *[group] * bool(group), *[RATIONALE] * marks]
+        )
         train = with_checked_spans(train)
     if isinstance(validation, dict):
         validation = {
@@ -149,7 +157,7 @@ def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
 
 def _typical_sentences(train: Dataset) -> float:
     texts = train[:: len(train) // 200 + 1][TEXT] if TEXT in train.column_names else [""]
-    return median(len(_SENTENCE_END.findall(text)) for text in texts)
+    return median(sentence_counts(texts))
 
 
 def _check_streaming(args: Any, needs_labels: bool) -> None:
@@ -157,8 +165,10 @@ def _check_streaming(args: Any, needs_labels: bool) -> None:
         raise InvRatError("The classifier answers all rows before training starts. Leave out `streaming`.")
     if args.max_steps <= 0:
         raise InvRatError("A stream has no length, so say how long to train with `max_steps`.")
-    if args.dataloader_num_workers > 1 or args.group_column:
-        raise InvRatError("A stream takes no `group_column`, and `dataloader_num_workers` of at most 1.")
+    if args.dataloader_num_workers > 1 or args.group_column or args.weight_column:
+        raise InvRatError(
+            "A stream takes no `group_column` or `weight_column`, and `dataloader_num_workers` of at most 1."
+        )
 
 
 def _log_sizes(train: Dataset, has_sets: bool) -> None:

@@ -8,6 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..evaluation.label_metrics import best_f1
 from ..model.modeling import InvRatModel
+from .batching import given_weights
 from .calibration import SCALE_DOUBT, answered, answers_to, minimised
 from .confounds import offsets_of
 
@@ -20,7 +21,7 @@ def calibrate_labels(model: InvRatModel, trained_on: Dataset, validation: Datase
     config = model.config
     logits, flags = _whole_answers(model, trained_on, batch_size)
     raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
-    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double(), offsets_of(answered(trained_on)))
+    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double(), answered(trained_on))
     logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
     config.thresholds = _thresholds(logits, flags).tolist()
     if validation is not None and "labels" in validation.column_names:
@@ -43,13 +44,14 @@ def _whole_answers(model: InvRatModel, rows: Dataset, batch_size: int) -> tuple[
         model.config.settled_within = within
 
 
-def _scale_and_biases(raw: Tensor, flags: Tensor, offsets: np.ndarray | None) -> tuple[float, list[float]]:
-    known = 0 if offsets is None else torch.from_numpy(offsets)
+def _scale_and_biases(raw: Tensor, flags: Tensor, rows: Dataset) -> tuple[float, list[float]]:
+    weights = torch.from_numpy(given_weights(rows))[:, None]
+    known = 0 if (offsets := offsets_of(rows)) is None else torch.from_numpy(offsets)
     centre, rates = raw.mean(0), (flags.sum(0) + 0.5) / (len(flags) + 1)
 
     def loss(point: Tensor) -> Tensor:
         logits = (raw - centre) * point[0].exp() + rates.logit() + point[1:] + known
-        misfit = binary_cross_entropy_with_logits(logits, flags, reduction="sum")
+        misfit = binary_cross_entropy_with_logits(logits, flags, weights, reduction="sum")
         return misfit + (point[0] / SCALE_DOUBT).square() / 2 + (point[1:] / BIAS_DOUBT).square().sum() / 2
 
     point = minimised(loss, torch.zeros(1 + len(rates)))

@@ -23,6 +23,7 @@ from ..evaluation.answers import Answers, columns_for
 from ..evaluation.label_metrics import label_metrics
 from ..evaluation.verdict import MAX_ROWS, verdict
 from ..model.modeling import InvRatModel, InvRatOutput
+from ..model.networks.voting import FoldFits
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import SeveralLabels
 from ..objectives import OBJECTIVES
@@ -31,9 +32,11 @@ from .batching import Collator
 from .best_checkpoint import RULE, RationaleSample, class_metrics, has_environments, invariant_score
 from .compatibility import check_against_model
 from .cores import sharing_cores
+from .cross_validation import answered_folds
 from .encoding import encode_rows, is_encoded
 from .equipping import equip, finish, started
 from .feeding import Feed
+from .further import earlier_votes, join_votes
 from .gradients import TableGradients, resting
 from .imitation import answered_by_classifier, name_classes
 from .metric_inputs import with_outputs
@@ -65,6 +68,7 @@ class InvRatTrainer(SharingTrainer):
     optimizer: torch.optim.Optimizer | None
     _sample: RationaleSample | None = None
     _run: ExitStack | None = None  # what lasts for one call of `train`
+    _fold_fits: FoldFits | None = None
     _keeps_ngrams = False  # as a run must that an earlier release began
 
     def __init__(
@@ -159,12 +163,16 @@ class InvRatTrainer(SharingTrainer):
                     self._run.enter_context(holding(self.args.output_dir, self.is_world_process_zero()))
                 checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
                 self._keeps_ngrams = is_of_earlier_release(checkpoint)
+                earlier = None if checkpoint or not self._feed else earlier_votes(self.model)
                 if self.model_init is None:
                     self._start(self.model)
                 output = super().train(checkpoint, *arguments, **options)
                 if self._feed:
                     rows = self._feed.dataset if self._rows.stream is None else self._feed.encoded
                     finish(self.model, rows, next(iter(self._validation_sets), None), self.args.eval_batch_size)
+                self._fold_fits = None if earlier else getattr(self.model.predictor, "fold_fits", None)
+                if earlier and self.model_init is None:
+                    join_votes(self.model, earlier)
             finally:
                 self._run = None
         return output
@@ -270,7 +278,8 @@ class InvRatTrainer(SharingTrainer):
             return {}  # several sets, or token ids with no text
         sample = rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS]))
         extract = RationaleExtractionPipeline(model=self.model.eval(), device=self.model.device)
-        return {"verdict": verdict(Answers(extract, sample), self._rows.train)}
+        folds = answered_folds(self.model, self._feed, self._fold_fits) if self._feed and self.state.global_step else []
+        return {"verdict": verdict(Answers(extract, sample), self._rows.train, folds)}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:

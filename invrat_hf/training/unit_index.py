@@ -36,6 +36,8 @@ class UnitIndex:
             parts.append((edges[:-1][is_unit] + offset, edges[1:][is_unit] + offset, hashes[is_unit]))
         self._starts, self._ends, hashes = map(np.concatenate, zip(*parts, strict=True))  # (occurrences,)
         self._numbers = pandas.factorize(hashes)[0]
+        # Units that follow each other with no special token between them. The last entry is for beyond the ends.
+        self._runs = np.append((self._starts != np.roll(self._ends, 1)).cumsum(dtype=np.int32), NONE)
         self._bounds = np.searchsorted(self._starts, text_starts)  # (texts + 1,); in the occurrences
         self.is_new_text = ~pandas.Index(_hashes(self._numbers, self._bounds)).duplicated()
 
@@ -44,11 +46,10 @@ class UnitIndex:
         return self._ids[self._starts[first] : self._ends[first]].tolist()
 
     def contexts(self, number: int, reach: int, most: int) -> np.ndarray:
-        """(occurrences, 2 * reach + 1): the unit in the middle of its neighbours, or of `NONE` beyond its text."""
+        """(occurrences, 2 * reach + 1): the unit in the middle of its neighbours, or of `NONE` beyond any gap."""
         places = np.flatnonzero(self._numbers == number)[:most, None]
-        around, text = places + np.arange(-reach, reach + 1), np.searchsorted(self._bounds, places, side="right")
-        is_inside = (self._bounds[text - 1] <= around) & (around < self._bounds[text])
-        return np.where(is_inside, self._numbers.take(around, mode="clip"), NONE)
+        around = (places + np.arange(-reach, reach + 1)).clip(-1, len(self._numbers))
+        return np.where(self._runs[around] == self._runs[places], self._numbers.take(around, mode="clip"), NONE)
 
     def table(self, texts: np.ndarray, min_rows: int) -> CueTable:
         """Of the chosen texts, and the units that at least `min_rows` of them hold."""

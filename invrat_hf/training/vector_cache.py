@@ -21,6 +21,7 @@ from accelerate.utils import gather_object
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ..model.encoders.int8 import LARGEST_WEIGHT
 from ..model.encoders.sentence_vectors import weights_digest
 from ..model.modeling import InvRatModel
 from ..model.networks.frozen_trunk import FrozenTrunk
@@ -30,7 +31,7 @@ logger = logging.getLogger(__name__)
 FILE = "invrat_vectors.sqlite"
 MAX_BYTES = 2**31  # on disk; those unused for longest go first
 MAX_SECONDS = 30 * 24 * 3600  # for which one is kept unused
-UNITS_PER_SAVE, ID_BYTES = 256, 4
+UNITS_PER_SAVE, ID_BYTES = 1024, 4
 BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
@@ -64,9 +65,10 @@ def recalling(model: InvRatModel) -> Iterator["VectorCache | None"]:
 class VectorCache:
     def __init__(self, trunk: FrozenTrunk) -> None:
         config = trunk.config
-        recipe = [
+        recipe: list[Any] = [
             weights_digest(trunk),  # as they are now: they may have been rounded since the config took theirs
-            str(trunk.encoder.dtype),
+            f"int8 to {LARGEST_WEIGHT}" if trunk.runs_int8 else str(trunk.encoder.dtype),
+            config.added_tokens and [config.first_added_id, config.unk_token_id],
             config.pooling,
             config.unpooled_tokens,
             config.dense_layers,

@@ -73,7 +73,9 @@ def test_fitting_leaves_the_callers_random_numbers_alone():
                 "eval_strategy": "no",
             },
         )
-    ]
+    ],
+    # As for scikit-learn's own estimators that draw batches at random.
+    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": "weights change the batches"},
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

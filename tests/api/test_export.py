@@ -20,7 +20,7 @@ from invrat_hf.cli import main
         ("bert", {"unit": "sentence", "dropped_cues": {"word": [[9], [40, 41]], "phrase": [[5]]}}),
         ("gru", {"unit": "sentence", "chunk_length": 4}),
         ("xlm-roberta", {"chunk_length": 3}),
-        ("bert", {"freeze_encoder": True, "banned_terms": ["terrace"]}),
+        ("bert", {"freeze_encoder": True, "banned_terms": ["terrace"], "int8": False}),
     ],
     ids=str,
 )

@@ -123,7 +123,7 @@ def test_joined_labels_may_be_declared_classes():
         ({"infer_environments": True}, "one class a row"),
         ({"balance_labels": True}, "Leave it out"),
         ({"feature_columns": ["plan"]}, "one text"),
-        ({"test_file": pandas.DataFrame({"text": ["a", "b"], "label": [["login"], ["spam"]]})}, "Row 2 .* 'spam'"),
+        ({"test_file": pandas.DataFrame({"text": ["a", "b"], "label": [["junk"], ["spam"]]})}, "Row 1 .* 'junk'"),
     ],
     ids=str,
 )

@@ -23,9 +23,8 @@ def test_a_folder_of_texts_for_each_class(inner, tmp_path):
 def test_fasttexts_lines(tmp_path):
     (path := tmp_path / "rows.txt").write_text("__label__bad Dreadful, café\n\nSuperb __label__good\n", "utf-8")
     assert read_rows(path).to_list() == ROWS
-    path.write_text("__label__bad __label__good Mixed\n")
-    with pytest.raises(InvRatError, match=r"Line 1 .* several labels"):
-        read_rows(path)
+    path.write_text("__label__bad __label__good Mixed\n__label__good Fine\n")
+    assert read_rows(path)["label"][:] == ['["bad", "good"]', '["good"]']
 
 
 def test_a_file_with_no_header_loses_no_row(tmp_path):

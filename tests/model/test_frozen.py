@@ -65,7 +65,7 @@ def test_a_unit_has_the_vector_that_the_encoder_gives_it_with_its_own_pooling_an
     (tmp_path / "1_Pooling").mkdir()
     (tmp_path / "1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
     (tmp_path / "config_sentence_transformers.json").write_text(json.dumps({"prompts": {"Classification": "we "}}))
-    model = InvRatModel.from_encoder(str(tmp_path), freeze_encoder=True, num_labels=2)
+    model = InvRatModel.from_encoder(str(tmp_path), freeze_encoder=True, num_labels=2, int8=False)
     units = ["the soup was superb.", "dreadful."]
     ids = tokenizer(units, add_special_tokens=False)["input_ids"]
     numbers = torch.repeat_interleave(torch.tensor(list(map(len, ids))))

@@ -21,7 +21,7 @@ PROMPTS = {"config_sentence_transformers.json": {"prompts": {"classification": P
 
 
 def frozen(name):
-    return InvRatModel.from_encoder(str(name), freeze_encoder=True, num_labels=2)
+    return InvRatModel.from_encoder(str(name), freeze_encoder=True, num_labels=2, int8=False)
 
 
 def vector(model, text=TEXT):

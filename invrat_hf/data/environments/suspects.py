@@ -65,10 +65,11 @@ def neutral_subset(
 ) -> Dataset:
     """As many rows as can be had in which the suspect says nothing of the label: a fair validation set."""
     rows = labelled(dataset, label_column, "the data")
-    suspects, labels = (
-        numbered(suspect_values(rows, pattern, column, text_column)),
-        numbered(labels_of(rows, label_column)),
-    )
+    return neutral_rows(rows, suspect_values(rows, pattern, column, text_column), label_column, seed)
+
+
+def neutral_rows(rows: Dataset, values: Sequence[object], label_column: str, seed: int) -> Dataset:
+    suspects, labels = numbered(values), numbered(labels_of(rows, label_column))
     chosen = _draw(suspects, labels, neutral_counts(suspects, labels, most=1.0), seed)
     logger.info(f"Keeping {chosen.sum()} of {len(rows)} rows, in which the suspect says nothing of the label.")
     return subset(rows, chosen)
@@ -128,6 +129,17 @@ def suspect_values(rows: Dataset, pattern: str | None, column: str | None, text_
         found = "matches no text" if set(values) == {NO_MATCH} else "has no two values that are common"
         raise InvRatError(f"{name} {found}, so it cannot be a shortcut. Check {flag}.")
     return groups
+
+
+def together(suspects: Sequence[Sequence[str]]) -> list[str]:
+    """Return one value for each row's values of several suspects."""
+    joined = [", ".join(row) for row in zip(*suspects, strict=True)]
+    return joined if len(suspects) == 1 else common_values(joined, None)
+
+
+def can_be_taken_out(values: Sequence[object], labels: np.ndarray) -> bool:
+    """Say whether enough rows set a suspect against the label for an offset to leave something to learn."""
+    return bool(neutral_counts(numbered(values), labels, 1.0).sum() >= max(MIN_NEUTRAL_ROWS, RARELY * len(labels)))
 
 
 def common_values(values: Sequence[str | None], column: str | None) -> list[str]:

@@ -1,5 +1,6 @@
 """Formats that are only texts and labels: a folder of files for each class, and fastText's lines."""
 
+import json
 import logging
 import re
 from collections.abc import Iterable, Iterator
@@ -53,15 +54,15 @@ def is_fasttext(request: Request) -> bool:
 
 
 def read_fasttext(request: Request) -> Iterator[pa.Table]:
+    """Where any line has several labels, each row's are a list."""
+    has_several = any(len(set(_FASTTEXT_LABEL.findall(line))) > 1 for line in lines(request))
+
     def rows() -> Iterator[tuple[str, str | None, int]]:
         for number, line in enumerate(lines(request), start=1):
             labels = list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))
-            if len(labels) > 1:
-                raise InvRatError(
-                    f"Line {number} of {request.path} has several labels, as multi-label data does. Keep one."
-                )
             if line.strip():
-                yield _FASTTEXT_LABEL.sub("", line).strip(), next(iter(labels), None), number
+                label = json.dumps(labels, ensure_ascii=False) if has_several else next(iter(labels), None)
+                yield _FASTTEXT_LABEL.sub("", line).strip(), label, number
             else:
                 request.skipped.add("empty", number)
 

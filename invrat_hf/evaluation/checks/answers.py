@@ -12,7 +12,7 @@ from .base import LEVEL, MIN_ROWS, Check, outcome, unchecked
 
 SMALL_GROUP = 30
 MISSED_CLASS = 5  # rows, from which a class that is never the answer is no accident
-LARGE_FALL = 0.05
+LARGE_FALL, FALL_LEVEL = 0.05, 0.025
 
 
 def better_than_guessing(right: np.ndarray, labels: Sequence[str], predictions: Sequence[str]) -> Check:
@@ -39,7 +39,7 @@ def beside_baselines(
         summary += f", and {name} on the same training rows {rival.mean():.1%}"
     passed: bool | None = True
     if rival is not None and clearly_ahead(rival, right):
-        passed, finding = False, f" The model is clearly behind {name}."
+        passed, finding, figures["is_behind"] = False, f" The model is clearly behind {name}.", True
     elif not clearly_ahead(right, by_majority):
         passed = False if len(right) >= MIN_ROWS or clearly_ahead(by_majority, right) else None
         finding = " The model is not clearly ahead of that one answer."
@@ -90,6 +90,8 @@ def worst_group(right: np.ndarray, labels: Sequence[str], environments: Sequence
     )
     figures = {"name": name, "label": label or None, "accuracy": float(accuracy), "others": float(others)}
     figures["interval"] = [float(interval.low), float(interval.high)]
+    if not is_level:
+        figures["trouble"] = f"its worst {group}, with {accuracy:.0%} against {others:.0%} elsewhere"
     return {"passed": outcome(not is_level, size, SMALL_GROUP), "summary": summary} | figures
 
 
@@ -100,11 +102,26 @@ def _beside_the_rest(rows: pandas.DataFrame) -> pandas.DataFrame:
     return groups.assign(alike_hits=alike["hits"], alike=alike["size"])
 
 
-def beside_validation(right: np.ndarray, validation: Sequence[int]) -> Check:
-    """`validation` is its right answers and its rows."""
-    table = [[right.sum(), len(right) - right.sum()], [validation[0], validation[1] - validation[0]]]
-    before = validation[0] / validation[1]
-    fell = bool(before - right.mean() >= LARGE_FALL and fisher_exact(table, alternative="less").pvalue < LEVEL)
-    summary = f"Accuracy is {right.mean():.1%} here, and was {before:.1%} on the {validation[1]:,} validation rows."
-    summary += " That is a large fall: these rows differ from those that it learned from." * fell
-    return {"passed": outcome(fell, min(len(right), validation[1])), "summary": summary, "validation": before}
+def has_fallen(right: np.ndarray, before: Sequence[int]) -> bool:
+    """Say whether the accuracy is clearly and much lower than it was. `before` is the right answers and the rows."""
+    table = [[right.sum(), len(right) - right.sum()], [before[0], before[1] - before[0]]]
+    is_large = before[0] / before[1] - right.mean() >= LARGE_FALL
+    return bool(is_large and fisher_exact(table, alternative="less").pvalue < FALL_LEVEL)
+
+
+def beside_validation(
+    right: np.ndarray, validation: Sequence[int], labels: Sequence[str], groups: Sequence[str | None] | None, name: str
+) -> Check:
+    """`validation` is its right answers and its rows. `name` says which rows these are."""
+    before, fell = validation[0] / validation[1], has_fallen(right, validation)
+    summary = f"Accuracy is {right.mean():.1%} {name}, and was {before:.1%} on the {validation[1]:,} validation rows."
+    found: Check = {"passed": outcome(fell, min(len(right), validation[1])), "validation": before}
+    if fell:
+        rows = pandas.DataFrame({"right": right, "label": labels, "group": groups or None}).fillna("")
+        each = rows.groupby(["label", "group"])["right"].agg(["mean", "size"])
+        each = each[each["size"] >= min(SMALL_GROUP, each["size"].max())]
+        (label, group), fall = each["mean"].idxmin(), f"{100 * (before - right.mean()):.0f} points {name}"
+        worst = f"{each['mean'].min():.0%} for the label {label!r}" + f" in {group!r}" * bool(group)
+        summary += f" That is a large fall, to as little as {worst}: these rows differ from those that it learned from."
+        found["trouble"] = f"its accuracy falls by {fall}, to as little as {worst}"
+    return found | {"summary": summary}

@@ -5,7 +5,7 @@ from typing import Any
 MIN_ROWS = 100  # fewer can show that something is wrong, but not that nothing is
 LEVEL, Z = 0.05, 1.96
 
-Check = dict[str, Any]  # `passed` (None if it could not be made), `summary`, and numbers
+Check = dict[str, Any]  # `passed` (None if it could not be made), `summary`, numbers, and perhaps the `trouble`
 
 
 def unchecked(reason: str) -> Check:

@@ -17,6 +17,7 @@ FEW_ROWS = 1500  # to find a gap
 FOLDS, MAX_CLASSES = 3, 10
 BINS = 10  # of a mask's positions
 TELLING = 0.05  # the gain in balanced accuracy from which a mask counts as carrying the label
+MANY_SENTENCES, NEARLY_WHOLE = 4, 0.75
 FIXED = 0.9  # the share of selected words that position alone must explain
 
 
@@ -106,8 +107,16 @@ def mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], kind:
     }
 
 
-def selection_depends_on_input(masks: Sequence[np.ndarray], kind: InputKind, has_shares: bool) -> Check:
-    """How much of each selection lies in the places that are selected most often in the other half of the rows."""
+def selection_depends_on_input(
+    masks: Sequence[np.ndarray], kind: InputKind, has_shares: bool, long: Sequence[np.ndarray] = ()
+) -> Check:
+    """How much of each selection lies in the places that are selected most often in the other half of the rows.
+
+    `long` are the masks of the texts that have many sentences.
+    """
+    if len(long) >= MIN_ROWS // 5 and (shown := sum(map(np.sum, long)) / sum(map(len, long))) >= NEARLY_WHOLE:
+        summary = f"The rationales of {len(long):,} texts with many sentences are {shown:.0%} of them, and say little."
+        return {"passed": False, "summary": summary, "shown": float(shown)}
     if len(masks) < MIN_ROWS:
         return unchecked(f"To see whether the selection depends on the {kind.whole} takes {MIN_ROWS} rows.")
     partial = [mask.flatten().astype(int) for mask in masks if 0 < mask.sum() < mask.size]

@@ -46,7 +46,7 @@ def overlap_scores(answers: Answers, train: Dataset) -> dict[str, float]:
     is_seen = np.isin(row_keys(answers.rows), row_keys(train))
     if not is_seen.any() or equal_by_chance(train):
         return {}
-    right = (np.array(answers.labels, dtype=object) == np.array(answers.predictions, dtype=object))[~is_seen]
+    right = answers.right[~is_seen]
     scores = {"rows_in_training": int(is_seen.sum()), "new_rows": len(right)}
     return scores | ({"new_rows_accuracy": float(right.mean())} if len(right) else {})
 

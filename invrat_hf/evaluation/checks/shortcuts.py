@@ -62,11 +62,16 @@ def _tried(answers: Answers, wordings: Wordings, finding: Finding) -> dict[str, 
     rows = [row for row, text in enumerate(answers.inputs) if wording.finder.search(text)][:TRIED_ROWS]
     edited = (answers.with_text(row, deleted(answers.inputs[row], wording)) for row in rows)
     after = each_result(answers.extract, edited, len(rows))
+    # The rows' own results may be those of fits without their folds.
+    before = each_result(answers.extract, (answers.with_text(row, answers.inputs[row]) for row in rows), len(rows))
     falls = [
-        answers.results[row]["probabilities"][label] - result["probabilities"][label]
-        for row, result in zip(rows, after, strict=True)
+        one["probabilities"][label] - other["probabilities"][label] for one, other in zip(before, after, strict=True)
     ]
-    return {"text": wording.text, "label": label, "fall": float(np.mean(falls)) if len(rows) >= FEW_TRIED else None}
+    return {
+        "text": finding.wordings[0][:60],
+        "label": label,
+        "fall": float(np.mean(falls)) if len(rows) >= FEW_TRIED else None,
+    }
 
 
 def _named(leads: list[dict[str, Any]]) -> str:

@@ -1,5 +1,6 @@
 """Terms that must not count. The tokenizer itself deletes them, so no way of running a model can read one."""
 
+import json
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from ...errors import InvRatError
 from .plain_text import SPACELESS_SCRIPTS
 
 MAX_TERMS = 5000
+_NOTES = ("space_starts_word",)  # that a tokenizer's copy keeps
 
 # These patterns mean the same to `regex` and to the tokenizer's engine.
 _RAISED = "ªº\u02b0-\u02b8\u02e0-\u02e4\u1d2c-\u1d6a\u1d9b-\u1dbf\u2071\u207f"  # letters that mark footnotes
@@ -130,8 +132,17 @@ def with_bans(tokenizer: Any, terms: Sequence[str] | None) -> Any:
 
 def with_normalizer(tokenizer: Any, steps: list[normalizers.Normalizer], **notes: Any) -> Any:
     """Return a copy of the general class, since a model's own class builds its normalizer anew when it is loaded."""
-    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-    backend.normalizer = normalizers.Sequence(steps)
+    normalizer, saved = normalizers.Sequence(steps), tokenizer.backend_tokenizer.to_str()
+    added = tokenizer.added_tokens_decoder.items()
+    if lost := {at for at, token in added if token.normalized and not normalizer.normalize_str(token.content).strip()}:
+        parsed = json.loads(saved)
+        for token in parsed["added_tokens"]:  # the library fails on one that is normalized to nothing
+            if token["id"] in lost:
+                token.update(content=f"{_HOLE}{token['id']}", normalized=False)
+        saved = json.dumps(parsed)
+    backend = Tokenizer.from_str(saved)
+    backend.normalizer = normalizer
+    notes = {name: tokenizer.init_kwargs[name] for name in _NOTES if name in tokenizer.init_kwargs} | notes
     names = ("model_input_names", "model_max_length", "padding_side", "split_special_tokens")
     settings = {name: getattr(tokenizer, name) for name in names} | tokenizer.special_tokens_map
     return PreTrainedTokenizerFast(tokenizer_object=backend, **settings, **notes)

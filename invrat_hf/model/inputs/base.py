@@ -83,6 +83,10 @@ class Processor(ABC):
     @abstractmethod
     def batch(self, loaded: Sequence[Any]) -> dict[str, Tensor]: ...
 
+    def parts(self, loaded: Sequence[Any]) -> Iterable[Sequence[Any]]:
+        """Split a batch that would take too much memory."""
+        return [loaded]
+
     def by_input(self, values: Tensor) -> Iterable[Any]:
         """The rows of one of the model's outputs."""
         return values

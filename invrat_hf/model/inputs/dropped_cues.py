@@ -37,7 +37,7 @@ def segment_without(
 
     chosen = None if within is None else closed_up(within)
     remaining = closed_up(input_ids), closed_up(attention_mask.bool() & ~dropped)
-    units = segment(*remaining, token_flags, unit, config.max_words, chosen, config.cut_at_punctuation)
+    units = segment(*remaining, token_flags, unit, config.max_words, chosen, *config.cutting)
     return Units(input_ids, units.readable.gather(1, places), units.index.gather(1, places))
 
 

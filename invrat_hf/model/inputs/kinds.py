@@ -57,6 +57,7 @@ FROZEN_TEXTS = replace(
     TEXTS,
     units=("sentence", "phrase"),
     casts_votes=True,
+    answered_at_once=256,  # so that many sentences have the same length, and are encoded together
     defaults=replace(TEXTS.defaults, steps=0, smallest_batch=16, largest_batch=32, learning_rate=0.02),
 )
 RECORDS = replace(FROZEN_TEXTS, processor="RecordProcessor", has_other_columns=True)

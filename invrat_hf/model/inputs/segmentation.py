@@ -1,6 +1,7 @@
 """Cut token ids into words, phrases or sentences.
 
-The model is given no offsets, so it works from flags that are saved for each entry of the vocabulary.
+The model is given no offsets, so it works from flags that are saved for each entry of the vocabulary. No unit crosses a
+special token, such as the one that `sentences` writes. Where the tokenizer writes none, the flags end sentences too.
 """
 
 from collections.abc import Mapping
@@ -56,15 +57,22 @@ def segment(
     max_words: Mapping[str, int],
     within: Tensor | None = None,
     at_punctuation: bool = False,
+    is_marked: bool = False,
 ) -> Units:
     """Find the units of a batch. With `within`, only those tokens are cut up and no other affects the cuts.
 
     A unit of more than `max_words` is cut evenly; or with `at_punctuation`, where a phrase ends, if any does.
+    With `is_marked`, the tokenizer has found the sentences.
     """
     flags = token_flags[input_ids]
     readable = attention_mask.bool() & ~_has(flags, TokenFlag.SPECIAL)
     member = readable if within is None else readable & within.bool()
-    member = member & ((member & ~_has(flags, TokenFlag.BLANK)).cumsum(1) > 0)
+    # Blanks begin no unit: not at a text's start, nor after a mark.
+    solid = (member & ~_has(flags, TokenFlag.BLANK)).long()
+    runs = member & ~_previous(member)
+    member = member & (solid.cumsum(1) > (_group_sum((solid.cumsum(1) - solid) * runs, runs) if is_marked else 0))
+    if is_marked and TEXT_UNITS[unit].stop == TokenFlag.ENDS_SENTENCE:
+        return Units(input_ids, readable, (member & ~_previous(member)).cumsum(1) * member - 1)
 
     # Most of a batch is padding. So the cuts are made in one long row, with a blank cell behind each run of tokens.
     flags, widened = pad(flags * member, (0, 1)), pad(member, (0, 1))

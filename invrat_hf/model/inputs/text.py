@@ -1,7 +1,7 @@
 """Texts as inputs: tokens in, spans out."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -18,8 +18,10 @@ from .base import Kept, Processor, Rationale
 from .dropped_cues import segment_without
 from .plain_text import WORD_PATTERN, as_text
 from .segmentation import TEXT_UNITS, segment
+from .sentences import MARK
 from .units import Units
 
+MOST_CELLS = 2**17  # of a padded batch, so that long texts take no more memory than short ones
 _WORD = regex.compile(rf"(?:{WORD_PATTERN})(?:(?<=\p{{L}})['’]\p{{L}}+)*")
 
 
@@ -72,6 +74,20 @@ class TextProcessor(Processor):
     def batch(self, loaded: Sequence[Tokenized]) -> dict[str, Tensor]:
         return padded([text.ids for text in loaded], self.tokenizer.pad_token_id)
 
+    def parts(self, loaded: Sequence[Tokenized]) -> Iterator[Sequence[Tokenized]]:
+        start = longest = 0
+        for place, text in enumerate(loaded):
+            if (longest := max(longest, len(text.ids))) * (place + 1 - start) > MOST_CELLS and place > start:
+                yield loaded[start:place]
+                start, longest = place, len(text.ids)
+        yield loaded[start:]
+
+    def bare_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's token ids, with no frame and no marks between sentences."""
+        mark = self.tokenizer.added_tokens_encoder.get(MARK)
+        each = self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]
+        return [[token for token in ids if token != mark] for ids in each]
+
     def rationale(self, loaded: Tokenized, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
         """One span per kept phrase or sentence, or per run of kept words. What is not read cuts one in two."""
         text, offsets = loaded.text, loaded.offsets
@@ -93,7 +109,7 @@ class TextProcessor(Processor):
         spans, sizes = [], Counter(unit_ids[: len(offsets)])
         for run in runs:
             start, end = offsets[run[0]][0], max(offsets[token][1] for token in run)
-            following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) else 0
+            following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) and unit_ids[run[-1] + 1] >= 0 else 0
             if start < following < end:  # SentencePiece gives a lone space the offsets of the character after it
                 end = following
             words = text[start:end].strip()
@@ -160,7 +176,7 @@ class TextProcessor(Processor):
         config = self.config
         if config.dropped_cues:
             return segment_without(ids, attention_mask, token_flags, unit, config, within)
-        return segment(ids, attention_mask, token_flags, unit, config.max_words, within, config.cut_at_punctuation)
+        return segment(ids, attention_mask, token_flags, unit, config.max_words, within, *config.cutting)
 
     def shown(self, units: Units, values: Tensor) -> Tensor:
         return units.spread(values)

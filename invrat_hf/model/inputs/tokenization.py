@@ -17,6 +17,7 @@ from .frames import is_frame
 from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
 from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
+from .sentences import MARK
 
 MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
 PAD, UNKNOWN = "[PAD]", "[UNK]"
@@ -127,7 +128,7 @@ def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:
     """(size,): the `TokenFlag`s of each token id."""
     decoder = tokenizer.backend_tokenizer.decoder
     flags = [int(TokenFlag.SPECIAL)] * size
-    special = set(tokenizer.all_special_ids)
+    special = {*tokenizer.all_special_ids, tokenizer.added_tokens_encoder.get(MARK)}
     for token, index in tokenizer.get_vocab().items():
         if index == tokenizer.unk_token_id:
             flags[index] = TokenFlag.STARTS_WORD | TokenFlag.ENDS_WORD

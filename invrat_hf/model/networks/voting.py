@@ -77,7 +77,7 @@ class VotingPredictor(nn.Module):
         cells, count, sizes = units.present.nonzero(), count_true(units.present), units.sizes[units.present]
         vectors, token_vectors = self.vectors(tokens, numbers, count)
         features = (vectors - self.centre) / self.spread
-        rows = self.ngrams.rows(ngram_keys(tokens, numbers, self.config.encoder_config.vocab_size))
+        rows = self.ngrams.rows(ngram_keys(tokens, numbers, self.config.token_count))
         if self.fold_fits is not None and units.folds is not None:
             # On rows that it has fitted, the predictor is too good for the game or a calibration to learn anything.
             folds, fits = units.folds[cells[:, 0]], self.fold_fits
@@ -134,7 +134,7 @@ class Gate(nn.Module):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(config.feature_size))
-        self.token_weight = nn.Parameter(torch.empty(config.encoder_config.vocab_size))
+        self.token_weight = nn.Parameter(torch.empty(config.token_count))
         rows = (config.num_labels,) if config.relevance_per_label else ()
         self.register_buffer("relevance", torch.zeros(*rows, config.feature_size + 1))
         self.config = config

@@ -1,0 +1,1 @@
+"""Why a model does worse on new rows than on old ones."""
