@@ -6,10 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.cells import has_labels
+import pyarrow as pa
+from datasets import Dataset
+
+from ..data.cells import has_labels, with_column
+from ..data.columns import find_column
+from ..data.skipped import LINE
+from ..data.spelling import spell
+from ..data.spooling import values
 from ..data.reading import ReadOptions
 from ..errors import InvRatError, option
-from ..evaluation.answers import Answers
+from ..evaluation.answers import ROW_ID, Answers
 from ..reporting.hub import RESULTS
 from ..reporting.model_findings import Report
 from ..reporting.page import Subject, page
@@ -20,7 +27,7 @@ from .writing import check_output, default_output, open_output
 
 logger = logging.getLogger(__name__)
 
-MAX_ROWS = 100_000
+MAX_ROWS, LONGEST_ID = 100_000, 64
 
 
 @dataclass
@@ -55,6 +62,8 @@ def report(model: Model, data: Any, **keywords: Any) -> Report:
     rows, columns, source = read_for(pipelines[0].model, data, options, reading)
     if len(rows) > MAX_ROWS:
         raise InvRatError(f"{source} has {len(rows):,} rows, and a page holds {MAX_ROWS:,}. Give a sample of it.")
+    if id_column := _id_column(rows, columns.expected):
+        rows = with_column(rows, ROW_ID, list(map(spell, values(rows, id_column))))
     standard = Answers.to(pipelines[0], rows, columns, source, has_labels(rows, columns.label)).rows
 
     folders = [Path(extract.model.name_or_path or "model") for extract in pipelines]
@@ -63,14 +72,33 @@ def report(model: Model, data: Any, **keywords: Any) -> Report:
         titles if len(set(titles)) == len(titles) else [f"{title} ({place})" for place, title in enumerate(titles, 1)]
     )
     subjects = [
-        Subject(title, Answers(extract, standard), *_history(folder) if extract.model.name_or_path else ())
+        Subject(
+            title,
+            Answers(extract, standard, explains_missed=True),
+            *_history(folder) if extract.model.name_or_path else (),
+        )
         for title, extract, folder in zip(titles, pipelines, folders, strict=True)
     ]
-    written = Report(output, page(f"Rationales for {Path(source).name}", subjects))
+    written = Report(output, page(f"Rationales for {Path(source).name}", subjects, id_column))
     with open_output(output) as file:
         file.write(written.html)
     logger.info(f"Wrote {output}. It holds the file's rows, so share it as you would them.")
     return written
+
+
+def _id_column(rows: Dataset, read: list[str]) -> str | None:
+    """Return the first column that the model does not read, and in which no value repeats."""
+    plain = (
+        field.name
+        for field in rows.data.schema
+        if field.type in (pa.string(), pa.large_string()) or pa.types.is_integer(field.type)
+    )
+    others = (name for name in plain if name != LINE and not find_column(read, name))
+    return next((name for name in others if _names_rows(list(values(rows, name)))), None)
+
+
+def _names_rows(cells: list[Any]) -> bool:
+    return len(set(cells)) == len(cells) and max(len(str(cell)) for cell in cells) <= LONGEST_ID
 
 
 def _history(folder: Path) -> tuple[list[dict[str, Any]], int | None]:

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ..data.annotations import ANNOTATIONS, RATIONALE
 from ..data.columns import ENV, LABEL, RECORD, SUSPECT, Columns, input_column
-from ..data.label_sets import label_flags, spelled_set
+from ..data.label_sets import label_flags, members, spelled_set
 from ..data.labels import label_numbers
 from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
 from ..data.spans import Spans, read_spans
@@ -28,7 +28,8 @@ from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
 from .rationales import TOKEN, token_mask
 
-SCORED_COLUMNS = (SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIONS)  # besides the label
+ROW_ID = "invrat_id"
+SCORED_COLUMNS = (ROW_ID, SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIONS)  # besides the label
 
 
 def columns_for(model: InvRatModel, named: Columns) -> Columns:
@@ -50,12 +51,19 @@ def each_result(
     yield from tqdm(results, total=count, desc="Explaining", unit=" rows", disable=None, leave=False)
 
 
+def _with_only(result: dict[str, Any], label_set: str) -> dict[str, Any]:
+    """Keep the rationales of the labels that were given, and of those in the set."""
+    kept = {*result["labels"], *members(label_set)}
+    return result | {"by_label": {name: own for name, own in result["by_label"].items() if name in kept}}
+
+
 @dataclass
 class Answers:
     """Each list has an entry per row. Those that the rows do not have are None."""
 
     extract: RationaleExtractionPipeline
     rows: Dataset  # standard ones
+    explains_missed: bool = False  # of several labels, also those that a row has and was not given
 
     @classmethod
     def to(
@@ -140,6 +148,8 @@ class Answers:
     def results(self) -> list[dict[str, Any]]:
         """Of records, the spans' offsets are in the joined text, and the columns that were heard are apart."""
         given = self.records or self.inputs
+        if self.explains_missed and self.has_several and self.labels:
+            return list(map(_with_only, each_result(self.extract, given, len(given), all_labels=True), self.labels))
         results = each_result(self.extract, given, len(given), all_units=self.gold is not None)
         return list(map(self._as_of_one_text, results, self.records) if self.records else results)
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..data.label_sets import members
-from ..evaluation.answers import Answers
+from ..evaluation.answers import ROW_ID, Answers
 from ..evaluation.checks.answers import clearly_ahead
 from ..evaluation.scoring import score
 from ..evaluation.verdict import verdict
@@ -36,7 +36,7 @@ class Subject:
     kept_step: int | None = None  # at which the saved weights were
 
 
-def page(title: str, subjects: Sequence[Subject]) -> str:
+def page(title: str, subjects: Sequence[Subject], id_column: str | None = None) -> str:
     """The subjects answer the same rows. Users' text reaches the page only as JSON, which the script sets as text."""
     rows = subjects[0].answers
     data = {
@@ -44,6 +44,8 @@ def page(title: str, subjects: Sequence[Subject]) -> str:
         "kind": rows.extract.model.config.kind,
         "labels": list(map(partial(_shown, rows), rows.labels)) or None,
         "labelSets": list(map(members, rows.labels)) if rows.has_several else None,
+        "idColumn": id_column,
+        "ids": rows.column(ROW_ID),
         "environments": rows.environments,
         "comparison": _comparison(subjects),
         "models": [_describe(subject, subjects) for subject in subjects],
@@ -73,6 +75,12 @@ def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
         name: [[entry["step"], entry[name]] for entry in subject.history if math.isfinite(entry.get(name, math.nan))]
         for name in CURVES
     }
+    if (validated := answers.extract.model.config.validation_score) and curves["eval_accuracy"]:
+        # The log's figure is from before the calibration, which moves a few answers.
+        kept = subject.kept_step or curves["eval_accuracy"][-1][0]
+        curves["eval_accuracy"] = [
+            [step, validated[0] / validated[1] if step == kept else value] for step, value in curves["eval_accuracy"]
+        ]
     return {
         "name": subject.name,
         "about": _about(answers.extract.model.config),
@@ -83,7 +91,7 @@ def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
         "scores": score(answers) if answers.labels else {},
         "verdict": list(verdict(answers).values()) if answers.labels else [],
         "plots": votes_of(answers.extract.model).plots() if has_votes(answers.extract.model) else [],
-        "curves": {name: points for name, points in curves.items() if points},
+        "curves": {name: points for name, points in curves.items() if len(points) > 1},
         "words": weighty_words(_kept(answers), rival, answers.kind.has_tokens),
     }
 
@@ -91,12 +99,14 @@ def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
 def _answer(answers: Answers, view: Any, row: int, said: str) -> list[Any]:
     """What was said, how surely, and from which parts. Then the same for each of several labels, or the columns."""
     result = answers.results[row]
-    each: list[list[Any]] = [
-        [one["label"], rounded(one["score"]), view.parts(row, one["rationale"])] for one in each_answer(result)
-    ]
-    if answers.has_several:
-        return [_shown(answers, said), None, [part for *_, parts in each for part in parts], each]
-    return each[0] + ([view.columns(result["columns"])] if "columns" in result else [])
+    if answers.has_several:  # a label that was missed has a score under its threshold
+        each = [
+            [name, rounded(own["score"]), view.parts(row, own["rationale"])] for name, own in result["by_label"].items()
+        ]
+        given = [part for name, _, parts in each if name in result["labels"] for part in parts]
+        return [_shown(answers, said), None, given, [[*own, own[0] in result["labels"]] for own in each]]
+    more = view.columns(result["columns"]) if "columns" in result else rounded(result.get("base"))
+    return [result["label"], rounded(result["score"]), view.parts(row, result["rationale"]), more]
 
 
 def _shown(answers: Answers, label: str) -> str:

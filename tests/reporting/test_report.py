@@ -4,10 +4,12 @@ import csv
 import io
 import json
 import re
+import shlex
 import shutil
 from types import SimpleNamespace
 
 import numpy as np
+import pandas
 import pytest
 from helpers import image_model, make_model, reviews, table, table_model, ticket_rows, write_json_lines
 from PIL import Image
@@ -16,6 +18,7 @@ from transformers import pipeline
 
 import invrat_hf
 from invrat_hf.cli import main
+from invrat_hf.data.toys import toy_reviews
 from invrat_hf.model.inputs.image import covered
 from invrat_hf.reporting.page_words import Part, Said, weighty_words
 
@@ -149,12 +152,96 @@ def test_a_tables_kept_cells_are_marked_and_can_be_searched(page, tmp_path):
     assert page.text_content("#status").endswith(f"of {sum(kept[0][0] in words for words in kept)}")
 
 
-def test_an_additive_models_votes_are_signed_and_plotted(page, tmp_path):
-    model = invrat_hf.train(table())
-    page.goto(invrat_hf.report(model, table(), output=str(tmp_path / "t.html")).path.as_uri())
-    (item, *_), row = invrat_hf.explain(model, table())[0]["rationale"], page.locator("article").first
-    assert row.locator("mark").first.text_content() == f"age = {item['value']} {item['contribution']:+.2f}"
-    assert page.get_by_alt_text("The vote of age").evaluate("picture => picture.naturalWidth") == 300
+@pytest.fixture(scope="module")
+def customers(tmp_path_factory):
+    random = np.random.default_rng(0)
+    rows = pandas.DataFrame({"customer": [f"c-{at}" for at in range(400)], "tenure": random.integers(20, size=400)})
+    rows["sex"] = random.choice(["Male", "Female"], 400)
+    rows["label"] = np.where(random.random(400) < 0.6 - rows.tenure / 32, "leaves", "stays")
+    model = invrat_hf.train(rows, ignore_columns=["customer"])
+    report = invrat_hf.report(model, rows, output=tmp_path_factory.mktemp("customers") / "t.html")
+    return SimpleNamespace(rows=rows, results=invrat_hf.explain(model, rows), report=report, uri=report.path.as_uri())
+
+
+def test_a_rows_base_and_votes_add_up_to_its_log_odds_with_one_meaning_for_a_sign(page, customers):
+    page.goto(customers.uri)
+    assert {result["label"] for result in customers.results[:25]} == {"leaves", "stays"}
+    for tally, result in zip(page.locator(".tally").all(), customers.results, strict=False):
+        base, *votes, total = map(float, tally.locator("td").all_text_contents())
+        chance = result["probabilities"]["stays"]
+        assert (
+            base + sum(votes)
+            == pytest.approx(total, abs=0.02)
+            == pytest.approx(np.log(chance / (1 - chance)), abs=0.02)
+        )
+        assert votes == sorted(votes, key=abs, reverse=True)
+    assert page.text_content("#kept-key") == "+ speaks for stays"
+    assert {"AUC", "Recall of leaves"} <= set(page.get_by_label("Scores").locator("th").all_text_contents())
+    assert page.get_by_alt_text("The vote of tenure").evaluate("picture => picture.naturalWidth") == 300
+
+
+def test_a_table_is_filtered_by_whole_values_and_a_row_is_found_by_its_id_and_linked_to(page, customers):
+    rows = customers.rows
+    page.goto(customers.uri)
+    for query, wanted in (("tenure = 1", rows.tenure == 1), ("male", rows.sex == "Male"), ("c-7", rows.index == 7)):
+        page.fill("#search", query)
+        assert listed(page) == list(rows.index[wanted][:25])
+    assert saved_rows(page)[0]["customer"] == "c-7"
+    page.click("article a")
+    assert page.url.endswith("#row=8")
+    page.reload()
+    assert listed(page) == [7]
+    page.select_option("#column", "tenure")
+    page.fill("#value", "2")
+    assert listed(page) == list(rows.index[rows.tenure == 2][:25])
+
+
+def test_rows_are_ordered_by_confidence_and_the_filter_is_named_in_the_address_and_in_print(page, customers):
+    page.goto(customers.uri)
+    scores = np.array([result["score"] for result in customers.results])
+    for order, sign in (("Least sure first", 1), ("Surest first", -1)):
+        page.select_option("#order", order)
+        assert sign * scores[listed(page)] == pytest.approx(np.sort(sign * scores)[:25], abs=1e-3)
+    page.select_option("#label", "leaves")
+    page.emulate_media(media="print")
+    assert "label=leaves" in page.url
+    assert page.locator("#filter").is_visible()
+    assert page.text_content("#filter") == "Showing: label leaves; surest first."
+
+
+def test_a_notebooks_frame_can_save_the_rows(page, customers, tmp_path):
+    (notebook := tmp_path / "notebook.html").write_text(customers.report._repr_html_(), "utf-8")
+    page.goto(notebook.as_uri())
+    with page.expect_download() as saving:
+        page.frame_locator("iframe").locator("#download").click()
+    assert len(pandas.read_csv(saving.value.path())) == 400
+
+
+def test_menus_keep_their_keys_and_no_table_hides_rows(page):
+    page.focus("#show")
+    page.keyboard.press("n")
+    assert page.text_content("#status").startswith("1 to")
+    page.evaluate(
+        "document.querySelector('tbody').append(...Array.from({length: 80}, () => html('tr', {}, html('td', {}, 'x'))))"
+    )
+    assert page.locator(".scroll").first.evaluate("box => box.scrollHeight === box.clientHeight")
+
+
+def test_validation_accuracy_has_one_value_and_one_point_is_no_chart(page, tmp_path):
+    model = make_model(id2label={0: "negative", 1: "positive"}, validation_score=[3, 4])
+    model.save_pretrained(tmp_path)
+    history = [{"step": 1, "eval_accuracy": 0.5}, {"step": 2, "eval_accuracy": 0.6, "predictor_loss": 1}]
+    (tmp_path / "trainer_state.json").write_text(json.dumps({"log_history": history, "global_step": 2}))
+    page.goto(invrat_hf.report(tmp_path, reviews(), output=tmp_path / "page.html").path.as_uri())
+    assert page.locator("figcaption").all_text_contents() == ["Validation accuracy"]
+    assert "0.5 to 0.75" in page.locator("svg g").get_attribute("aria-label")
+
+
+def saved_rows(page):
+    with page.expect_download() as saving:
+        page.click("#download")
+    with saving.value.path().open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def test_an_images_kept_pixels_are_tinted(page, tmp_path):
@@ -191,6 +278,10 @@ def test_words_that_weigh_alike_for_both_classes_are_filler():
 def test_several_labels_each_have_a_highlight_a_line_of_scores_and_a_filter(page, tmp_path):
     rows = ticket_rows(200)
     model = invrat_hf.train(rows, label_column="tags", max_steps=1)
+    at, other = (
+        next(row for row, tags in enumerate(rows.tags) if tags == wanted) for wanted in (["billing"], ["login"])
+    )
+    rows.at[at, "tags"], rows.at[other, "tags"] = ["billing", "login"], []
     page.goto(invrat_hf.report(model, rows, output=tmp_path / "tags.html").path.as_uri())
     holders = [row for row, tags in enumerate(rows.tags) if "login" in tags]
 
@@ -198,8 +289,18 @@ def test_several_labels_each_have_a_highlight_a_line_of_scores_and_a_filter(page
     assert line.locator("td").first.text_content() == str(len(holders))
     line.get_by_role("button", name="login").click()
     assert listed(page) == holders[:25]
-    results = invrat_hf.explain(model, rows.iloc[holders[:25]])
-    assert page.locator("article .text").count() == sum(max(len(result["labels"]), 1) for result in results)
+    results = invrat_hf.explain(model, rows)
+    shown = sum(len({*results[row]["labels"], *rows.tags[row]}) for row in holders[:25])
+    assert page.locator("article .text").count() == shown
+
+    given = ["login" in result["labels"] for result in results]
+    page.click("#clear")
+    page.select_option("#show", "Wrongly given: login")
+    assert listed(page) == [row for row in range(200) if given[row] and row not in holders] != []
+    page.select_option("#show", "Missed: login")
+    assert listed(page) == [row for row in holders if not given[row]] == [at]
+    assert "Missed: login (" in page.text_content("article")
+    assert re.fullmatch(r"login: 0[.\d]* \(threshold 0\.\d+\) \w.*", saved_rows(page)[0]["model missed"])
 
 
 def test_the_columns_beside_a_text_are_shown_with_their_votes_and_saved(page, tmp_path):
@@ -211,10 +312,7 @@ def test_the_columns_beside_a_text_are_shown_with_their_votes_and_saved(page, tm
     first = page.locator("article").first
     assert "".join(first.locator(".text mark").all_text_contents()) == "".join(span["text"] for span in spans)
     assert first.locator(".cells mark").text_content() == f"days = {rows.days[0]} {days['contribution']:+.2f}"
-    with page.expect_download() as saving:
-        page.click("#download")
-    with saving.value.path().open(encoding="utf-8-sig", newline="") as file:
-        assert [int(line["days"]) for line in csv.DictReader(file)] == rows.days.tolist()
+    assert [int(line["days"]) for line in saved_rows(page)] == rows.days.tolist()
 
 
 def listed(page):
@@ -284,10 +382,7 @@ def test_after_a_search_n_turns_the_page(leaving, page):
 
 def test_the_filtered_rows_are_saved_as_csv_in_which_text_stays_text(page, made):
     page.fill("#search", "soup")
-    with page.expect_download() as saving:
-        page.click("#download")
-    with saving.value.path().open(encoding="utf-8-sig", newline="") as file:
-        saved = list(csv.DictReader(file))
+    saved = saved_rows(page)
     assert [int(line["row"]) - 1 for line in saved] == [at for at, row in enumerate(made.rows) if "soup" in row["text"]]
     assert [line["text"] for line in saved[:2]] == [HOSTILE, "'" + made.rows[1]["text"]]
     assert saved[0]["second answer"] == made.second[0]["label"]
@@ -312,10 +407,45 @@ def test_an_audits_page_opens_with_its_conclusion_and_markup_stays_text(page, tm
     found = invrat_hf.audit(rows, output=tmp_path / "audit.html")
     page.goto((tmp_path / "audit.html").as_uri())
     assert page.locator("#conclusion p").first.text_content() == found["conclusion"]
-    assert page.locator("#conclusion code").text_content() == found["next_command"]
+    assert page.locator("#command").text_content() == found["next_command"]
     assert "the column '<i>'" in " ".join(page.locator("h3").all_text_contents())
     assert "<img src=x>" in " ".join(page.locator("blockquote").all_text_contents())
-    assert page.locator("img, i, script").count() == 0
+    assert page.locator("img, i, main script").count() == 0
+
+
+def test_an_audits_findings_are_marked_in_examples_of_both_labels_and_ticked_into_one_command_that_runs(
+    page, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    rows, random = reviews(600).to_pandas().drop(columns="env"), np.random.default_rng(0)
+    first, second, third = ((rows.label == "positive") == (random.random(600) < 0.8) for _ in range(3))
+    rows = rows.assign(text=rows.text.where(first, rows.text.str.upper()), site=second, shift=third)
+    rows.to_csv("rows.csv", index=False)
+    found = invrat_hf.audit("rows.csv", output="audit.html")
+    page.goto((tmp_path / "audit.html").as_uri())
+
+    wording, finding = found["suspects"][0], page.locator("article", has_text=found["suspects"][0]["text"]).first
+    assert {text.lower() for text in finding.locator("blockquote mark").all_text_contents()} == {wording["text"]}
+    assert set(finding.locator("blockquote b").all_text_contents()) == {"positive: ", "negative: "}
+    assert re.search(r"in \d+\.\d% of '\w+' texts and \d+\.\d% of '\w+' ones", finding.text_content())
+    for box in page.get_by_role("checkbox").all():
+        box.check()
+    page.click("#copy")
+    command = page.evaluate("getSelection().toString()")
+    assert (command.count("--suspect_column "), "--suspect " in command, "--ban " in command) == (2, True, True)
+    assert main([*shlex.split(command)[1:], "--encoder", "ngrams"]) == 0
+
+
+def test_a_diagnosis_opens_with_the_fall_and_marks_the_wording(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old, new = (toy_reviews(400, (rate,), seed=seed).to_pandas()[["text", "label"]] for seed, rate in enumerate((1, 0)))
+    new["text"] = "<img src=x> " + new.text
+    found = invrat_hf.diagnose(old, new, encoder="ngrams", output="diagnosis.html")
+    page.goto((tmp_path / "diagnosis.html").as_uri())
+    assert page.locator("#conclusion p").first.text_content() == found["conclusion"]
+    assert page.text_content("#command") == found["next_command"]
+    assert page.locator("article mark").first.text_content().lower() in found["findings"][0]["text"]
+    assert (page.locator("tr").count(), page.locator("img").count()) == (1 + len(found["repairs"]), 0)
 
 
 def test_models_of_different_classes_are_not_compared(made, capsys):

@@ -32,10 +32,28 @@ function cells(row, kept, found) {
     const styles = [!beside && gold?.[row].some(([at]) => at === column) && "gold", found.flat().includes(column) && "found"];
     const text = html("span", { class: styles.filter(Boolean).join(" ") }, cell(row, column));
     const vote = kept.find(([at]) => at === column)?.[1];
-    const signed = typeof vote === "number" && html("b", {}, ` ${vote < 0 ? "" : "+"}${vote.toFixed(2)}`);
-    return html("li", {}, vote === undefined ? text : html("mark", { class: vote < 0 ? "against" : "" }, text, signed));
+    const amount = typeof vote === "number" && html("b", {}, ` ${signed(vote)}`);
+    return html("li", {}, vote === undefined ? text : html("mark", { class: vote < 0 ? "against" : "" }, text, amount));
   });
   return html("ul", { class: "cells" }, items);
+}
+
+// Of two classes a plus is always for the second, as in the plots. Of more, it is for the row's answer.
+const favoured = (model, answer) => (model.classes.length === 2 ? model.classes[1] : answer);
+
+function tally(model, row, found) {
+  const [answer, , kept, base] = model.answers[row];
+  const sign = favoured(model, answer) === answer ? 1 : -1;
+  const votes = kept.map(([column, vote]) => [column, sign * vote]).sort(([, one], [, other]) => Math.abs(other) - Math.abs(one));
+  const total = votes.reduce((sum, [, vote]) => sum + vote, sign * base);
+  const line = (name, vote) => html("tr", {}, html("th", { scope: "row" }, name), html("td", {}, signed(vote)));
+  const ofColumn = ([column, vote]) => {
+    const text = html("span", { class: found.flat().includes(column) ? "found" : "" }, cell(row, column));
+    return line(html("mark", { class: vote < 0 ? "against" : "" }, text), vote);
+  };
+  const last = line(html("b", {}, `Total, in log-odds of ${favoured(model, answer)}`), total);
+  const others = html("details", {}, html("summary", {}, "All of its columns"), cells(row, [], []));
+  return [html("table", { class: "tally" }, line("Base, before any column", sign * base), votes.map(ofColumn), last), others];
 }
 
 function picture(row, mask, style, description) {
@@ -66,20 +84,32 @@ const view = {
   image: { show: pictures },
 }[kind];
 
+function ofOneLabel(model, row, [label, sureness, own, given], found) {
+  const figures = `${percent(sureness)}, ${given ? "over" : "under"} its threshold of ${percent(thresholdOf(model, label))}`;
+  return [html("p", { class: given ? "muted" : "muted bad" }, `${given ? "" : "Missed: "}${label} (${figures})`), view.show(row, own, found)];
+}
+
+function reasons(model, row, found) {
+  const [answer, , spans, more] = model.answers[row];
+  if (hasSeveral && more.length) return more.flatMap((one) => ofOneLabel(model, row, one, found(one[0])));
+  if (kind === "table" && typeof more === "number") return tally(model, row, found(answer));
+  return [view.show(row, spans, found(answer)), beside && cells(row, more, [])];
+}
+
 function article(row, word) {
-  const facts = [`Row ${row + 1}`, labels && `label: ${labels[row]}`, environments?.[row] && `environment: ${environments[row]}`];
+  const facts = [ids && `${idColumn}: ${ids[row]}`, labels && `label: ${labels[row]}`, environments?.[row] && `environment: ${environments[row]}`];
   const columns = models.map((model) => {
-    const [answer, score, spans, more] = model.answers[row];
+    const [answer, score] = model.answers[row];
     const outcome = labels && (isWrong(model, row) ? html("b", { class: "bad" }, " wrong") : html("span", { class: "good" }, " right"));
     const found = (label) => (word?.model === model && word.label === label ? word.rows[row] : []);
-    const ofOne = ([label, sureness, own]) => [html("p", { class: "muted" }, `${label} (${percent(sureness)})`), view.show(row, own, found(label))];
-    return html(
-      "div",
-      {},
-      html("p", {}, `${model.name} says `, html("b", {}, answer), score !== null && ` (${percent(score)})`, outcome),
-      labelSets && more.length ? more.flatMap(ofOne) : view.show(row, spans, found(answer)),
-      beside && cells(row, more, []),
-    );
+    const said = html("p", {}, `${model.name} says `, html("b", {}, answer), score !== null && ` (${percent(score)})`, outcome);
+    return html("div", {}, said, reasons(model, row, found));
   });
-  return html("article", {}, html("p", { class: "muted" }, facts.filter(Boolean).join(" · ")), html("div", { class: "columns" }, columns));
+  const link = html("a", { href: `#row=${row + 1}` }, `Row ${row + 1}`);
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    list({ row: row + 1 });
+  });
+  const heading = html("p", { class: "muted" }, link, facts.filter(Boolean).map((fact) => ` · ${fact}`));
+  return html("article", {}, heading, html("div", { class: "columns" }, columns));
 }

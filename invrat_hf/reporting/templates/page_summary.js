@@ -3,6 +3,7 @@
 const SCORES = {
   accuracy: labelSets ? "Rows with every label right" : "Accuracy",
   worst_group_accuracy: "Worst label in an environment",
+  auc: "AUC",
   macro_f1: "Macro-F1",
   micro_f1: "Micro-F1",
   share_highlighted: "Share highlighted",
@@ -16,6 +17,7 @@ const SCORES = {
   token_f1: "Token F1 against people",
   random_token_f1: "Token F1 of a random selection",
 };
+const FEW_CLASSES = 5; // whose recall is among the scores
 const CURVES = {
   predictor_loss: "Training loss",
   gap: "Gap",
@@ -43,7 +45,9 @@ function conclusion() {
 }
 
 function scores() {
-  const known = Object.entries(SCORES).filter(([key]) => models.some((model) => key in model.scores));
+  const recalls = hasSeveral || models[0].classes.length > FEW_CLASSES ? [] : models[0].classes;
+  const titles = [...Object.entries(SCORES), ...recalls.map((name) => [`class_${name}_recall`, `Recall of ${name}`])];
+  const known = titles.filter(([key]) => models.some((model) => key in model.scores));
   const line = ([key, title]) => [title, ...models.map((model) => (key in model.scores ? percent(model.scores[key]) : ""))];
   return table("Scores", ["", ...models.map((model) => model.name)], known.map(line));
 }
@@ -58,12 +62,12 @@ function groups(model) {
     counts[0] += !isWrong(model, row);
     counts[1]++;
   });
-  const line = (name, place) =>
-    [...cells.get(name).values()].map(([right, count], at) => {
-      const open = () => list({ environment: place + 1, label: at + 1 });
+  const line = (name) =>
+    [...cells.get(name)].map(([label, [right, count]]) => {
+      const open = () => list({ environment: name, label });
       return count ? button({ class: "plain" }, open, `${percent(right / count)} of ${count}`) : "";
     });
-  return table("Accuracy, label by environment", ["Environment", ...classes], names.map((name, place) => [name, ...line(name, place)]));
+  return table("Accuracy, label by environment", ["Environment", ...classes], names.map((name) => [name, ...line(name)]));
 }
 
 function checks(model) {
@@ -75,13 +79,19 @@ function checks(model) {
 }
 
 function byLabel(model) {
-  const line = (name, place) => [
-    button({ class: "plain" }, () => list({ label: place + 1 }), name),
+  const counted = (name) => ([mistake, test]) => {
+    const count = [...inputs.keys()].filter(test(model, name)).length;
+    return count && button({ class: "plain" }, () => list({ show: mistakeName(mistake, model, name) }), count);
+  };
+  const line = (name) => [
+    button({ class: "plain" }, () => list({ label: name }), name),
     labelSets.filter((set) => set.includes(name)).length,
-    ...["precision", "recall", "f1"].map((measure) => percent(model.scores[`class_${name}_${measure}`])),
-    percent(model.thresholds?.[model.classes.indexOf(name)] ?? 0.5),
+    ...["precision", "recall", "f1"].map((measure) => percent(model.scores[`class_${name}_${measure}`] ?? 0)),
+    percent(thresholdOf(model, name)),
+    ...Object.entries(MISTAKES).map(counted(name)),
   ];
-  return table("Each label", ["Label", "Rows", "Precision", "Recall", "F1", "Threshold"], distinct(labelSets.flat()).map(line));
+  const header = ["Label", "Rows", "Precision", "Recall", "F1", "Threshold", ...Object.keys(MISTAKES)];
+  return table("Each label", header, model.classes.map(line));
 }
 
 function confusion(model) {
@@ -98,7 +108,7 @@ function weighty(model) {
   const rival = models.find((other) => other !== model);
   const one = (word) => {
     const counts = ` ${Object.keys(word.rows).length}${rival ? ` / ${word.also}` : ""}`;
-    return button({}, () => list({ word: words.indexOf(word) + 1 }), word.word, html("span", { class: "muted" }, counts));
+    return button({}, () => list({ word: word.name }), word.word, html("span", { class: "muted" }, counts));
   };
   const lines = model.words.map((group) => html("div", { class: "words" }, html("b", {}, group.label), group.words.map(one)));
   const key = `The rows with that answer in which it keeps each${rival ? ` / those of them in which ${rival.name} keeps it too` : ""}.`;
