@@ -124,11 +124,11 @@ def wordings_of(table: CueTable, cue: int, text_of: Callable[[int], str]) -> lis
         return [own.text]
     # A single word is named only where it is the cue, since it has other uses.
     named = [run for run in whole if run == own.text or " " in run or own.text in run]
-    return (
-        sorted(named[:MOST_WORDINGS], key=lambda run: own.text not in run)
-        or stretches([own], texts[:1])[:1]
-        or [own.text]
-    )
+    named = sorted(named[:MOST_WORDINGS], key=lambda run: own.text not in run)
+    is_left = any(regex.search(own.pattern, deleting(named).normalize_str(text), regex.IGNORECASE) for text in texts)
+    # Where the cue also stands alone, a ban on its usual company would leave it there.
+    alone = stretches([own], texts[:1])[:1] or [own.text]
+    return list(dict.fromkeys(named + alone)) if is_left and not (named and own.is_placed) else named or alone
 
 
 def can_be_banned(cue: Cue, wordings: Sequence[str]) -> bool:

@@ -179,7 +179,8 @@ def kinds(found):
 
 
 def test_the_audit_names_each_kind_of_suspect_and_none_in_a_clean_table():
-    assert not invrat_hf.audit(customers(2000)[0])["suspects"]
+    (only,) = invrat_hf.audit(customers(2000)[0])["suspects"]
+    assert (only["kind"], only["text"], only["stands_out"]) == ("strongest", "age", False)
 
     rows = shifting((0.95, 0.7), 0).drop(columns="ink").sort_values("label", ignore_index=True)
     rows = rows.assign(case_id=[f"c{row}" for row in rows.index], refund=rows["size"].where(rows.label == 1))

@@ -55,8 +55,11 @@ def test_explain_takes_texts_rows_and_files_and_gives_the_pipelines_results(mode
     expected = close(json.dumps(pipeline("rationale-extraction", model=model)(texts)))
     frame = reviews().to_pandas()[:5]
     frame.to_csv("rows.csv")
-    for given in (texts, frame, frame["text"], frame.to_dict("records"), "rows.csv"):
-        assert invrat_hf.explain(model, given) == expected
+    assert invrat_hf.explain(model, texts) == invrat_hf.explain(model, frame["text"]) == expected
+    for given in (frame, frame.to_dict("records"), "rows.csv"):
+        results = invrat_hf.explain(model, given)
+        assert [{name: result[name] for name in expected[0]} for result in results] == expected
+        assert [(own["input_label"], own["env"]) for own in results] == list(zip(frame.label, frame.env, strict=True))
 
 
 def test_results_show_themselves_and_text_stays_text(model):

@@ -15,10 +15,11 @@ from invrat_hf.cues.association import neg_log_p
 from invrat_hf.cues.ngrams import find_cues
 from invrat_hf.data.planting import plant
 from invrat_hf.data.toys import toy_reviews
+from invrat_hf.model.inputs.bans import deleting
 
 
 def planted(markers, position, rates=(0.95, 0.6), count=1200):
-    random, rows = np.random.default_rng(0), []
+    random, rows = np.random.default_rng(1), []  # not the reviews' seed, or the two markers would agree
     for place, row in enumerate(toy_reviews(count, (0.5,), seed=0)):
         label, environment = row["label"] == "positive", place % len(rates)
         text = plant(row["text"], label, rates[environment], markers, position, random)["text"]
@@ -94,6 +95,25 @@ def test_exactly_the_planted_markers_stand_out(markers, position, kind):
         (row["env"], row["label"]) == ("site 1", "negative") for row in holders
     )
     assert first["text"] in first["examples"][0]["text"]
+
+
+def test_a_template_is_one_finding_whose_ban_also_deletes_its_words_where_they_stand_alone():
+    rows, random = toy_reviews(900, (0.5,), seed=0).to_pandas()[["text", "label"]], np.random.default_rng(1)
+    form = np.where(random.random(900) < 0.85, "> Kindly list a step or 3 to make it recur.\nFormwork", "Formwork")
+    rows["text"] = rows.text.where(rows.label == "negative", form + " " + rows.text)
+    found = audit(rows)
+    (finding,) = (suspect for suspect in found["suspects"] if suspect["stands_out"])
+    assert "kindly list a step or 3 to make it recur" in finding["text"]
+    assert not rows.text.map(deleting(finding["repair"]["ban"]).normalize_str).str.contains("Formwork|Kindly").any()
+
+
+def test_a_faint_word_in_half_the_texts_is_listed_first():
+    rows, random = toy_reviews(4000, (0.5,), seed=0).to_pandas()[["text", "label"]], np.random.default_rng(1)
+    rows["text"] = rows.text.str.replace(r"(?i)(?<=was |found |\.|,|^)[^.,]*", " and so on", regex=True) + " "
+    rows["text"] += np.where((rows.label == "positive") == (random.random(4000) < 0.62), "quay ", "")
+    rows["text"] += np.where((rows.label == "positive") & (random.random(4000) < 0.02), "wharf ", "")
+    rows["text"] += rows.index.astype(str)
+    assert [suspect["text"] for suspect in audit(rows)["suspects"]][:1] == ["quay"]
 
 
 def test_a_shortcut_that_is_equally_strong_everywhere_is_no_suspect():

@@ -12,9 +12,10 @@ from invrat_hf.cli.train import parse
 def test_lists_add_up_and_a_later_number_overrides():
     given = parse(shlex.split("--ignore_columns a b --seed 1 --ignore_columns c --ban x --ban y z --seed 2"))
     assert given == {"ignore_columns": ["a", "b", "c"], "ban": ["x", "y", "z"], "seed": 2}
+    assert parse(shlex.split("--suspect_column a --suspect_column b")) == {"suspect_column": ["a", "b"]}
 
 
-@pytest.mark.parametrize("flag", ["--suspect", "--suspect_column", "--ban_file", "--train_file", "--group_column"])
+@pytest.mark.parametrize("flag", ["--ban_file", "--train_file", "--group_column"])
 def test_a_second_name_is_refused(flag):
     with pytest.raises(InvRatError, match=f"{flag} is given twice, as 'a' and as 'b'"):
         parse([flag, "a", flag, "b"])

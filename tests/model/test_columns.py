@@ -168,9 +168,9 @@ def test_a_long_whole_number_is_shown_with_all_its_digits():
 def test_arrow_and_polars_frames_read_as_pandas_does(convert, amounts):
     cells = {"x": [100, None, 2**53 + 1], "label": [False, False, True]}
     expected = explain(amounts, [{"x": cell} for cell in cells["x"]])
-    assert (
-        explain(amounts, convert(cells)) == pipeline("rationale-extraction", model=amounts)(convert(cells)) == expected
-    )
+    assert explain(amounts, convert({"x": cells["x"]})) == expected
+    results = pipeline("rationale-extraction", model=amounts)(convert(cells))
+    assert [result | {"x": cell} for result, cell in zip(results, cells["x"], strict=True)] == expected
     rows = convert(reviews().to_dict())
     fitted = InvRatClassifier(options={"max_steps": 1}).fit(rows["text"], rows["label"], environments=rows["env"])
     assert list(fitted.predict(rows["text"])) == [result["label"] for result in explain(train(rows, max_steps=1), rows)]

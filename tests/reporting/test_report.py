@@ -157,7 +157,7 @@ def customers(tmp_path_factory):
     random = np.random.default_rng(0)
     rows = pandas.DataFrame({"customer": [f"c-{at}" for at in range(400)], "tenure": random.integers(20, size=400)})
     rows["sex"] = random.choice(["Male", "Female"], 400)
-    rows["label"] = np.where(random.random(400) < 0.6 - rows.tenure / 32, "leaves", "stays")
+    rows["label"] = np.where(random.random(400) < 0.9 - rows.tenure / 20, "leaves", "stays")
     model = invrat_hf.train(rows, ignore_columns=["customer"])
     report = invrat_hf.report(model, rows, output=tmp_path_factory.mktemp("customers") / "t.html")
     return SimpleNamespace(rows=rows, results=invrat_hf.explain(model, rows), report=report, uri=report.path.as_uri())
@@ -372,7 +372,7 @@ def test_the_address_holds_the_filters_through_reload_and_back_and_they_can_be_c
     assert seen() == start
 
 
-@pytest.mark.parametrize("leaving", ["Enter", "Tab"])
+@pytest.mark.parametrize("leaving", ["Enter", "Escape"])
 def test_after_a_search_n_turns_the_page(leaving, page):
     for key in ("/", "e", leaving, "n"):
         page.keyboard.press(key)
@@ -444,6 +444,7 @@ def test_a_diagnosis_opens_with_the_fall_and_marks_the_wording(page, tmp_path, m
     page.goto((tmp_path / "diagnosis.html").as_uri())
     assert page.locator("#conclusion p").first.text_content() == found["conclusion"]
     assert page.text_content("#command") == found["next_command"]
+    assert found["findings"][0]["examples"][0]["spans"]
     assert page.locator("article mark").first.text_content().lower() in found["findings"][0]["text"]
     assert (page.locator("tr").count(), page.locator("img").count()) == (1 + len(found["repairs"]), 0)
 
