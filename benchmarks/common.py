@@ -5,7 +5,7 @@ import json
 import platform
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,16 @@ def options_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--imdb", default="stanfordnlp/imdb", help="a Hub id, or a file of text, label and split")
     parser.add_argument("--glove", required=True, help="GloVe vectors, in any form that --embeddings takes")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
+    return parser
+
+
+def data_parser(description: str | None, parts: Iterable[str] = ()) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="as for `invrat benchmark`")
+    parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
+    if parts := list(parts):
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+        parser.add_argument("--seeds", type=int, default=1)
     return parser
 
 

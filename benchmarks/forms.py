@@ -12,7 +12,7 @@ from pandas import DataFrame
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import invrat_hf
-from invrat_hf.evaluation.checks.rows import LETTERS, WORDS, tfidf_features
+from invrat_hf.cues.tfidf import LETTERS, WORDS, tfidf_features
 from invrat_hf.evaluation.checks.several_labels import tfidf_labels
 from invrat_hf.evaluation.label_metrics import label_metrics
 from invrat_hf.reporting.markdown import markdown

@@ -1,36 +1,36 @@
 """Find the shortcuts in labelled texts or a table, and test whether a model uses them."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from datasets import Dataset
 
 from ..auditing.evidence import Evidence, distinct_sample, without_terms
 from ..auditing.meanings import Meanings, meanings_by
 from ..auditing.model_audit import try_on_model
 from ..auditing.suspects import conflicting_duplicates, find_suspects
+from ..auditing.traits import pair_suspects
 from ..auditing.trials import Answer, Answerer
 from ..auditing.wordings import Wordings
-from ..data.cells import has_labels, labels_of, with_column
+from ..data.cells import has_labels, labelled, labels_of, texts_of, with_column
 from ..data.columns import LABEL, TEXT
 from ..data.environments.suspects import can_be_taken_out, suspect_values, together
+from ..data.inputs import as_pairs, with_both_sides
 from ..data.reading import ReadOptions, Source
 from ..data.split_column import rows_for
 from ..data.splits import numbered
-from ..data.spooling import values
+from ..data.spooling import sample_of, values
 from ..errors import InvRatError, option, require_at_least
 from ..model.from_encoder import NGRAMS
 from ..model.inputs.kinds import TABLES, TEXTS
 from ..model.modeling import InvRatModel
 from ..reporting.audit_page import audit_page
 from ..reporting.audits import Audit, in_order, title_of
-from ..training.vector_cache import recalling
+from ..training.vector_cache import cached_vectors
 from .answerers import answerer_of
 from .audit_advice import with_advice
 from .bans import BanOptions
@@ -100,10 +100,12 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     check_output(options.output, [data, bans.ban_file], [model])
     source = Source(data, options.columns.expected, reading)
     rows = rows_for(["train"], source.dataset(), source.name, [*options.columns.expected, *building.suspect_columns])
+    rows, of_pairs = _with_pairs_joined(rows, options, source.name, model is not None)
     given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
         found = _audit_texts(rows, options, trying, bans, answerer)
+        found["other_suspects"] += of_pairs
     elif trying.swap or bans.terms():
         raise InvRatError("`swap` and `ban` edit texts. Leave a table's column out with `ignore_columns`.")
     else:
@@ -120,6 +122,19 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
             file.write(audit_page(f"Audit of {Path(source.name).name}", result))
         logger.info(f"Wrote {options.output}. It quotes the file's rows, so share it as you would them.")
     return result
+
+
+def _with_pairs_joined(rows: Dataset, options: AuditOptions, source: str, has_model: bool) -> tuple[Dataset, list[Any]]:
+    """Return pairs as single texts, so that wordings are sought on both sides; and what each side tells alone."""
+    columns = as_pairs(options.columns, rows.column_names, options.text_pair_column, source)
+    if not columns.kind.has_pair:
+        return rows, []
+    if has_model:
+        raise InvRatError("A model is tried on single texts only. Leave out `model`, or remove the pair's column.")
+    rows = labelled(rows, columns.label, source)
+    sides = (list(texts_of(rows, name)) for name in (columns.text, columns.text_pair))
+    found = pair_suspects(next(sides), next(sides), numbered(labels_of(rows, columns.label)))
+    return with_both_sides(rows, columns).remove_columns(columns.text_pair), found
 
 
 @dataclass
@@ -143,8 +158,7 @@ def _audit_texts(
         rows = _labelled_by(answerer, rows, trying.max_calls // 2)
         calls = len(rows)
     evidence = Evidence(without_terms(distinct_sample(rows), bans.terms()))
-    with _meanings(evidence) as meanings:
-        wordings = Wordings(evidence, meanings, options.false_discovery_rate)
+    wordings = Wordings(evidence, _meanings(evidence), options.false_discovery_rate)
     budget: dict[str, Any] = {"swap": trying.swap or (), "max_calls": trying.max_calls - calls}
     top = options.top if trying.fail_above is None else max(options.top, wordings.count_standing_out())
     found = find_suspects(wordings, top, answerer and partial(try_on_model, wordings, answerer=answerer, **budget))
@@ -152,16 +166,13 @@ def _audit_texts(
     return found | ({"calls": found["calls"] + calls} if answerer else {})
 
 
-@contextmanager
-def _meanings(evidence: Evidence) -> Iterator[Meanings | None]:
+def _meanings(evidence: Evidence) -> Meanings | None:
     texts = values(evidence.rows.shuffle(0, keep_in_memory=True), TEXT)
     instead = "words are ranked by strength, and not by meaning"
     if not evidence.cues or (encoder := default_encoder(texts, True, instead))["encoder"] == NGRAMS:
-        yield None
-        return
+        return None
     model = InvRatModel.from_encoder(**encoder, num_labels=2)
-    with recalling(model):
-        yield meanings_by(model)
+    return meanings_by(model, cached_vectors(model))
 
 
 def _keep_repairs_that_combine(found: dict[str, Any], rows: Dataset, options: AuditOptions) -> None:
@@ -181,7 +192,7 @@ def _keep_repairs_that_combine(found: dict[str, Any], rows: Dataset, options: Au
 
 
 def _labelled_by(answerer: Answerer, rows: Dataset, most: int) -> Dataset:
-    rows = rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[: max(most, 1)]))
+    rows = sample_of(rows, max(most, 1))
     logger.warning(f"The rows have no labels, so the model's answers to {len(rows):,} of them stand in.")
     labels = [label for label, _ in answerer(list(values(rows, TEXT)))]
     if len(set(labels)) < 2:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
@@ -12,7 +13,8 @@ from tqdm.auto import tqdm
 
 from ..errors import InvRatError
 from ..model.from_encoder import ADDITIVE, MLP, NGRAMS
-from ..model.inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS
+from ..model.inputs.image_files import open_image, own_size
+from ..model.inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, PHOTOGRAPHS
 from ..objectives import OBJECTIVES
 
 logger = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ class Pinned(NamedTuple):
     revision: str  # so that a change upstream changes no user's results
     licence: str
     megabytes: int
+    files: tuple[str, ...] = ("tokenizer.json", "tokenizer_config.json", "1_Pooling/config.json")
 
 
 ENGLISH = Pinned("intfloat/e5-small-v2", "ffb93f3bd4047442299a41ebb6fa998a38507c52", "mit", 133)
@@ -32,8 +35,18 @@ MULTILINGUAL = Pinned(
     "apache-2.0",
     471,
 )
+OF_PAIRS = Pinned(
+    "cross-encoder/nli-deberta-v3-xsmall",
+    "a150876415327c80daeff35ca6f68f5ed8cf5c24",
+    "apache-2.0",
+    283,
+    ("tokenizer.json", "tokenizer_config.json"),
+)
+OF_PHOTOGRAPHS = Pinned(
+    "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "apache-2.0", 88, ("preprocessor_config.json",)
+)
 WEIGHTS = "model.safetensors"
-FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "1_Pooling/config.json", WEIGHTS)
+LARGEST_ICON, JUDGED_IMAGES = 64, 50  # pixels on the longer side
 NGRAMS_INSTEAD = "the less accurate `encoder='ngrams'` is used"
 
 JUDGED_TEXTS, JUDGED_CHARACTERS, ENGLISH_SHARE = 500, 500, 0.8
@@ -42,10 +55,12 @@ AS_LIKELY = 1 / 3  # beside the likeliest language, which a few words hardly tel
 # The values of each keyword with which a model of fitted votes works. None is its default, or that it was not given.
 FROZEN_PATH_TAKES: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("embeddings", "hidden_size", "preset", "chunk_length", "classifier", "masked_lm"), ()),
-    **dict.fromkeys(("fill_value", "sparsity_weight", "continuity_weight", "dropout", "embedding_adam_beta2"), ()),
+    **dict.fromkeys(
+        ("fill_value", "sparsity_weight", "continuity_weight", "dropout", "patch_size", "embedding_adam_beta2"), ()
+    ),
     **dict.fromkeys(("streaming", "freeze_embeddings", "freeze_layers"), (False,)),
     "shared_trunk": (True,),
-    "unit": (*FROZEN_TEXTS.units, *ADDITIVE_TABLES.units),
+    "unit": (*FROZEN_TEXTS.units, *ADDITIVE_TABLES.units, *PHOTOGRAPHS.units),
     "sampler": ("settle", "budget", "threshold", "subset"),
     "imputer": (FROZEN_TEXTS.defaults.imputer,),
     "estimator": ("pathwise",),
@@ -72,21 +87,49 @@ def is_english(texts: Iterable[str]) -> bool:
     return sum(own["en"] >= AS_LIKELY * max(own.values()) for own in chances) >= ENGLISH_SHARE * len(chances)
 
 
+def are_photographs(images: Iterable[Any]) -> bool:
+    return median(max(own_size(open_image(image, 1))) for image in islice(images, JUDGED_IMAGES)) > LARGEST_ICON
+
+
 def default_encoder(texts: Iterable[str], show_progress: bool, instead: str = NGRAMS_INSTEAD) -> dict[str, Any]:
+    """Return the keywords of `from_encoder` for these texts."""
+    if not (english := is_english(texts)):
+        logger.info("The texts do not look English.")
+    return _fetched(ENGLISH if english else MULTILINGUAL, show_progress, instead) or {"encoder": NGRAMS}
+
+
+def pair_encoder(texts: Iterable[str], show_progress: bool) -> dict[str, Any]:
+    if not is_english(texts):
+        logger.warning("The default encoder of pairs knows English. Name another as `encoder`, with `freeze_encoder`.")
+    if found := _fetched(OF_PAIRS, show_progress, "pairs cannot be read"):
+        return found
+    raise InvRatError(
+        "Pairs need a pretrained encoder. Go online, or give a folder as `encoder`, with `freeze_encoder`."
+    )
+
+
+def photograph_encoder(_: Iterable[Any], show_progress: bool) -> dict[str, Any]:
+    if found := _fetched(OF_PHOTOGRAPHS, show_progress, "photographs cannot be read well"):
+        return found
+    raise InvRatError("Go online, give a vision transformer's folder as `encoder`, or use the weaker `encoder='cnn'`.")
+
+
+def _fetched(encoder: Pinned, show_progress: bool, instead: str) -> dict[str, Any] | None:
     """Return keywords of `from_encoder`. Once the encoder is on disk, the network is not asked again."""
-    encoder = ENGLISH if is_english(texts) else MULTILINGUAL
-    name, revision, licence, _ = encoder
     if (folder := _on_disk(encoder)) is None and is_offline_mode():
-        logger.warning(f"HF_HUB_OFFLINE is set and {name} is not on disk, so {instead}.")
-        return {"encoder": NGRAMS}
+        logger.warning(f"HF_HUB_OFFLINE is set and {encoder.name} is not on disk, so {instead}.")
+        return None
     folder = folder or _download(encoder, show_progress, instead)
-    logger.info(f"The encoder is {name}, frozen{', since the texts do not look English' * (encoder != ENGLISH)}.")
-    base_models = {name: {"revision": revision, "license": licence}}
+    logger.info(f"The encoder is {encoder.name}, frozen.")
+    base_models = {encoder.name: {"revision": encoder.revision, "license": encoder.licence}}
     return {"encoder": str(folder), "freeze_encoder": True, "base_models": base_models}
 
 
 def _on_disk(encoder: Pinned) -> Path | None:
-    paths = [try_to_load_from_cache(encoder.name, file, revision=encoder.revision) for file in FILES]
+    paths = [
+        try_to_load_from_cache(encoder.name, file, revision=encoder.revision)
+        for file in ("config.json", *encoder.files, WEIGHTS)
+    ]
     return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
 
 
@@ -94,7 +137,7 @@ def _download(encoder: Pinned, show_progress: bool, instead: str) -> Path:
     """The Hub's client tries again after a busy answer or a lost connection."""
     logger.warning(f"Downloading {encoder.name}, {encoder.megabytes} MB, once.")
     try:
-        for file in FILES:
+        for file in ("config.json", *encoder.files, WEIGHTS):
             bar = tqdm if show_progress and file == WEIGHTS else None
             path = hf_hub_download(encoder.name, file, revision=encoder.revision, tqdm_class=bar)
     except Exception as error:  # the client raises its HTTP library's errors as well as its own

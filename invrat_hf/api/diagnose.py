@@ -24,9 +24,10 @@ from ..errors import InvRatError, option
 from ..evaluation.checks.answers import has_fallen
 from ..model.inputs.bans import deleting
 from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
 from ..reporting.diagnoses import Diagnosis, diagnosis_page
 from ..reporting.flags import command_line, joined_keywords, training_words
-from ..training.vector_cache import recalling
+from ..training.vector_cache import cached_vectors
 from .answerers import answerer_of, ours_loaded
 from .keywords import command, grouped
 from .old_and_new import OldAndNew, PairOptions, read_old_and_new
@@ -167,12 +168,8 @@ def _without_labels(rows: OldAndNew, model: Any, training: dict[str, Any]) -> Fi
 def _trained(repair: Repair, training: dict[str, Any], rows: OldAndNew) -> Answerer:
     with _quiet():
         model = train(repair.rows, **joined_keywords(training, repair.keywords), **QUICKLY)
-
-    def answer(inputs: Any) -> list[Answer]:
-        with recalling(model):  # every trial reads the same rows
-            return answerer_of(model, rows.kind)(inputs)
-
-    return answer
+    extract = RationaleExtractionPipeline(model=model, device=model.device, precomputed=cached_vectors(model))
+    return answerer_of(extract, rows.kind)  # every trial reads the same rows
 
 
 @contextmanager

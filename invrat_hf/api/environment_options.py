@@ -12,6 +12,7 @@ from ..data.columns import Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings
 from ..data.environments.inferred import reference_leaves
 from ..data.environments.suspects import hold_out_neutral, neutral_rows, set_against_labels, suspect_values, together
+from ..data.inputs import with_both_sides
 from ..data.splits import numbered
 from ..data.spooling import subset
 from ..errors import InvRatError, option
@@ -76,6 +77,7 @@ class EnvironmentOptions:
         """Return each row's value of the suspect, or of all of them together."""
         if not columns.kind.has_tokens and (self.patterns or self.infer_environments):
             raise InvRatError(f"{self.chosen[-1]} reads texts. Name a column with `env_column` or `suspect_column`.")
+        rows = with_both_sides(rows, columns) if self.patterns or self.infer_environments else rows
         if self.infer_environments:
             return [f"cues {leaf}" for leaf in reference_leaves(rows, columns.text, columns.label)]
         each = [suspect_values(rows, pattern, None, columns.text) for pattern in self.patterns]

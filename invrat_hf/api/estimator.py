@@ -21,6 +21,7 @@ from ..data.spelling import name_key
 from ..errors import InvRatError
 from ..model.from_encoder import NGRAMS, kind_read_by
 from ..model.inputs.frames import from_arrow
+from ..model.inputs.kinds import TEXT_PAIR
 from ..model.inputs.problem_types import MULTI_LABEL, SINGLE_LABEL
 from ..reporting.model_findings import Explanations, Scores
 from .default_encoder import table_encoder
@@ -76,7 +77,9 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
             self.__dict__.pop(learned, None)
         X, y, environments, suspect = map(from_arrow, (X, y, environments, suspect))
         keywords = {name: value for name in PASSED_ON if (value := getattr(self, name)) is not None}
-        has_columns = bool((self.options or {}).get("feature_columns"))
+        has_columns = TEXT_PAIR in getattr(X, "columns", ()) or bool(
+            {"feature_columns", "text_pair_column"} & set(self.options or ())
+        )
         if self.encoder is None and not (has_columns or _are_texts(X)):
             keywords["encoder"] = table_encoder(keywords | (self.options or {}))
         kind = kind_read_by(keywords.get("encoder"))

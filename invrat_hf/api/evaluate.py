@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.reading import ReadOptions
+from ..data.spooling import sample_mask
 from ..errors import InvRatError, option, require_at_least
 from ..evaluation.answers import Answers
 from ..evaluation.faithfulness import faithfulness
@@ -57,6 +58,6 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> Scores:
     if judge:
         results |= eval_x(judge, answers.inputs, answers.rationales, answers.labels)
     if options.faithfulness_rows:
-        rows = np.random.default_rng(0).permutation(len(answers.inputs))[: options.faithfulness_rows]
+        rows = np.flatnonzero(sample_mask(len(answers.inputs), options.faithfulness_rows))
         results |= faithfulness(extract, [answers.inputs[row] for row in rows])
     return Scores(results | {"verdict": verdict(answers)})

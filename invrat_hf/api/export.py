@@ -50,9 +50,14 @@ def export(model: Model, **keywords: Any) -> Path:
     output = Path(options.output or default_output(folder / "model.onnx", b"rationale_mask"))
     check_output(output, models=[model])
     model = load_model(model)
-    if model.imputer.fills_in or model.config.frozen_predictor:
+    if (
+        model.imputer.fills_in
+        or model.config.frozen_predictor
+        or model.config.reads_pairs
+        or model.config.inputs.has_pixels
+    ):
         raise InvRatError(
-            "Only a text or additive model with its own predictor and no fills is exported. Serve this with PyTorch."
+            "Only models of single texts and additive ones are exported, with no fills. Serve this with PyTorch."
         )
     with replacing(output) as path:
         logger.info("Tracing the model; this takes about half a minute.")

@@ -6,13 +6,12 @@ from transformers import set_seed
 
 from ..data.columns import IMAGE, LABEL, RECORD, TABLE, TEXT
 from ..data.label_sets import names_in
-from ..data.spooling import values
+from ..data.spooling import sample_of, values
 from ..errors import InvRatError
 from ..model.modeling import InvRatModel
 from ..training.rows import SOURCE, Rows
-from ..training.sampling import within_rows
 from ..training.streaming import judged_by
-from .default_encoder import default_encoder
+from .default_encoder import default_encoder, pair_encoder, photograph_encoder
 from .train_options import ModelOptions
 
 KEYWORDS = {TEXT: "texts", TABLE: "rows", IMAGE: "images"}  # of `from_encoder`
@@ -32,12 +31,15 @@ def first_model(rows: Rows, options: ModelOptions, bans: list[str], seed: int, s
         if options.classifier is None:
             settings["id2label"] = dict(enumerate(names_in(list(values(train, LABEL)), rows.columns)))
     if options.encoder is None:
-        settings |= default_encoder(values(train.shuffle(0, keep_in_memory=True), TEXT), show_progress)
+        default: Any = photograph_encoder if kind.has_pixels else pair_encoder if kind.has_pair else default_encoder
+        settings |= default(values(train.shuffle(0, keep_in_memory=True), kind.name), show_progress)
     set_seed(seed)
     if kind.is_additive:
-        train = within_rows(train, DESCRIBED_ROWS)
-    if kind.has_other_columns:
+        train = sample_of(train, DESCRIBED_ROWS)
+    if kind.has_pair:
+        settings["reads_pairs"] = True
+    elif kind.has_other_columns:
         settings["text_columns"] = list(rows.columns.texts)
-        settings["rows"] = values(within_rows(train, DESCRIBED_ROWS), RECORD) if rows.columns.features else None
+        settings["rows"] = values(sample_of(train, DESCRIBED_ROWS), RECORD) if rows.columns.features else None
     settings[KEYWORDS[kind.name]] = values(train, kind.name)
     return InvRatModel.from_encoder(**settings, banned_terms=bans or None)

@@ -21,6 +21,7 @@ from .environment_options import EnvironmentOptions
 @dataclass
 class FileOptions:
     text_column: str = option(TEXT, "The column that holds the texts.")
+    text_pair_column: str | None = option(None, "A claim, question or aspect about each text. Defaults to text_pair.")
     label_column: str = option(LABEL, "The column that holds the classes.")
     env_column: str = option(ENV, "The column that holds the environments.")
     ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
@@ -72,7 +73,11 @@ def read_for_training(
 def reading_keywords(options: FileOptions, *groups: Any) -> dict[str, Any]:
     """Those by which another command reads the data in the same way."""
     keywords = {f"{role}_column": name for role, name in options.columns.names.items() if name != role}
-    keywords |= {name: value for name in ("ignore_columns", "categorical_columns") if (value := getattr(options, name))}
+    keywords |= {
+        name: value
+        for name in ("text_pair_column", "ignore_columns", "categorical_columns")
+        if (value := getattr(options, name))
+    }
     return keywords | changed_fields(*groups)
 
 

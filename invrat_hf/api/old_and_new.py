@@ -12,7 +12,7 @@ from pandas import DataFrame
 
 from ..auditing.column_evidence import ColumnEvidence
 from ..data.cells import has_labels, labelled, line_numbers
-from ..data.columns import LABEL, TABLE, TEXT, Columns
+from ..data.columns import LABEL, TABLE, TEXT, Columns, find_column
 from ..data.inputs import feature_columns, is_table
 from ..data.labels import class_names
 from ..data.reading import ReadOptions, Source
@@ -24,7 +24,7 @@ from ..data.standard import standardise
 from ..diagnosis.comparison import Comparison, TableComparison, TextComparison
 from ..errors import InvRatError, option
 from ..model.inputs.frames import category_columns
-from ..model.inputs.kinds import TABLES, InputKind
+from ..model.inputs.kinds import TABLES, TEXT_PAIR, InputKind
 from ..model.modeling import InvRatModel
 from .labelled_file import changed_fields
 from .table_audit import columns_read_by, read_columns
@@ -101,6 +101,8 @@ def read_old_and_new(old: Any, new: Any, options: PairOptions, reading: ReadOpti
         sample_of(rows_for(splits, source.dataset(), source.name, named.expected), most)
         for source, splits, most in zip(sources, (["train"], ["test", "validation"]), (MOST_OLD, MOST_NEW), strict=True)
     )
+    if find_column(then.column_names, TEXT_PAIR):
+        raise InvRatError("Pairs cannot be compared yet. Join each pair in one text, or remove the column text_pair.")
     ignored, columns = options.ignore_columns or (), named
     if is_table(then, named, ignored):
         columns = replace(named, kind=TABLES, features=feature_columns(then, named, ignored, None, sources[0].name))

@@ -11,10 +11,10 @@ from datasets import Dataset
 
 from ..data.cells import has_labels, with_column
 from ..data.columns import find_column
+from ..data.reading import ReadOptions
 from ..data.skipped import LINE
 from ..data.spelling import spell
 from ..data.spooling import values
-from ..data.reading import ReadOptions
 from ..errors import InvRatError, option
 from ..evaluation.answers import ROW_ID, Answers
 from ..reporting.hub import RESULTS

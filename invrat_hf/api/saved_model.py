@@ -25,6 +25,7 @@ Model = InvRatModel | str | os.PathLike[str]  # the object, a folder or a Hub id
 @dataclass
 class PipelineOptions:
     text_column: str | None = option(None, "Defaults to the name used in training, else to text.")
+    text_pair_column: str | None = option(None, "Defaults to the name used in training, else to text_pair.")
     image_column: str | None = option(None, "Defaults to the name used in training, else to image.")
     batch_size: int | None = option(
         None, "Rows at a time (256 texts, 1,024 rows of a table, or 32 for other encoders)."

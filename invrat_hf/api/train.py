@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,8 @@ import torch
 from datasets import Dataset
 from transformers.trainer_utils import HubStrategy
 
-from ..data.columns import ENV, LABEL, SUSPECT, TEXT, Columns
+from ..data.columns import ENV, LABEL, RECORD, SUSPECT, TEXT, Columns
+from ..data.inputs import with_both_sides
 from ..data.label_sets import label_flags, names_in, problem_type_of
 from ..data.labels import label_numbers
 from ..data.spans import without_known_marks
@@ -31,7 +32,7 @@ from ..evaluation.answers import SCORED_COLUMNS, Answers
 from ..evaluation.checks.rows import overlap_notice, overlap_scores
 from ..evaluation.scoring import score
 from ..evaluation.verdict import log_verdict, with_test
-from ..model.from_encoder import GRU, kind_read_by
+from ..model.from_encoder import GRU, NGRAMS, kind_read_by
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.staging import saved_format
@@ -49,14 +50,14 @@ from ..training.progress import show_one_bar
 from ..training.rows import Rows, check_rows
 from ..training.sharing import write_results
 from ..training.trainer import InvRatTrainer
-from ..training.vector_cache import recalling
+from ..training.vector_cache import cached_vectors
 from .bans import report_bans
 from .first_model import first_model
 from .keywords import command
 from .saved_model import load_model
 from .search import CANDIDATES, search
 from .suspect_removal import ban_for, with_offset
-from .train_data import labelled_splits, read_splits
+from .train_data import find_images, labelled_splits, open_splits, read_splits
 from .train_options import GROUPS, TrainOptions, settle_encoder, train_options
 
 logger = logging.getLogger(__name__)
@@ -96,6 +97,8 @@ def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
     args = options.args
     # Releases up to format 2 kept every training text there, for anyone to read.
     shutil.rmtree(Path(datasets.config.HF_DATASETS_CACHE, "invrat_tokens"), ignore_errors=True)
+    with suppress(OSError):  # and vectors, which nothing would expire
+        Path(datasets.config.HF_DATASETS_CACHE, "invrat_vectors.sqlite").unlink()
     with holding(args.output_dir, args.process_index == 0), _callers_random_state_kept():
         model = _train_alone(options, given)
         if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
@@ -151,10 +154,9 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
 
     model = load_model(args.output_dir, options.model.classifier).to(args.device)
     if test is not None:
-        extract = RationaleExtractionPipeline(model=model, device=args.device)
+        extract = RationaleExtractionPipeline(model=model, device=args.device, precomputed=cached_vectors(model))
         answers = Answers(extract, answered_by_classifier(model, test) if imitates else test)
-        with recalling(model):
-            scores = score(answers) | overlap_scores(answers, rows.train)
+        scores = score(answers) | overlap_scores(answers, rows.train)
         results |= {f"test_{metric}": value for metric, value in scores.items()}
         if "verdict" in results:
             results["verdict"] = with_test(results["verdict"], answers)
@@ -179,10 +181,14 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
         *columns.expected,
         args.group_column,
         args.weight_column,
+        args.text_pair_column,
         *options.building.suspect_columns,
         *(model.feature_columns or ()),
     ]
-    read = read_splits(options.data, options.reading, columns, named)
+    sources = open_splits(options.data, options.reading, columns)
+    may_be_images = columns.kind.has_tokens and model.encoder not in (GRU, NGRAMS)
+    has_images = columns.kind.has_pixels or (may_be_images and find_images(sources, columns))
+    read = read_splits(sources, options.data.streaming, named)
     splits = {name: rows for name, (rows, _) in read.items()}
     if needs_labels:
         columns.problem_type = model.problem_type = problem_type_of(splits["train"], columns)
@@ -192,12 +198,14 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
             f"{options.building.chosen[0]} needs one class a row. With several labels, name the environments with "
             "`env_column`, or the shortcut with `suspect` or `suspect_column`."
         )
-    columns = settle_encoder(options, given, splits["train"])
+    columns = settle_encoder(options, given, splits["train"], has_images)
     splits = _against_shortcuts(options, given, splits, columns)
     ignored = options.model.ignore_columns or ()
     rows = check_rows(splits["train"], splits.get("validation"), columns, args, needs_labels, ignored, named)
     if options.bans.ban and rows.train and TEXT in rows.train.column_names:
-        report_bans(options.bans.ban, values(rows.train, TEXT))
+        records = values(rows.train, RECORD) if columns.kind.has_pair else None
+        texts = values(rows.train, TEXT) if records is None else ("\n".join(pair.values()) for pair in records)
+        report_bans(options.bans.ban, texts)
     if "test" not in splits:
         return rows, None
     test = standardise(splits["test"], rows.columns, "the test data", needs_labels, SCORED_COLUMNS)
@@ -221,7 +229,7 @@ def _against_shortcuts(
         building.has_suspect and options.model.casts_votes and (columns.has_label_sets or not wants_environments)
     )
     for pattern in building.patterns if columns.kind.has_tokens else ():
-        if terms := ban_for(pattern, splits["train"], columns, as_offset):
+        if terms := ban_for(pattern, with_both_sides(splits["train"], columns), columns, as_offset):
             options.bans.ban = [*(options.bans.ban or ()), *terms]
             others: Any = [other for other in building.patterns if other is not pattern]
             building = replace(building, suspect=others)

@@ -8,7 +8,7 @@ from typing import Any
 from datasets import Dataset
 
 from ..data.cells import has_labels, labelled
-from ..data.columns import Columns, label_column
+from ..data.columns import IMAGE, Columns, find_column, label_column
 from ..data.label_sets import members, with_label_sets
 from ..data.reading import ReadOptions, Source
 from ..data.split_column import marked_splits, rows_for, split_column, split_of
@@ -19,13 +19,8 @@ from .train_options import DataOptions
 logger = logging.getLogger(__name__)
 
 
-def read_splits(
-    data: DataOptions, reading: ReadOptions, columns: Columns, named: Collection[str | None]
-) -> dict[str, tuple[Any, str]]:
-    """Return each split's rows, and what messages call them. The training split is a stream under `streaming`.
-
-    `named` are the columns to which the user has given a role.
-    """
+def open_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> dict[str, Source]:
+    """Find where each split's rows are."""
 
     def source(given: Any) -> Source:
         settings: dict[str, Any] = {"config": data.dataset_config_name, "streaming": data.streaming}
@@ -43,8 +38,26 @@ def read_splits(
     used = {opened.request.part for opened in sources.values()} | {"train"}
     if unused := [name for name in sources["train"].splits if name not in used and name not in sources]:
         logger.warning(f"The splits {unused} are not used. Name one as in `validation_file='NAME::{unused[0]}'`.")
+    return sources
+
+
+def find_images(sources: dict[str, Source], columns: Columns) -> bool:
+    """Say whether the rows have images and no text. If so, the sources read them as images."""
+    names = sources["train"].column_names()
+    if has_images := bool(
+        find_column(names, columns.image) and (columns.image != IMAGE or not find_column(names, columns.text))
+    ):
+        for source in sources.values():
+            source.image_columns = [columns.image]
+    return has_images
+
+
+def read_splits(
+    sources: dict[str, Source], streaming: bool, named: Collection[str | None]
+) -> dict[str, tuple[Any, str]]:
+    """Return each split's rows, and what messages call them. `named` are the columns that the user gave a role."""
     train = sources.pop("train")
-    splits = {"train": (train.stream().filter(partial(_trains, named)), "")} if data.streaming else _split(train, named)
+    splits = {"train": (train.stream().filter(partial(_trains, named)), "")} if streaming else _split(train, named)
     for name, opened in sources.items():
         rows = rows_for([name], opened.dataset(), opened.name, named)
         logger.info(f"Read {len(rows):,} rows from {opened.name}.")

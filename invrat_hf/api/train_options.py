@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 from datasets import Dataset
 
 from ..data.columns import Columns, find_column
-from ..data.inputs import is_table, with_columns_beside
+from ..data.inputs import as_pairs, is_table, with_columns_beside
 from ..data.reading import ReadOptions
 from ..errors import InvRatError, option, require_choice
 from ..model.configuration import TRAINED_INSTEAD
 from ..model.encoders.gru import GRUEncoderConfig, prefers_cpu
 from ..model.from_encoder import ADDITIVE, CNN, GRU, MLP, NGRAMS, check_form, kind_read_by
 from ..model.inputs.frames import category_columns
+from ..model.inputs.kinds import PHOTOGRAPHS
 from ..model.inputs.problem_types import PROBLEM_TYPES, SINGLE_LABEL
 from ..model.registry import IMPUTERS
 from ..training.arguments import InvRatTrainingArguments
 from ..training.best_checkpoint import RULE
 from ..training.plan import PRESETS, with_preset
 from .bans import BanOptions
-from .default_encoder import needs_trained_encoder, table_encoder
+from .default_encoder import are_photographs, needs_trained_encoder, table_encoder
 from .environment_options import EnvironmentOptions
 from .keywords import grouped
 from .search import SearchOptions
@@ -50,8 +51,8 @@ class ModelOptions:
 
     encoder: str | None = option(
         None,
-        "Defaults to a frozen pretrained encoder. Or ngrams (no download), gru, or a BERT-family encoder's Hub id or "
-        "folder; for tables additive (chosen where there is no text) or mlp; for images cnn.",
+        "Defaults to what suits the rows. For texts ngrams (no download), gru, or a BERT-family encoder's Hub id or "
+        "folder; for tables additive or mlp; for images cnn, or a vision transformer's Hub id or folder.",
     )
     freeze_encoder: bool = option(
         False, "Read each unit once with the named encoder as it is, and do not fine-tune it."
@@ -73,7 +74,7 @@ class ModelOptions:
         None, "multi_label_classification, where a cell holds several labels. Lists are taken so without it."
     )
     image_size: int | None = option(
-        None, "The longer side to which images are scaled. Defaults to their own, up to 128."
+        None, "The longer side to which images are scaled. Defaults to 12 patches, or for cnn to their own, up to 128."
     )
     classifier: str | None = option(None, "A trained sequence classifier to explain, by Hub id or folder.")
     unit: str | None = option(None, "What is kept whole: sentence (for gru, phrase), phrase or word; patch or pixel.")
@@ -104,7 +105,6 @@ class ModelOptions:
         if len(sizes) > 1:
             raise InvRatError(f"{sizes[0]} and {sizes[1]} both set the rationale's size. Give one of them.")
         require_choice("problem_type", self.problem_type or SINGLE_LABEL, PROBLEM_TYPES)
-        self.check_against_encoder(("image_size", "patch_size"), (CNN,))
 
     def check_against_encoder(self, settings: tuple[str, ...], encoders: tuple[str, ...]) -> None:
         if self.encoder not in encoders and (given := [name for name in settings if getattr(self, name) is not None]):
@@ -135,8 +135,8 @@ def train_options(keywords: dict[str, Any]) -> TrainOptions:
     options = TrainOptions(*grouped(with_preset(device | keywords, keywords.get("preset")), *GROUPS)[1:])
     model = options.model
     is_named = model.encoder is not None or model.freeze_encoder
-    if is_named and model.casts_votes and (keyword := needs_trained_encoder(keywords)):
-        raise InvRatError(f"This encoder is not trained, and does not take this `{keyword}`. {TRAINED_INSTEAD}")
+    if is_named and model.casts_votes:
+        _check_frozen(keywords)
     if options.data.streaming and options.building.chosen:
         raise InvRatError(f"{options.building.chosen[0]} needs all rows at once. Leave out `streaming`.")
     if not (metric := options.args.metric_for_best_model or RULE).endswith((RULE, "accuracy", "macro_f1", "loss")):
@@ -147,26 +147,50 @@ def train_options(keywords: dict[str, Any]) -> TrainOptions:
     return options
 
 
-def settle_encoder(options: TrainOptions, keywords: dict[str, Any], train: Any) -> Columns:
-    """From the keywords and the training rows. The default encoder of texts is left as None."""
+def _check_frozen(keywords: dict[str, Any]) -> None:
+    if keyword := needs_trained_encoder(keywords):
+        raise InvRatError(f"This encoder is not trained, and does not take this `{keyword}`. {TRAINED_INSTEAD}")
+
+
+def settle_encoder(options: TrainOptions, keywords: dict[str, Any], train: Any, has_images: bool) -> Columns:
+    """Settle the kind of input and the encoder, from the keywords and the rows. A pretrained default stays None."""
     model, columns = options.model, options.args.columns
-    if model.encoder is None and not model.freeze_encoder:
-        if not (options.data.streaming or model.feature_columns) and is_table(
-            train, columns, model.ignore_columns or ()
-        ):
+    if has_images and model.encoder is None:
+        images = (row[str(find_column(list(row), columns.image))] for row in train)
+        model.encoder = None if not needs_trained_encoder(keywords) and are_photographs(images) else CNN
+    elif has_images and model.encoder != CNN:
+        model.freeze_encoder = True
+        _check_frozen(keywords)
+    elif model.encoder is None and not model.freeze_encoder:
+        is_plain = not (options.data.streaming or model.feature_columns)
+        if is_plain and is_table(train, columns, model.ignore_columns or ()):
             model.encoder = table_encoder(keywords)
             logger.info(f"There is no column of texts, so this is read as a table, with `encoder={model.encoder!r}`.")
         elif keyword := needs_trained_encoder(keywords):
             logger.info(f"The encoder is the GRU, since the default one does not take this `{keyword}`.")
             model.encoder = GRU
+    model.check_against_encoder(("patch_size", *["image_size"] * (not has_images)), (CNN,))
     model.check_against_encoder(("ignore_columns", *["categorical_columns"] * (not model.feature_columns)), TABULAR)
-    columns = replace(columns, kind=kind_read_by(model.encoder), problem_type=model.problem_type)
-    is_frozen = model.casts_votes and columns.kind.has_tokens
-    check_form({"problem_type": model.problem_type, "text_columns": model.feature_columns}, is_frozen)
+    kind = PHOTOGRAPHS if has_images and model.encoder != CNN else kind_read_by(model.encoder)
+    columns, named_pair = replace(columns, kind=kind, problem_type=model.problem_type), options.args.text_pair_column
+    if kind.has_tokens and (named_pair or not model.feature_columns):
+        names = train.column_names if isinstance(train, Dataset) else list(next(iter(train), ()))
+        columns = as_pairs(columns, names, named_pair, "the training data")
+    form = {
+        "problem_type": model.problem_type,
+        "text_columns": model.feature_columns,
+        "reads_pairs": columns.kind.has_pair,
+    }
+    check_form(form, model.casts_votes and kind.has_tokens)
     if model.feature_columns:
         named, categorical = model.feature_columns, model.categorical_columns or ()
         columns = with_columns_beside(train, columns, named, categorical, "the training data")
         logger.info(f"The texts are {list(columns.texts)}, and the features beside them {list(columns.features)}.")
+        if len(columns.texts) == 2:
+            logger.warning(
+                f"The two texts each vote alone. If the label is about how they relate, give `text_pair_column="
+                f"{columns.texts[1]!r}` in place of that one of `feature_columns`."
+            )
     for frame in (
         (options.data.dataset_name, options.data.train_file) if columns.kind.has_features or columns.features else ()
     ):

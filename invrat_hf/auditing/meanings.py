@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 
+from ..model.inputs.units import Precomputed
 from ..model.modeling import InvRatModel
 from .evidence import Evidence
 
@@ -19,15 +20,17 @@ UNKNOWN = 0.55  # the share that is taken to be unexplained where there are no m
 GIVES_AWAY = 0.9  # no cause is in this much more of one class's texts than of the others'
 
 
-def meanings_by(model: InvRatModel) -> Meanings | None:
-    """Of a model over a frozen encoder."""
-    if not model.config.freeze_encoder or model.predictor.trunk is None:
+def meanings_by(model: InvRatModel, precomputed: Precomputed | None) -> Meanings | None:
+    """Return the function that gives wordings their vectors, if the model has a frozen encoder of single texts."""
+    if not model.config.freeze_encoder or model.predictor.trunk is None or model.config.reads_pairs:
         return None
 
     def vectors(wordings: Sequence[str]) -> np.ndarray:
         ids = [row or [0] for row in model.processor.bare_ids(wordings)]
         tokens = torch.from_numpy(np.concatenate(ids)).to(model.device)
         numbers = torch.repeat_interleave(tokens.new_tensor([len(row) for row in ids]))
+        if precomputed and precomputed.vectors:
+            return precomputed.vectors(tokens, numbers).cpu().numpy()
         return model.predictor.vectors(tokens, numbers, len(ids))[0].cpu().numpy()
 
     return vectors

@@ -1,14 +1,12 @@
 """How much of a simple classifier's accuracy rests on some cues."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.svm import LinearSVC
 
+from ..cues.tfidf import linear_fit
 from .evidence import Evidence
 
 MAX_ROWS = 20_000
@@ -27,9 +25,8 @@ def accuracy_resting(evidence: Evidence, findings: Sequence[Sequence[int]]) -> l
     moved = [np.isin(columns, [*cues, *_parts(evidence, cues)]) for cues in findings]
     lost = np.zeros(len(findings))
     for seen, held in (halves, halves[::-1]):
-        weigh, learner = TfidfTransformer().fit(holds[seen]), LinearSVC(dual=True, tol=0.1, random_state=0)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            learner.fit(weigh.transform(holds[seen]), evidence.labels[seen])
+        weigh = TfidfTransformer().fit(holds[seen])
+        learner = linear_fit(weigh.transform(holds[seen]), evidence.labels[seen])
         dealt = [holds[held].multiply(~chosen) + holds[np.roll(held, 1)].multiply(chosen) for chosen in moved]
         right = [
             (learner.predict(weigh.transform(way)) == evidence.labels[held]).sum() for way in (holds[held], *dealt)

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 import regex
+from sklearn.metrics import balanced_accuracy_score
 
 from ..cues.association import neg_log_p, told_alone
+from ..cues.tfidf import linear_fit, tfidf_features, tfidf_ways
 from ..data.columns import TEXT
 from ..data.environments.suspects import common_values
-from ..data.splits import numbered
-from ..data.spooling import values
+from ..data.splits import numbered, text_keys
+from ..data.spooling import sample_mask, values
+from ..model.inputs.plain_text import WORD_PATTERN
 from .evidence import Evidence
 
 FORMATS = {
@@ -30,6 +33,8 @@ FORMATS = {
 }
 LISTED, STANDS_OUT = 0.15, 0.3  # of the way from chance to always right
 MAX_ROWS, VALUES_SHOWN = 20_000, 10
+PAIR_FOLDS, OVERLAP_BINS = 3, 8
+PAIR_REPAIR = "To lower it, add rows in which the same side or overlap has another label."
 
 
 @dataclass
@@ -44,7 +49,7 @@ def trait_suspects(
     evidence: Evidence, columns: Mapping[str, Sequence[str | None]], false_discovery_rate: float
 ) -> list[dict[str, Any]]:
     """Those from which alone the label can be told, the most telling first. `columns` have a cell for each row."""
-    chosen = np.flatnonzero(np.random.default_rng(0).random(len(evidence.labels)) * len(evidence.labels) < MAX_ROWS)
+    chosen = np.flatnonzero(sample_mask(len(evidence.labels), MAX_ROWS))
     texts = list(values(evidence.rows.select(chosen), TEXT))
     traits = [*_of_texts(texts)]
     for name, cells in columns.items():
@@ -85,3 +90,32 @@ def _judged(trait: Trait, evidence: Evidence, rows: np.ndarray, level: float) ->
         "stands_out": gain >= STANDS_OUT,
         "repair": trait.repair,
     }
+
+
+def pair_suspects(texts: Sequence[str], pairs: Sequence[str], labels: np.ndarray) -> list[dict[str, Any]]:
+    """Say how well each side of a pair tells the label alone, and how well their overlap does."""
+    rows = np.flatnonzero(sample_mask(len(labels), MAX_ROWS))
+    sides, labels = {"text": np.array(texts, object)[rows], "text_pair": np.array(pairs, object)[rows]}, labels[rows]
+    folds, accuracies = text_keys(sides["text"]) % PAIR_FOLDS, {}  # a text's rows stay together
+    for name, side in sides.items():
+        answers = np.zeros_like(labels)
+        for seen in (folds != fold for fold in np.unique(folds)):
+            if len(set(labels[seen])) > 1:
+                known, held = tfidf_features(tfidf_ways(list(side))[0], list(side[seen]), list(side[~seen]))
+                answers[~seen] = linear_fit(known, labels[seen], class_weight="balanced").predict(held)
+        accuracies["side", name] = float(balanced_accuracy_score(labels, answers))
+    words = (
+        [set(regex.findall(WORD_PATTERN, text.casefold())) for text in pair]
+        for pair in zip(*sides.values(), strict=True)
+    )
+    overlaps = np.array([len(text & pair) / max(len(pair), 1) for text, pair in words])
+    accuracies["overlap", "overlap"] = told_alone((overlaps * OVERLAP_BINS).astype(int), labels)
+    chance = 1 / len(set(labels))
+    return [
+        {"text": name, "kind": kind, "accuracy_alone": accuracy, "repair": {}}
+        | {
+            "stands_out": accuracy - chance >= LISTED * (1 - chance),
+            "note": f"Guessing gives {chance:.0%}. {PAIR_REPAIR}",
+        }
+        for (kind, name), accuracy in accuracies.items()
+    ]

@@ -54,7 +54,7 @@ class Wordings:
         self.is_cause = self.is_explained & (not self.compares_environments)  # no meaning excuses a link that differs
 
     def _surprise(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A link counts only if it shows both in all of a cue's texts and in those where it is no part of boilerplate."""
+        """Test each cue twice and take the lower: in all its texts, and in those where it is outside boilerplate."""
         scores, differs = test(self.evidence.counts), (self.evidence.counts != self.evidence.own_counts).any((1, 2))
         scores[differs] = np.minimum(scores[differs], test(self.evidence.own_counts[differs]))
         return scores

@@ -16,8 +16,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import LinearSVC
 
 from ..api.default_encoder import ENGLISH, default_encoder
+from ..cues.tfidf import LETTERS, SPACELESS, WORDS
 from ..data.planting import FLIPPED_TEXT
-from ..evaluation.checks.rows import LETTERS, SPACELESS, WORDS
 from ..evaluation.classification import classification_metrics, worst_group_accuracy
 from ..evaluation.shortcuts import flip_rate
 from ..model.inputs.bans import deleting

@@ -39,7 +39,8 @@ def main(arguments: list[str]) -> None:
         gc.collect()  # the splits map the cache's files, and Windows deletes no file that is mapped
     if options.push_to_hub:
         _push(folder, options.push_to_hub, options.public)
-    logger.info(f"Next: invrat train --dataset_name {folder} {FLAGS.get(corpus.task, '')}--output_dir model")
+    flags = "" if corpus.suits_defaults else FLAGS.get(corpus.task, "")
+    logger.info(f"Next: invrat train --dataset_name {folder} {flags}--output_dir model")
 
 
 def _build(name: str, builder: Corpus, folder: Path) -> None:

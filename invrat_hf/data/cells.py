@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from datasets import ClassLabel, Dataset
 
 from ..errors import InvRatError
-from .columns import NO_PAIRS, WEIGHT, find_column, label_column, require_column, text_column
+from .columns import WEIGHT, find_column, label_column, require_column, text_column
 from .skipped import LINE, Skipped
 from .spelling import commonest_spellings, name_key, number, spell
 from .spooling import as_dataset, subset, tables, values
@@ -28,7 +28,10 @@ def texts(table: pa.Table, column: str, source: str) -> pa.Array:
     """A column as strings, an empty one where there is no value."""
     cells = table[column]
     if pa.types.is_nested(cells.type) or cells.type in (pa.binary(), pa.large_binary()):
-        raise InvRatError(f"Column {column!r} of {source} holds text pairs, lists or bytes, not strings. {NO_PAIRS}")
+        raise InvRatError(
+            f"Column {column!r} of {source} holds text pairs, lists or bytes, not strings. Give each side of a pair "
+            "a column of its own, and name the second with `text_pair_column`."
+        )
     if cells.type not in (pa.string(), pa.large_string()):
         cells = pa.array(map(spell, cells.to_pylist()), pa.string())
     return pc.fill_null(cells.cast(pa.string()), "")

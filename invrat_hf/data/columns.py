@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import InvRatError
-from ..model.inputs.kinds import IMAGES, KINDS, TABLES, TEXTS, InputKind
+from ..model.inputs.kinds import IMAGES, KINDS, TABLES, TEXT_PAIR, TEXTS, InputKind
 from ..model.inputs.problem_types import MULTI_LABEL
 from .skipped import LINE
 from .spelling import column_key
@@ -16,8 +16,8 @@ TEXT, TABLE, IMAGE = TEXTS.name, TABLES.name, IMAGES.name  # standard rows hold 
 RECORD = "invrat_record"  # the cells from which a row's `text` was joined, and the features beside them
 INPUTS = (*KINDS, "input_ids")
 _PAIRS = [("sentence1", "sentence2"), ("premise", "hypothesis"), ("text1", "text2"), ("text_a", "text_b"),
-          ("question1", "question2"), ("text", "text_pair")]  # fmt: skip
-NO_PAIRS = "A rationale is picked from one text per row: join the two into one column, or keep only one."
+          ("question1", "question2")]  # fmt: skip
+GROUP = "invrat_group"  # a pair's text, whose rows are held out together
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Columns:
     env: str = ENV
     image: str = IMAGE
     kind: InputKind = TEXTS
+    text_pair: str = TEXT_PAIR
     features: Sequence[str] = ()  # of a table, or beside a text
     texts: Sequence[str] = ()  # where there are other columns: the model's name for `text`, then any further texts
     problem_type: str | None = None  # None where the user has not said
@@ -42,7 +43,7 @@ class Columns:
     def names(self) -> dict[str, str]:
         """By role."""
         inputs = {} if self.kind.has_features else {self.kind.name: getattr(self, self.kind.name)}
-        return inputs | {LABEL: self.label, ENV: self.env}
+        return inputs | ({TEXT_PAIR: self.text_pair} if self.kind.has_pair else {}) | {LABEL: self.label, ENV: self.env}
 
     @property
     def image_columns(self) -> list[str]:
@@ -71,7 +72,7 @@ def require_column(names: Sequence[str], wanted: str, keyword: str, source: str)
         raise InvRatError(
             f"There is no column {wanted!r} in {source}, only {shown}. Name the column with `{keyword}`, "
             "or if the file has no header, set `header_line=0`, and its columns are 1, 2 and so on."
-            + " To read it as a table, name any free text in `ignore_columns`. Images are for `encoder='cnn'`."
+            + " To read it as a table, name any free text in `ignore_columns`. Name images with `image_column`."
             * (keyword == "text_column")
         )
     return found
@@ -92,8 +93,11 @@ def text_pair(names: Sequence[str]) -> tuple[str, str] | None:
 
 
 def text_column(names: Sequence[str], wanted: str, source: str) -> str:
-    listed = wanted not in names and "," in wanted and {name.strip() for name in wanted.split(",")} <= set(names)
-    pair = text_pair(names) if wanted == TEXT else None
-    if listed or (pair and (wanted not in names or wanted in pair)):
-        raise InvRatError(f"There are text pairs ({' and '.join(pair) if pair else wanted}) in {source}. {NO_PAIRS}")
+    listed = [name.strip() for name in wanted.split(",")]
+    pair = text_pair(names) if wanted == TEXT else listed if len(listed) == 2 and set(listed) <= set(names) else None
+    if pair and wanted not in names:
+        raise InvRatError(
+            f"There are text pairs in {source}. Name the one from which the rationale is picked, `text_column="
+            f"{pair[0]!r}`, and the claim or question about it, `text_pair_column={pair[1]!r}`."
+        )
     return require_column(names, wanted, "text_column", source)

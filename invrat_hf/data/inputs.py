@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import regex
 from datasets import Dataset
@@ -14,10 +15,10 @@ from PIL import Image
 from ..errors import InvRatError
 from ..model.inputs.cell_values import read_number
 from ..model.inputs.image_files import open_image
-from ..model.inputs.kinds import RECORDS
+from ..model.inputs.kinds import PAIRS, RECORDS, TEXT_PAIR
 from ..model.inputs.plain_text import joined
 from .annotations import ANNOTATIONS, is_listing
-from .cells import texts
+from .cells import texts, texts_of, with_column
 from .columns import (
     IMAGE,
     LABEL,
@@ -32,7 +33,7 @@ from .columns import (
     text_column,
     text_pair,
 )
-from .skipped import LINE
+from .skipped import LINE, Skipped
 from .spelling import column_key
 from .spooling import tables, values
 
@@ -43,14 +44,19 @@ _LETTERS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}]{2}|(?<!\S)\p{L}[\p{L}\p
 
 def read_inputs(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
     """The standard column's name, and its cells."""
-    return (_record if columns.kind.has_other_columns else READERS[columns.kind.name])(table, columns, source)
+    kind = columns.kind
+    return (_pair if kind.has_pair else _record if kind.has_other_columns else READERS[kind.name])(
+        table, columns, source
+    )
 
 
 def standard_inputs(table: pa.Table, columns: Columns, source: str) -> dict[str, pa.Array]:
-    """A record comes with its texts joined, so that it can be taken for one text."""
+    """Return the standard columns. A record's `text` is its texts joined, and a pair's is its first."""
     name, cells = read_inputs(table, columns, source)
     if not columns.kind.has_other_columns:
         return {name: cells}
+    if columns.kind.has_pair:
+        return {TEXT: cells.field(TEXT), name: cells}
     rows = zip(*(cells.field(text).to_pylist() for text in columns.texts), strict=True)
     return {TEXT: pa.array([joined(texts)[0] for texts in rows], pa.string()), name: cells}
 
@@ -142,6 +148,31 @@ def _record(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Arr
     return RECORD, pa.table(cells).combine_chunks().to_struct_array().combine_chunks()
 
 
+def _pair(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
+    names = {
+        role: require_column(table.column_names, columns.names[role], f"{role}_column", source)
+        for role in (TEXT, TEXT_PAIR)
+    }
+    cells = pa.table({role: texts(table, name, source) for role, name in names.items()})
+    return RECORD, cells.combine_chunks().to_struct_array().combine_chunks()
+
+
+def with_both_sides(rows: Dataset, columns: Columns) -> Dataset:
+    """Return the rows with each pair's second text behind its first, for whatever looks for a wording."""
+    if not columns.kind.has_pair:
+        return rows
+    sides = zip(texts_of(rows, columns.text), texts_of(rows, columns.text_pair), strict=True)
+    return with_column(rows, str(find_column(rows.column_names, columns.text)), list(map("\n".join, sides)))
+
+
+def as_pairs(columns: Columns, names: Sequence[str], named: str | None, source: str) -> Columns:
+    """Return the columns of pairs, if the user has named a second text or the rows have one of the usual name."""
+    found = require_column(names, named, "text_pair_column", source) if named else find_column(names, TEXT_PAIR)
+    if not found or found == find_column(names, columns.text):
+        return columns
+    return replace(columns, kind=PAIRS, text_pair=found, texts=[TEXT, TEXT_PAIR])
+
+
 def _images(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
     """Each as a path or as a file's bytes, in the form that `datasets` has."""
     column = require_column(table.column_names, columns.image, "image_column", source)
@@ -173,6 +204,23 @@ def with_paths_from(folder: Path, table: pa.Table, image_columns: Sequence[str])
             paths = [str(folder / cell) if cell and _is_file(folder / cell) else cell for cell in cells]
             table = table.set_column(table.column_names.index(name), name, pa.array(paths, pa.string()))
     return table
+
+
+def readable_images(table: pa.Table, image_columns: Sequence[str], skipped: Skipped, is_first: bool) -> pa.Table:
+    """Leave out the rows whose image cannot be opened. If none of the first can, that is an error."""
+    column = next(filter(None, (find_column(table.column_names, name) for name in image_columns)), None)
+    is_readable, errors = np.ones(len(table), bool), []
+    for row, cell in enumerate(table[column].to_pylist() if column else ()):
+        try:
+            open_image(cell, least_side=1)
+        except InvRatError as error:
+            is_readable[row] = False
+            errors.append((error, table[LINE][row].as_py(), cell))
+    if errors and not is_readable.any() and is_first:
+        raise errors[0][0]
+    for reason, line, cell in errors:
+        skipped.add(str(reason).partition(". ")[0] if cell else "no image", line)
+    return table.filter(is_readable) if errors else table
 
 
 def _is_file(path: Path) -> bool:

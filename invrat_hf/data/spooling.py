@@ -84,6 +84,11 @@ def subset(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     return rows.with_format(dataset.format["type"])
 
 
-def sample_of(rows: Dataset, most: int) -> Dataset:
-    """In their own order."""
-    return subset(rows, np.random.default_rng(0).permutation(len(rows)) < most)
+def sample_mask(count: int, most: float) -> np.ndarray:
+    """Return True at `most` of `count` places. They are random, and the same in every run."""
+    return np.random.default_rng(0).permutation(count) < most
+
+
+def sample_of(rows: Dataset, most: float) -> Dataset:
+    """Return at most so many rows, in their own order."""
+    return subset(rows, sample_mask(len(rows), most))

@@ -162,7 +162,7 @@ class Answers:
         if not self.records:
             return text
         main, *others = self.extract.model.config.text_columns
-        return self.records[row] | {main: text} | dict.fromkeys(others, "")
+        return self.records[row] | {main: text} | dict.fromkeys(() if self.kind.has_pair else others, "")
 
     def _as_of_one_text(self, result: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         names = self.extract.model.config.text_columns

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 from datasets import Dataset
 
+from ..cues.tfidf import tfidf_hits
 from ..data.columns import TABLE, TEXT
+from ..data.spooling import sample_mask
 from ..model.inputs.sentences import sentence_counts
 from .answers import Answers, Fold
 from .checks.answers import beside_baselines, beside_validation, better_than_guessing, every_class_answered, worst_group
 from .checks.base import MIN_ROWS, Check
 from .checks.rationales import MANY_SENTENCES, invariance, mask_carries_label, selection_depends_on_input
-from .checks.rows import WORD_CHARACTERS, leakage, tfidf_hits, training_texts
+from .checks.rows import WORD_CHARACTERS, leakage, training_texts
 from .checks.several_labels import checks_of_labels
 from .checks.shortcuts import shortcuts_in_use
 from .checks.tables import boosting_hits
@@ -77,8 +79,8 @@ def with_test(checks: dict[str, Check], test: Answers) -> dict[str, Check]:
 
 
 def _of_classes(answers: Answers, parts: Sequence[Fold]) -> dict[str, Check]:
-    rows = np.sort(np.random.default_rng(0).permutation(len(answers.inputs))[:MAX_ROWS]).tolist()
-    results, labels = ([column[row] for row in rows] for column in (answers.results, answers.labels))
+    rows = np.flatnonzero(sample_mask(len(answers.inputs), MAX_ROWS)).tolist()
+    results, labels = [answers.results[row] for row in rows], [answers.labels[row] for row in rows]
     environments, config = answers.environments or [None] * len(answers.inputs), answers.extract.model.config
     cues = [answers.cues(row) if environments[row] else [] for row in rows]
     checks = {

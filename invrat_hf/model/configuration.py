@@ -10,14 +10,14 @@ from ..errors import InvRatError, require_at_least, require_choice
 from .encoders.gru import GRUEncoderConfig
 from .encoders.ngrams import NgramEncoderConfig
 from .inputs.bans import check_terms
-from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, RECORDS, InputKind
+from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, PAIRS, PHOTOGRAPHS, RECORDS, InputKind
 from .inputs.problem_types import MULTI_LABEL
 from .inputs.segmentation import TEXT_UNITS
 from .registry import IMPUTERS, SAMPLERS
 from .targets import OneClass, SeveralLabels
 
 FORMAT_VERSION = 3
-TRAINED_INSTEAD = "Use `encoder='gru'`, or for a table mlp."
+TRAINED_INSTEAD = "Use `encoder='gru'`, or for a table mlp and for images cnn."
 TABLE_SETTLED_WITHIN = 0.045  # rows are often ranked, which takes finer probabilities than their labels do
 SUB_CONFIGS = ("encoder_config", "classifier_config", "masked_lm_config", "table_config")
 
@@ -52,6 +52,7 @@ class InvRatConfig(PreTrainedConfig):
         about: What the label is about, in a few words. A frozen encoder's rationales keep to that subject.
         banned_terms: Words and phrases that are deleted from every text before it is read.
         text_columns: Each input is a dict that holds these texts, and the features of `rows` if those are given.
+        reads_pairs: Each input is a dict of `text` and `text_pair`. It needs `freeze_encoder`.
         problem_type: With `multi_label_classification`, a text may have any number of the labels.
     """
 
@@ -82,6 +83,7 @@ class InvRatConfig(PreTrainedConfig):
     about: str | None = None
     banned_terms: list[str] | None = None
     text_columns: list[str] | None = None
+    reads_pairs: bool = False
 
     # Constants of inference. A checkpoint that lacks one was made with the value here, so these never change.
     score_steps: int = 1024  # scores are ranked after rounding to one part in this many
@@ -96,6 +98,7 @@ class InvRatConfig(PreTrainedConfig):
     prefix_token_ids: list[int] | tuple[int, ...] = ()
     suffix_token_ids: list[int] | tuple[int, ...] = ()
     tokenizer_frame: list[list[int]] | None = None  # the same two, even where the encoder has no use for them
+    pair_separator: list[int] | None = None  # the token ids between a text and its pair
     classifier_config: Any = None  # of the user's classifier, if that is a Transformers model
     masked_lm_config: Any = None
     table_config: Any = None  # of the columns beside a text
@@ -160,10 +163,10 @@ class InvRatConfig(PreTrainedConfig):
     @property
     def inputs(self) -> InputKind:
         """What there is to know of that kind."""
-        if getattr(self.encoder_config, "is_additive", False):
-            return ADDITIVE_TABLES
+        if getattr(self.encoder_config, "casts_votes", False):
+            return PHOTOGRAPHS if KINDS[self.kind].has_pixels else ADDITIVE_TABLES
         if self.freeze_encoder:
-            return RECORDS if self.text_columns else FROZEN_TEXTS
+            return PAIRS if self.reads_pairs else RECORDS if self.text_columns else FROZEN_TEXTS
         return KINDS[self.kind]
 
     @property
@@ -216,7 +219,7 @@ class InvRatConfig(PreTrainedConfig):
             require_choice("imputer", self.imputer, [name for name, cls in IMPUTERS.items() if self.kind in cls.kinds])
         elif self.imputer != self.inputs.defaults.imputer or not self.shared_trunk:
             raise InvRatError(f"This encoder takes no `imputer` and no `shared_trunk=False`. {TRAINED_INSTEAD}")
-        if not (sampler.has_fixed_size or casts_votes):
+        if not (sampler.has_fixed_size or (casts_votes and not self.inputs.has_pixels)):
             raise InvRatError(
                 f"The {self.sampler} sampler needs `freeze_encoder` or `encoder='additive'`. Use another `sampler`."
             )
@@ -242,10 +245,10 @@ class InvRatConfig(PreTrainedConfig):
             if not self.inputs.has_tokens:
                 raise InvRatError("`ban` deletes words from texts. Leave a table's column out with `ignore_columns`.")
         is_pretrained = self.freeze_encoder and self.encoder_config.model_type != NgramEncoderConfig.model_type
-        if self.about is not None and not is_pretrained:
+        if self.about is not None and (self.reads_pairs or not is_pretrained):
             raise InvRatError(
-                "`about` needs texts and a frozen pretrained encoder, which knows what its words mean. Leave out "
-                "`encoder`, or add `freeze_encoder` to a Hub id."
+                "`about` needs single texts and a frozen pretrained encoder, which knows what its words mean. Leave "
+                "out `encoder`, or add `freeze_encoder` to a Hub id."
             )
         if not 0 <= self.dropout < 1:
             raise InvRatError(f"`dropout` must be at least 0 and below 1, not {self.dropout}.")

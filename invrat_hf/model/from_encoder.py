@@ -1,6 +1,8 @@
 """Turn `from_encoder`'s arguments into a config, a tokenizer, and the pretrained parts to start from."""
 
 import copy
+import json
+import math
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from transformers import (
     AutoTokenizer,
     PreTrainedModel,
     PreTrainedTokenizerBase,
+    logging,
 )
 
 from ..errors import InvRatError, require_at_least
@@ -28,12 +31,13 @@ from .encoders.ngrams import NgramEncoderConfig
 from .encoders.repository import Repository, SentenceRecipe, sentence_recipe
 from .encoders.sentence_vectors import weights_digest
 from .encoders.token_windows import window_size
+from .encoders.vision import PatchEncoder, VisionConfig
 from .encoders.word_vectors import WordVectors, names_vector_file
 from .inputs.added_tokens import lacking_characters
 from .inputs.bans import check_terms, deleting, with_normalizer
 from .inputs.frames import with_frame_types
 from .inputs.image import common_shape
-from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXTS, InputKind
+from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXT_PAIR, TEXTS, InputKind
 from .inputs.problem_types import MULTI_LABEL
 from .inputs.sentences import MARK, MOST_WORDS
 from .inputs.table_columns import Reader, table_columns
@@ -41,6 +45,9 @@ from .inputs.tokenization import build_piece_tokenizer, build_word_tokenizer, re
 from .networks.wrapped import check_kind, class_names_of
 
 GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"
+PATCHES_ALONG, PATCH_SHARE = 12, 1 / 3
+PAIR_DEPTH = 2 / 3  # of the layers. The upper ones keep little but the answer to the encoder's own task
+PAIR_REACH = 64  # tokens; greater distances count as this one
 FROZEN_MAX_WORDS = {"phrase": 8, "sentence": MOST_WORDS}
 
 
@@ -79,6 +86,11 @@ def check_form(settings: dict[str, Any], is_frozen: bool) -> None:
     """Several labels, and columns beside a text, are for units that cast votes."""
     has_several, has_columns = settings.get("problem_type") == MULTI_LABEL, bool(settings.get("text_columns"))
     encoders = "the default encoder of texts, `encoder='ngrams'` or `freeze_encoder`"
+    if settings.get("reads_pairs") and (has_columns or has_several or not is_frozen):
+        raise InvRatError(
+            "Pairs take a frozen pretrained encoder, one class a row and no `feature_columns`. Leave out the other "
+            "settings, or remove the pair's column."
+        )
     if has_several and (has_columns or not is_frozen):
         raise InvRatError(
             f"Several labels a row take one text and {encoders}. Otherwise train one yes-or-no model for each label."
@@ -117,6 +129,56 @@ def start_images(images: Iterable[Any] | None, size: int | None, hidden_size: in
     require_at_least("image_size", size, 1)
     config = CNNEncoderConfig(image_shape=common_shape(() if images is None else images, size))
     return _start_arrays(config, hidden_size, classifier)
+
+
+def start_photographs(encoder: str | PreTrainedModel, size: int | None) -> Start:
+    model = encoder if isinstance(encoder, PreTrainedModel) else _load(AutoModel, encoder, dtype=torch.float32)
+    repository, model = Repository(model), getattr(model, "vision_model", model)
+    patch, scaling = getattr(model.config, "patch_size", 0), repository.json("preprocessor_config.json")
+    try:
+        side = patch * max(round(size / patch), 2) if size else patch * PATCHES_ALONG
+        config = VisionConfig(
+            backbone=json.loads(_config_of(model).to_json_string()),
+            image_shape=[3, side, side],
+            hidden_size=model.config.hidden_size,
+            **{name: scaling[name] for name in ("image_mean", "image_std") if name in scaling},
+        )
+        PatchEncoder(config)(torch.zeros(1, 3 * side**2), torch.arange((side // patch) ** 2)[None] > 0)
+    except (AttributeError, TypeError, ValueError, RuntimeError, IndexError, ZeroDivisionError) as error:
+        raise InvRatError(
+            f"A {model.config.model_type} model cannot be shown only some of a picture's patches. Name a plain vision "
+            "transformer such as ViT or DINOv2, or use `encoder='cnn'`."
+        ) from error
+    facts = {"revision": repository.revision, "license": repository.licence()}
+    settings = {
+        "encoder_config": config,
+        "patch_size": patch,
+        "sparsity": PATCH_SHARE,
+        "encoder_name": repository.hub_id,
+    }
+    return Start(settings | {"base_models": repository.hub_id and {repository.hub_id: facts}}, encoder=model)
+
+
+def start_pairs(encoder: str | PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, texts: Any) -> Start:
+    if encoder == NGRAMS:
+        raise InvRatError("N-grams cannot read a text together with its pair. Leave out `encoder`.")
+    start = start_frozen(encoder, tokenizer, texts)
+    (opening, closing), config = start.settings["tokenizer_frame"], start.settings["encoder_config"]
+    encoded = start.tokenizer("a", "b")
+    sides = encoded.sequence_ids()
+    separator = encoded["input_ids"][len(sides) - sides[::-1].index(0) : sides.index(1)]
+    if not (opening and separator and separator[:1] == closing[:1]):
+        raise InvRatError("This encoder's tokenizer has no separator between two texts. Name a BERT-family `encoder`.")
+    config.num_hidden_layers = math.ceil(PAIR_DEPTH * config.num_hidden_layers)
+    if (middle := getattr(config, "position_buckets", 0)) >= 2 * PAIR_REACH:  # DeBERTa scores each one in every row
+        start.encoder = copy.deepcopy(start.encoder)
+        distances = start.encoder.encoder.rel_embeddings.weight
+        distances.data = distances.data[middle - PAIR_REACH : middle + PAIR_REACH]
+        config.position_buckets, config.max_relative_positions = -1, PAIR_REACH
+    start.dense_weights = None
+    start.settings |= {"pair_separator": separator, "text_columns": ["text", TEXT_PAIR], "prefix_token_ids": opening}
+    start.settings |= {"pooling": "cls+mean+mean", "unpooled_tokens": 0, "dense_layers": None, "int8": False}
+    return start
 
 
 def _start_arrays(config: Any, hidden_size: int | None, classifier: Any) -> Start:
@@ -312,7 +374,14 @@ def _load_transformer(name: str) -> PreTrainedModel:
 
 
 def _load(auto_class: Any, name: str, **options: Any) -> Any:
+    verbosity = logging.get_verbosity()
     try:
+        logging.set_verbosity_error()  # or it lists the unused head as if that were a fault
+        if auto_class is AutoModel:
+            model, info = auto_class.from_pretrained(name, trust_remote_code=False, output_loading_info=True, **options)
+            if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
+                raise OSError(f"it has no weights for {missing[0]}")
+            return model
         return auto_class.from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
@@ -324,3 +393,5 @@ def _load(auto_class: Any, name: str, **options: Any) -> Any:
         raise InvRatError(
             f"Could not load the model {name!r}. Give a Hub id, or a folder with a model and its tokenizer. ({reason})"
         ) from error
+    finally:
+        logging.set_verbosity(verbosity)

@@ -28,6 +28,8 @@ from .from_encoder import (
     start_additive,
     start_frozen,
     start_images,
+    start_pairs,
+    start_photographs,
     start_table,
     start_text,
 )
@@ -35,14 +37,15 @@ from .inputs.added_tokens import with_added_tokens
 from .inputs.bans import with_bans
 from .inputs.frames import from_arrow
 from .inputs.tokenization import require_fast, token_flags
-from .inputs.units import Originals, Units
+from .inputs.units import Originals, Precomputed, Units
 from .masking.samplers import Selection
 from .networks.aware_head import AwareHead
 from .networks.column_votes import ColumnPredictor, LoudnessGate
 from .networks.columns_beside import ColumnsBeside
+from .networks.patches import PatchGenerator, PatchPredictor
 from .networks.players import ArrayGenerator, Generator, IntrospectionGate, Predictor
 from .networks.readings import Reading
-from .networks.trunk import Trunk
+from .networks.trunk import Trunk, copy_weights
 from .networks.unit_filter import UnitFilter
 from .networks.voting import Gate, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
@@ -52,12 +55,14 @@ from .saving import SavedModel
 logger = logging.getLogger(__name__)
 
 PLAYERS = ("generator", "predictor", "adversary")
-# The generator and the predictor, by whether the input has tokens and whether its units cast votes.
-NETWORKS: dict[tuple[bool, bool], tuple[Any, Any]] = {
-    (True, False): (Generator, Predictor),
-    (True, True): (Gate, VotingPredictor),
-    (False, False): (ArrayGenerator, Predictor),
-    (False, True): (LoudnessGate, ColumnPredictor),
+# The generator and the predictor of each kind of input, where its units cast votes and where an encoder is trained.
+VOTING_NETWORKS: dict[str, Any] = {
+    "text": (Gate, VotingPredictor),
+    "table": (LoudnessGate, ColumnPredictor),
+    "image": (PatchGenerator, PatchPredictor),
+}
+TRAINED_NETWORKS: dict[str, Any] = dict.fromkeys(VOTING_NETWORKS, (ArrayGenerator, Predictor)) | {
+    "text": (Generator, Predictor)
 }
 SUGGESTIBLE = {"sampler", "imputer", "sparsity", "sparsity_weight", "fill_value"}
 SIZE_SETTINGS = {"chunk_length": "sampler", "keep": "sparsity"}  # giving the first settles the second
@@ -119,7 +124,7 @@ class InvRatModel(SavedModel):
         self._classifier: list[Classifier] = []  # in a list, so that it is not saved unless it is the predictor
         self.sampler = SAMPLERS[config.sampler](config)
         self.imputer = IMPUTERS[config.imputer](config, self.processor)
-        generator, predictor = NETWORKS[is_text, config.inputs.casts_votes]
+        generator, predictor = (VOTING_NETWORKS if config.inputs.casts_votes else TRAINED_NETWORKS)[config.kind]
         self.generator: Any = generator(config)
         self.predictor: Any = self._saved_classifier() if config.frozen_predictor else predictor(config)
         self.beside = None if config.table_config is None else ColumnsBeside(config)
@@ -171,13 +176,13 @@ class InvRatModel(SavedModel):
 
         Args:
             encoder: For text `"gru"`, `"ngrams"`, a BERT-family encoder's Hub id or folder, or an encoder object. The
-                last three are fine-tuned unless `freeze_encoder=True`. For tables `"additive"` or `"mlp"`, and for
-                images `"cnn"`.
+                last three are fine-tuned unless `freeze_encoder=True`. For tables `"additive"` or `"mlp"`. With
+                `images`, `"cnn"` or a vision transformer, which stays frozen.
             texts: Training texts, from which the vocabulary of the GRU or the n-grams is built. A frozen encoder's
                 gains the characters that it lacks.
             rows: A table's training rows: a dataset, a DataFrame or dicts. They settle its types and scales.
                 With `text_columns`, its other columns vote beside the texts.
-            images: Training images. They settle the size and the channels.
+            images: Training images. They settle the CNN's size and channels.
             hidden_size: The width of the MLP, of the CNN's last layer, or of the GRU's two directions together.
             embeddings: The GRU's first word vectors: a GloVe-format file, here or in a Hub repository, or an
                 encoder whose table and tokenizer are borrowed. Without it they start at random.
@@ -200,13 +205,18 @@ class InvRatModel(SavedModel):
         texts, rows = from_arrow(texts), from_arrow(rows)
         is_frozen = settings.pop("freeze_encoder", False) or encoder == NGRAMS
         check_form(settings, is_frozen)
-        if is_frozen or encoder == ADDITIVE:
-            if any(given is not None for given in (embeddings, hidden_size, classifier, masked_lm)):
-                raise InvRatError(
-                    f"This encoder takes no `embeddings`, `hidden_size`, `classifier` or `masked_lm`. {TRAINED_INSTEAD}"
-                )
+        are_photographs = images is not None and encoder not in (GRU, NGRAMS, ADDITIVE, MLP, CNN)
+        if (is_frozen or are_photographs or encoder == ADDITIVE) and any(
+            given is not None for given in (embeddings, hidden_size, classifier, masked_lm)
+        ):
+            raise InvRatError(
+                f"This encoder takes no `embeddings`, `hidden_size`, `classifier` or `masked_lm`. {TRAINED_INSTEAD}"
+            )
+        if are_photographs:
+            start = start_photographs(encoder, image_size)
+        elif is_frozen or encoder == ADDITIVE:
             if is_frozen:
-                start = start_frozen(encoder, tokenizer, texts)
+                start = (start_pairs if settings.get("reads_pairs") else start_frozen)(encoder, tokenizer, texts)
                 if rows is not None and settings.get("text_columns"):
                     table = start_additive(rows, [*ignore_columns, *settings["text_columns"]], categorical_columns)
                     start.settings["table_config"] = table.settings["encoder_config"]
@@ -239,6 +249,8 @@ class InvRatModel(SavedModel):
             model.open_settings.add("unit")
         for trunk in model.trunks():
             trunk.load_encoder_weights(start.encoder)
+        if are_photographs:
+            copy_weights(start.encoder, model.predictor.encoder.backbone)
         if start.dense_weights:
             model.predictor.trunk.dense.load_state_dict(start.dense_weights)
         if start.tokenizer is not None:
@@ -292,9 +304,8 @@ class InvRatModel(SavedModel):
                 gradient synchronisation wrap this call and nothing else.
         """
         target, beside = self.config.target, self.beside
-        units, mask = self.find_units(
-            input_ids, attention_mask, rationale_mask, input_values, originals, kwargs.pop("folds", None)
-        )
+        of_training = {name: kwargs.pop(name, None) for name in ("folds", "precomputed")}
+        units, mask = self.find_units(input_ids, attention_mask, rationale_mask, input_values, originals, **of_training)
         units, mask = target.questions(units, mask)
         columns = None if beside is None else beside(input_values, column_mask)
         if objective is not None:
@@ -306,7 +317,7 @@ class InvRatModel(SavedModel):
 
         scores = mask
         if mask is None or scores is None:
-            selection = self.select(units, self.introspect(units), known=columns)
+            selection = self.select(units, self.introspect(units), known=columns, shorten=kwargs.get("shorten", True))
             units, selection = self.sampler.narrowed(units, selection, partial(self._words, units))
             mask, scores = selection.mask.float(), selection.probabilities
         reading = self.read(units, mask)
@@ -364,18 +375,23 @@ class InvRatModel(SavedModel):
         input_values: Tensor | None = None,
         originals: Originals | None = None,
         folds: Tensor | None = None,
+        precomputed: Precomputed | None = None,
     ) -> tuple[Units, Tensor | None]:
         if (inputs := input_values if self.token_flags is None else input_ids) is None:
             raise InvRatError(f"This model reads a {self.config.kind}. Call it as model(**model.processor(inputs)).")
         units, mask = self.processor.find_units(inputs, attention_mask, rationale_mask, self.token_flags)
-        units.originals, units.folds = originals, folds
+        units.originals, units.folds, units.precomputed = originals, folds, precomputed or units.precomputed
+        if units.precomputed.fold is not None:
+            units.folds = torch.full((len(inputs),), units.precomputed.fold, device=inputs.device)
         return units, mask
 
     def introspect(self, units: Units) -> Reading | None:
         """What the introspective generator's own classifier makes of the full input."""
         return None if self.introspector is None else self.introspector(units, units.present.float())
 
-    def select(self, units: Units, opinion: Reading | None, draws: int = 1, known: Reading | None = None) -> Selection:
+    def select(
+        self, units: Units, opinion: Reading | None, draws: int = 1, known: Reading | None = None, shorten: bool = True
+    ) -> Selection:
         """With `draws` rows for each input. `known` is what the columns beside a text say."""
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
         sizes, seen = units.sizes, units if self.blinkers is None else self.blinkers(units)
@@ -383,9 +399,10 @@ class InvRatModel(SavedModel):
         if draws > 1:
             scores, sizes = scores.repeat_interleave(draws, 0), sizes.repeat_interleave(draws, 0)
         selection = self.sampler(scores, sizes, self.training and self.config.sample_masks)
-        selection = self.sampler.shortened(
-            selection, lambda mask: self.read(units.repeat(draws), mask), partial(self._deciding, known)
-        )
+        if shorten:
+            selection = self.sampler.shortened(
+                selection, lambda mask: self.read(units.repeat(draws), mask), partial(self._deciding, known)
+            )
         if self.blinkers is not None:
             self.blinkers.observe(selection.best)
         return selection
@@ -410,10 +427,6 @@ class InvRatModel(SavedModel):
             "adversary": [self.aware_head, self.aware_predictor, self.complement_predictor],
         }
         return {player: [part for part in modules if part is not None] for player, modules in parts.items()}
-
-    def suggest(self, **settings: Any) -> None:
-        """`equip`, with those settings that the user left open."""
-        self.equip(**{name: value for name, value in settings.items() if name in self.open_settings})
 
     def equip(self, **settings: Any) -> None:
         """Change settings that an objective depends on, and add the parts that they call for."""
@@ -455,7 +468,7 @@ class InvRatModel(SavedModel):
         scores = self.environment_scores
         if config.weighs_environments and (scores is None or len(scores) != config.num_environments):
             self.environment_scores = torch.zeros(config.num_environments, device=self.device)
-        if not config.aware or config.freeze_encoder:
+        if not config.aware or config.inputs.casts_votes:
             self.aware_head = self.aware_predictor = None
         elif config.num_environments > 1:
             if self.aware_head is None or len(self.aware_head.weight) != config.num_environments:

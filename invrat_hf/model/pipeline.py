@@ -41,8 +41,8 @@ class RationaleExtractionPipeline(Pipeline):
     _load_tokenizer = None  # if there is one
     _load_processor = _load_image_processor = _load_feature_extractor = False
 
-    def __init__(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> None:
-        model = args[0] if args else kwargs["model"]
+    def __init__(self, *args: Any, batch_size: int | None = None, precomputed: Any = None, **kwargs: Any) -> None:
+        self.precomputed, model = precomputed, args[0] if args else kwargs["model"]
         if kwargs.get("device") is None and prefers_cpu(model.config.encoder_config):
             kwargs["device"] = "cpu"
         super().__init__(*args, batch_size=batch_size or model.config.inputs.answered_at_once, **kwargs)
@@ -97,7 +97,7 @@ class RationaleExtractionPipeline(Pipeline):
         return self.model.processor.model_inputs(loaded)
 
     def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        output = dict(self.model(**inputs))
+        output = dict(self.model(**inputs, precomputed=self.precomputed))
         output["probabilities"] = self._target.probabilities(output["logits"].float())
         if "contributions" in output and (base := self.model.base_logits()) is not None:
             output["base"] = self._target.base(output["logits"], base)

@@ -119,7 +119,8 @@ class Objective(ABC):
                 f"This model keeps the whole input, so {self.name} has no generator to train. Build one "
                 "with another `sampler`, or use `objective='erm'`."
             )
-        ESTIMATORS[self.estimator]().check(model)
+        if not model.config.inputs.is_solved:
+            ESTIMATORS[self.estimator]().check(model)
 
     def predictor_pace(self, model: InvRatModel) -> float:
         """A factor on the predictor's learning rate."""
@@ -130,7 +131,7 @@ class Objective(ABC):
 
     def _all_losses(self, play: Round) -> Losses:
         losses = self.losses(play)
-        if self.invariant and not play.model.config.freeze_encoder:  # whose game is solved before these steps
+        if self.invariant and not play.model.config.inputs.casts_votes:  # whose game is solved before these steps
             losses += invariance_losses(play, self.args)
         penalties = play.model.sampler.penalties(play.mask, play.units.sizes)
         penalties = {name: play.by_input(penalty).mean(-1) for name, penalty in penalties.items()}

@@ -20,6 +20,8 @@ NAMES = {
     "formatting": "the formatting ({text})",
     "swap": "swapping {wordings}",
     **dict.fromkeys(("column", "leak", "strongest"), "the column {text!r}"),
+    "side": "the {text} alone",
+    "overlap": "the share of the pair's words that are in the text",
     "id": "the id {text!r}",
     "order": "the order of the rows",
     "shift": "the shifting link of {text!r}",

@@ -100,7 +100,7 @@ def _answer(answers: Answers, view: Any, row: int, said: str) -> list[Any]:
     """What was said, how surely, and from which parts. Then the same for each of several labels, or the columns."""
     result = answers.results[row]
     if answers.has_several:  # a label that was missed has a score under its threshold
-        each = [
+        each: list[Any] = [
             [name, rounded(own["score"]), view.parts(row, own["rationale"])] for name, own in result["by_label"].items()
         ]
         given = [part for name, _, parts in each if name in result["labels"] for part in parts]
@@ -160,6 +160,8 @@ def what_is_kept(config: InvRatConfig) -> str:
         return f"one run of {config.chunk_length} words"
     if config.keep:
         return f"{config.keep} of its {units}"
+    if config.keeps_subject:
+        return f"its {units} on {'its pair' if config.reads_pairs else 'one subject'}"
     if size_setting(config) != "sparsity":
         return f"as many of its {units} as settle the answer"
     if config.sparsity in (0, 1):

@@ -13,11 +13,12 @@ from ..evaluation.answers import Answers
 from ..evaluation.rationales import TOKEN
 from ..evaluation.scoring import annotations
 from ..model.inputs.image_files import open_image
+from ..model.inputs.kinds import TEXT_PAIR
 from .highlights import data_address, strong_words
 from .page_words import Part
 from .terminal import spelled_value
 
-THUMBNAIL = 96
+THUMBNAIL = 160
 
 
 def rounded(value: float | None) -> float | None:
@@ -32,7 +33,7 @@ class Texts:
 
     @cached_property
     def names(self) -> list[str]:
-        return self.answers.extract.model.processor.names
+        return [TEXT_PAIR] if self.answers.kind.has_pair else self.answers.extract.model.processor.names
 
     def rows(self) -> dict[str, Any]:
         found: dict[str, Any] = {"inputs": self.answers.inputs, "gold": self.answers.gold}
@@ -96,7 +97,7 @@ class Images(Rows):
     def rows(self) -> dict[str, Any]:
         pictures = []
         for given in self.answers.inputs:
-            image = open_image(given)
+            image = open_image(given, THUMBNAIL)
             pictures.append(data_address(ImageOps.contain(image, (min(max(image.size), THUMBNAIL),) * 2)))
         return {"inputs": pictures, "gold": self._gold()}
 

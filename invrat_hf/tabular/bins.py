@@ -8,7 +8,8 @@ import numpy as np
 
 from ..model.inputs.binned_table import bin_counts
 from ..model.inputs.table_columns import Column
-from ..model.networks.column_votes import GROUPS
+
+GROUPS = 16  # into which a column's bins fall, where it votes with another; a year's months stay apart
 
 
 @dataclass

@@ -7,17 +7,17 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import chi2
 
-from ..model.networks.column_votes import GROUPS
-from .bins import Binned
+from ..data.spooling import sample_mask
+from .bins import GROUPS, Binned
 
-MAX_PAIRS, MAX_ROWS, MAX_CLASSES = 5, 30_000, 4
-LEVEL = 0.01  # for all pairs together
-PAYS = 0.002  # nats per row
+MAX_PAIRS, MAX_ROWS, MAX_CLASSES = 10, 30_000, 4
+LEVEL = 0.05  # for all pairs together
+PAYS = 0.0005  # nats per row
 
 
 def paying_pairs(columns: Sequence[Binned], labels: np.ndarray, logits: np.ndarray) -> list[tuple[int, int]]:
     """The best first."""
-    rows = np.random.default_rng(0).permutation(len(labels))[:MAX_ROWS]
+    rows = np.flatnonzero(sample_mask(len(labels), MAX_ROWS))
     holds = np.hstack([np.eye(GROUPS, dtype=np.float32)[column.coarse[rows]] for column in columns])
     probabilities, labels = softmax(logits[rows], 1).astype(np.float32), labels[rows]
     # Of two classes, the second says what the first does.

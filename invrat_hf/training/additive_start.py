@@ -6,15 +6,14 @@ import numpy as np
 import torch
 from datasets import Dataset
 
-from ..data.spooling import tables, values
+from ..data.spooling import sample_of, tables, values
 from ..model.modeling import InvRatModel
 from ..model.networks.columns_beside import ColumnsBeside
 from ..tabular.additive import fit_additive
-from ..tabular.bins import binned_columns
+from ..tabular.bins import GROUPS, binned_columns
 from .batching import Collator, given_weights
 from .calibration import unweighting_bias
 from .confounds import offsets_of
-from .sampling import within_rows
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ FITTED_VALUES = 30_000_000  # rows times columns, or times classes
 
 def fit_columns(model: InvRatModel | ColumnsBeside, encoded: Dataset, is_invariant: bool) -> None:
     predictor, processor, classes = model.predictor, model.processor, model.config.num_labels
-    rows = within_rows(encoded, FITTED_VALUES // max(len(processor.names), 3 * classes))
+    rows = sample_of(encoded, FITTED_VALUES // max(len(processor.names), 3 * classes))
     if len(rows) < len(encoded):
         logger.info(f"The votes are fitted on {len(rows):,} of the {len(encoded):,} training rows, drawn at random.")
     batches = (Collator(processor).inputs(part.to_pylist())["input_values"] for part in tables(rows, "input_values"))
@@ -35,13 +34,13 @@ def fit_columns(model: InvRatModel | ColumnsBeside, encoded: Dataset, is_invaria
     def stored(parts: list[np.ndarray], dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.tensor(np.concatenate(parts), dtype=dtype, device=predictor.base.device)
 
-    # The fit does not even out the classes. The game does, and calibration undoes that.
+    # The fit does not even out the classes, as calibration expects every fit to have done.
     predictor.base = stored([fit.base - unweighting_bias(encoded, classes).numpy()])
     predictor.votes = stored(fit.votes)
     predictor.groups = stored([column.groups for column in columns], torch.long)
     predictor.pair_votes = stored([np.zeros((0, classes)), *fit.pair_votes.values()])
     table, names = predictor.table, processor.names
-    table.pairs = [list(pair) for pair in fit.pair_votes]
+    table.pairs, table.pair_groups = [list(pair) for pair in fit.pair_votes], GROUPS
     table.damped = {names[shift.column]: round(shift.trust, 2) for shift in fit.shifts if shift.trust < 1}
     if table.pairs:
         logger.info(f"These also vote together: {'; '.join(f'{names[a]!r} and {names[b]!r}' for a, b in table.pairs)}.")

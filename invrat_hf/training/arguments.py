@@ -10,6 +10,7 @@ from transformers import TrainingArguments, is_torch_xla_available
 
 from ..data.columns import Columns
 from ..errors import InvRatError, option, require_at_least, require_choice
+from ..model.inputs.kinds import TEXT_PAIR
 from ..objectives import OBJECTIVES
 from ..objectives.estimators import ESTIMATORS
 from ..objectives.invariance import GAP_FUNCTIONS
@@ -73,6 +74,7 @@ class InvRatTrainingArguments(TrainingArguments):
     )
 
     text_column: str = option("text", "The column that holds the texts.")
+    text_pair_column: str | None = option(None, "A claim, question or aspect about each text. Defaults to text_pair.")
     image_column: str = option("image", "The column that holds the images, or their paths.")
     label_column: str = option("label", "The column that holds the classes; or A,B,C, with a 0 or 1 for each label.")
     env_column: str = option("env", "The column that holds the environments.")
@@ -110,7 +112,8 @@ class InvRatTrainingArguments(TrainingArguments):
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.text_column, self.label_column, self.env_column, self.image_column)
+        names = (self.text_column, self.label_column, self.env_column, self.image_column)
+        return Columns(*names, text_pair=self.text_pair_column or TEXT_PAIR)
 
     @property
     def split_seed(self) -> int:

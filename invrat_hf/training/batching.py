@@ -8,8 +8,9 @@ import torch
 from datasets import Dataset
 
 from ..data.columns import WEIGHT
-from ..data.spooling import values
+from ..data.spooling import release_pages, values
 from ..model.inputs.text import padded
+from ..model.inputs.units import Precomputed
 
 # A few stray rows must not take over the loss: no weight exceeds this many times that of a group of mean size.
 MAX_CLASS_BOOST = 50
@@ -128,3 +129,14 @@ class Collator:
             values = np.frombuffer(bytearray().join(row["input_values"] for row in rows), maker.dtype)
             inputs["input_values"] = torch.from_numpy(values).view(len(rows), *maker.shape)
         return inputs
+
+
+def model_batches(
+    model: Any, encoded: Dataset, size: int, precomputed: Precomputed | None = None
+) -> Iterator[dict[str, Any]]:
+    """Give the model's keywords for encoded rows, on its device."""
+    rows = encoded.with_format("arrow")
+    for start in range(0, len(rows), size):
+        inputs = Collator(model.processor).inputs(rows[start : start + size].to_pylist())
+        yield {name: tensor.to(model.device) for name, tensor in inputs.items()} | {"precomputed": precomputed}
+        release_pages()

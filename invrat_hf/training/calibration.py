@@ -9,10 +9,11 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..data.spooling import values
+from ..data.spooling import sample_of, values
 from ..model.modeling import InvRatModel
-from .batching import Collator, given_weights
+from .batching import given_weights, model_batches
 from .confounds import offsets_of
+from .feeding import Feed
 
 MAX_ROWS = 5000
 SCALE_DOUBT, BIAS_DOUBT = 1.0, 0.3  # standard deviations of the log of the scale, and of the bias, before any row
@@ -39,32 +40,31 @@ def unweighting_bias(encoded: Dataset, classes: int) -> Tensor:
     return bias - bias.mean()
 
 
-def calibrate(model: InvRatModel, trained_on: Dataset, validation: Dataset | None, batch_size: int) -> None:
-    """Of encoded rows. Over a frozen encoder every training row has a fit that has not seen it, so those serve."""
-    expected_bias = unweighting_bias(trained_on, model.config.num_labels)
-    if model.config.freeze_encoder:
-        _calibrate(model, trained_on, expected_bias, batch_size)
-    elif not model.config.frozen_predictor:  # a user's classifier must give its own answers
-        _calibrate(model, validation, expected_bias, batch_size)
-    if validation is not None and "labels" in validation.column_names:
-        logits, labels = answers_to(model, validation, batch_size)
-        model.config.validation_score = [int((logits.argmax(1) == labels).sum()), len(labels)]
+def calibrate(model: InvRatModel, feed: Feed, validation: Dataset | None) -> None:
+    """Fit the logits' scale and bias, and note the score on the validation rows.
 
-
-def _calibrate(model: InvRatModel, unseen: Dataset | None, expected_bias: Tensor, batch_size: int) -> None:
-    """With few rows or none, it stays near the bias that is expected."""
-    config = model.config
-    config.update({"logit_scale": 1.0, "logit_bias": expected_bias.tolist()})
-    if unseen is None or "labels" not in unseen.column_names:
-        return
-    for _ in range(1 if model.sampler.has_fixed_size else 2):  # where to stop reading depends on the calibration
-        logits, labels = answers_to(model, unseen, batch_size)
-        rows = answered(unseen)
-        if logits.isfinite().all():
-            raw = (logits - logits.new_tensor(config.logit_bias)) / config.logit_scale
-            config.logit_scale, config.logit_bias = scale_and_bias(
-                raw, labels, expected_bias, offsets_of(rows), given_weights(rows)
-            )
+    Over a frozen encoder of texts every training row has a fit that has not seen it, so those rows serve.
+    """
+    config, expected_bias = model.config, unweighting_bias(feed.trained_on, model.config.num_labels)
+    validation = validation if validation is not None and "labels" in validation.column_names else None
+    scored = None
+    if not config.frozen_predictor:  # a user's classifier must give its own answers
+        config.update({"logit_scale": 1.0, "logit_bias": expected_bias.tolist()})
+        unseen = feed.trained_on if config.freeze_encoder else validation
+        # Where reading stops depends on the calibration, unless the size is fixed.
+        for _ in range(0 if unseen is None else 1 if model.sampler.has_fixed_size else 2):
+            (logits, labels), rows = answers_to(model, unseen, feed), sample_of(unseen, MAX_ROWS)
+            if logits.isfinite().all():
+                raw = (logits - logits.new_tensor(config.logit_bias)) / config.logit_scale
+                config.logit_scale, config.logit_bias = scale_and_bias(
+                    raw, labels, expected_bias, offsets_of(rows), given_weights(rows)
+                )
+                scored = (
+                    (model.calibrated(raw), labels) if unseen is validation and model.sampler.has_fixed_size else None
+                )
+    if validation is not None:
+        logits, labels = scored or answers_to(model, validation, feed)
+        config.validation_score = [int((logits.argmax(1) == labels).sum()), len(labels)]
 
 
 def scale_and_bias(
@@ -86,19 +86,10 @@ def scale_and_bias(
     return point[0].exp().item(), (expected_bias + point[1:]).tolist()
 
 
-def answered(encoded: Dataset) -> Dataset:
-    """Return the rows that `answers_to` answers."""
-    return encoded.select(np.sort(np.random.default_rng(0).permutation(len(encoded))[:MAX_ROWS]))
-
-
 @torch.no_grad()
-def answers_to(model: InvRatModel, encoded: Dataset, batch_size: int) -> tuple[Tensor, Tensor]:
+def answers_to(model: InvRatModel, encoded: Dataset, feed: Feed, shorten: bool = True) -> tuple[Tensor, Tensor]:
     """Return the logits and the labels of up to `MAX_ROWS` rows. A row with a fold is answered without that fold."""
-    rows = answered(encoded).with_format("arrow")
-    logits, was_training = [], model.training
-    model.eval()
-    for start in range(0, len(rows), batch_size):
-        inputs = Collator(model.processor).inputs(rows[start : start + batch_size].to_pylist())
-        logits.append(model(**{name: tensor.to(model.device) for name, tensor in inputs.items()}).logits.cpu())
-    model.train(was_training)
-    return torch.cat(logits).double(), torch.tensor(list(values(rows, "labels")))
+    rows = sample_of(encoded, MAX_ROWS)
+    batches = model_batches(model.eval(), rows, feed.plan.args.eval_batch_size, feed.precomputed)
+    logits = torch.cat([model(**inputs, shorten=shorten).logits.cpu() for inputs in batches])
+    return logits.double(), torch.tensor(list(values(rows, "labels")))

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 import torch
+from transformers import PreTrainedModel
 
 from ..model.modeling import InvRatModel
 
@@ -31,7 +32,9 @@ def sharing_cores(model: InvRatModel, must_repeat: bool = False) -> Iterator[Non
         if threads > 1 and model.device.type == "cpu" and not (must_repeat or _is_chosen(threads)):
             undo.callback(torch.set_num_threads, threads)
             watch = _Watch(threads)
-            for part in (model, *(trunk.encoder for trunk in model.trunks())):  # a frozen one runs before any step
+            for part in (
+                own for own in model.modules() if isinstance(own, PreTrainedModel)
+            ):  # encoders run before any step
                 undo.enter_context(part.register_forward_pre_hook(watch))
         yield
 

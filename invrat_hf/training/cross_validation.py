@@ -2,15 +2,13 @@
 
 import copy
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from ..data.spooling import subset
 from ..evaluation.answers import Answers, Fold
 from ..model.modeling import InvRatModel
-from ..model.networks.voting import FoldFits
 from ..model.pipeline import RationaleExtractionPipeline
 from . import additive_start
 from .feeding import Feed
@@ -19,40 +17,27 @@ from .folds import FOLDS, folds_and_copies
 FEW_ROWS = 2000
 
 
-def answered_folds(model: InvRatModel, feed: Feed, fits: FoldFits | None) -> list[Fold]:
+def answered_folds(model: InvRatModel, feed: Feed) -> list[Fold]:
     """Return none unless the file is small, and the model's votes can be had without each fold."""
     train, config = feed.rows.train, model.config
     is_small = train is not None and len(train) <= FEW_ROWS and feed.rows.held_out and feed.rows.stream is None
-    if not (is_small and (fits or config.inputs.is_additive)) or config.target.has_several or model.beside:
+    has_fits = feed.precomputed.weights is not None or config.inputs.is_additive
+    if not (is_small and has_fits) or config.target.has_several or model.beside:
         return []
     folds, found = folds_and_copies(train, feed.rows.group)[0], []
     for fold in range(FOLDS) if len(np.unique(folds)) == FOLDS else ():
-        with _without_fold(model, feed, fits, fold, folds) as fitted:
-            answers = Answers(
-                RationaleExtractionPipeline(model=fitted, device=model.device), subset(train, folds == fold)
-            )
-            answers.results  # noqa: B018  # while the fit is in place
-        found.append(Fold(answers, subset(train, folds != fold)))
+        fitted = _refitted(model, feed, folds != fold) if config.inputs.is_additive else model
+        precomputed = replace(feed.precomputed, fold=fold)
+        extract = RationaleExtractionPipeline(model=fitted, device=model.device, precomputed=precomputed)
+        found.append(Fold(Answers(extract, subset(train, folds == fold)), subset(train, folds != fold)))
     return found
 
 
-@contextmanager
-def _without_fold(
-    model: InvRatModel, feed: Feed, fits: FoldFits | None, fold: int, folds: np.ndarray
-) -> Iterator[InvRatModel]:
-    if fits is None:
-        other, level = copy.deepcopy(model), additive_start.logger.level
-        additive_start.logger.setLevel(logging.ERROR)  # it has said all this of the whole fit
-        try:
-            additive_start.fit_columns(other, subset(feed.encoded, folds != fold), feed.plan.damps_columns)
-        finally:
-            additive_start.logger.setLevel(level)
-        yield other
-        return
-    predictor = model.predictor
-    whole = predictor.ngrams.votes, predictor.weights
-    predictor.ngrams.votes, predictor.weights = (own[fold].to(model.device) for own in (fits.ngram_votes, fits.weights))
+def _refitted(model: InvRatModel, feed: Feed, is_seen: np.ndarray) -> InvRatModel:
+    other, level = copy.deepcopy(model), additive_start.logger.level
+    additive_start.logger.setLevel(logging.ERROR)  # it has said all this of the whole fit
     try:
-        yield model
+        additive_start.fit_columns(other, subset(feed.encoded, is_seen), feed.plan.drops_cues)
     finally:
-        predictor.ngrams.votes, predictor.weights = whole
+        additive_start.logger.setLevel(level)
+    return other

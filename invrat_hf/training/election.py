@@ -1,10 +1,11 @@
-"""Join several linear voters in one.
+"""Join several linear voters in one, by stacking.
 
-Each is fitted on all rows and without each fold. How far each is trusted is fitted to their answers on the folds that
-they did not see. They are all linear, so their sum is one table and one matrix.
+Each is fitted on all rows and without each fold. Its weight is fitted to their answers on the folds that they did not
+see. They are all linear, so their sum is one matrix for each kind of feature.
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,73 +21,55 @@ from .voters import Examples, Voter
 
 logger = logging.getLogger(__name__)
 
-TRUST_DOUBT = 0.5  # before any row, the standard deviation of a trust that is expected to be 1
+WEIGHT_STD = 0.5  # of the prior on a voter's weight that is expected to be 1
 EVENING = 0.5  # the power to which the rows with a label and those without it are given the same weight
 
 
 @dataclass
-class Election:
-    of_ngrams: list[Voter]
-    of_vectors: list[Voter]
-    grams: Examples
-    folds: np.ndarray
-    # Of the sample that has vectors.
-    sampled_grams: Any
-    vectors: Examples
-    sample_folds: np.ndarray
+class Ensemble:
+    """The voters that read one kind of feature."""
 
-    def held(self, has_bias: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The votes of the n-grams and of the vectors, each (folds + 1, features, classes). The last saw all rows."""
-        fits = [_with_and_without_folds(voter, self.grams, self.folds) for voter in self.of_ngrams]
-        vector_fits = [_with_and_without_folds(voter, self.vectors, self.sample_folds) for voter in self.of_vectors]
-        answers = [_unseen_answers(fit, self.sampled_grams, self.sample_folds) for fit in fits]
-        answers += [_unseen_answers(fit, self.vectors.features, self.sample_folds) for fit in vector_fits]
-        expected = [0.1] * len(fits) + [1.0, 0.2] if vector_fits else [0.4] * len(fits)
-        trust = _trust(np.stack(answers), self.vectors, expected, has_bias)
-        logger.debug(f"The trust in each voter: {trust.round(2)}")
-        votes = np.zeros_like(fits[0])
-        weights = np.zeros((FOLDS + 1, self.vectors.features.shape[1], self.vectors.classes), np.float32)
-        for total, weight, fit in zip(
-            [votes] * len(fits) + [weights] * len(vector_fits), trust, fits + vector_fits, strict=True
-        ):
-            total += weight * fit
-        return votes, weights
+    voters: dict[Voter, float]  # each with its expected weight
+    examples: Examples
+    sampled: Any  # the features of the rows on which all voters are weighed
 
-    def for_each_label(self) -> tuple[np.ndarray, np.ndarray]:
-        """`held`, where the rows have (rows, labels) flags: each vote is then in log-odds of its label."""
-        found = []
-        for label in tqdm(range(self.grams.classes), desc="Fitting", unit=" labels", disable=None, leave=False):
-            for_label = replace(self, grams=_about(self.grams, label), vectors=_about(self.vectors, label))
-            found.append([fit[..., 1] - fit[..., 0] for fit in for_label.held(has_bias=True)])
-        votes, weights = (np.stack(fits, -1) for fits in zip(*found, strict=True))
-        return votes, weights
+
+def stack_out_of_fold(ensembles: Sequence[Ensemble], sample: Examples, has_bias: bool = False) -> list[np.ndarray]:
+    """Return each ensemble's (folds + 1, features, classes) votes. The last fit saw all rows."""
+    members = [(ensemble, voter) for ensemble in ensembles for voter in ensemble.voters]
+    fits = [np.stack([voter(own.examples.without(fold)) for fold in range(FOLDS + 1)]) for own, voter in members]
+    answers = np.zeros((len(members), len(sample.folds), sample.classes))
+    for answer, fit, (ensemble, _) in zip(answers, fits, members, strict=True):
+        for fold in range(FOLDS):
+            answer[sample.folds == fold] = ensemble.sampled[sample.folds == fold] @ fit[fold]
+    weights = _voter_weights(answers, sample, [ensemble.voters[voter] for ensemble, voter in members], has_bias)
+    logger.debug(f"The weight of each voter: {weights.round(2)}")
+    totals = {id(own): np.zeros((FOLDS + 1, own.sampled.shape[1], sample.classes), np.float32) for own in ensembles}
+    for (ensemble, _), weight, fit in zip(members, weights, fits, strict=True):
+        totals[id(ensemble)] += weight * fit
+    return list(totals.values())
+
+
+def stack_each_label(ensembles: Sequence[Ensemble], sample: Examples) -> list[np.ndarray]:
+    """Stack once for each label, where the rows have (rows, labels) flags. Each vote is in log-odds of its label."""
+    found = []
+    for label in tqdm(range(sample.classes), desc="Fitting", unit=" labels", disable=None, leave=False):
+        own = [replace(ensemble, examples=_about(ensemble.examples, label)) for ensemble in ensembles]
+        found.append([fit[..., 1] - fit[..., 0] for fit in stack_out_of_fold(own, _about(sample, label), True)])
+    return [np.stack(fits, -1) for fits in zip(*found, strict=True)]
 
 
 def _about(examples: Examples, label: int) -> Examples:
-    """A constant offset serves as the intercept, which a rare label needs."""
-    applies = examples.labels[:, label]
-    weights, offsets = (
-        examples.weights * np.bincount(applies)[applies] ** -EVENING,
-        np.ones((len(applies), 1), np.float32),
-    )
+    """Return the examples of one label. A constant offset serves as the intercept, which a rare label needs."""
+    applies, offsets = examples.labels[:, label], np.ones((len(examples.labels), 1), np.float32)
+    weights = examples.weights * np.bincount(applies)[applies] ** -EVENING
     if examples.offsets is not None:
         offsets = offsets + examples.offsets[:, label, None] * np.array([-0.5, 0.5], np.float32)
-    return Examples(examples.features, applies, weights / weights.mean(), 2, offsets)
+    return replace(examples, labels=applies, weights=weights / weights.mean(), classes=2, offsets=offsets)
 
 
-def _with_and_without_folds(voter: Voter, examples: Examples, folds: np.ndarray) -> np.ndarray:
-    return np.stack([voter(examples.where(folds != fold)) for fold in range(FOLDS + 1)])
-
-
-def _unseen_answers(fits: np.ndarray, features: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    answers = np.zeros((len(folds), fits.shape[2]))
-    for fold in range(FOLDS):
-        answers[folds == fold] = features[folds == fold] @ fits[fold]
-    return answers
-
-
-def _trust(answers: np.ndarray, examples: Examples, expected: list[float], has_bias: bool) -> np.ndarray:
-    """Each voter's weight, from their (voters, texts, classes) answers. Few rows leave it near what is `expected`.
+def _voter_weights(answers: np.ndarray, examples: Examples, expected: list[float], has_bias: bool) -> np.ndarray:
+    """Fit each voter's weight to their (voters, texts, classes) answers. Few rows leave it near what is `expected`.
 
     With `has_bias` there are two classes, and the rows count alike, so that all labels' votes come out on one scale.
     """
@@ -99,7 +82,7 @@ def _trust(answers: np.ndarray, examples: Examples, expected: list[float], has_b
     def loss(point: Tensor) -> Tensor:
         trust, biases = point[: len(prior)], point[len(prior) :] if has_bias else 0  # only their difference counts
         misfit = cross_entropy(torch.tensordot(trust, logits, 1) + offsets + biases, labels, reduction="none") @ weights
-        return misfit + ((trust - prior).square() / prior).sum() / (2 * TRUST_DOUBT**2)
+        return misfit + ((trust - prior).square() / prior).sum() / (2 * WEIGHT_STD**2)
 
     found = minimised(loss, torch.cat([prior, torch.ones(2 * has_bias)]), lowest=0.01)
     return (found[: len(prior)].numpy() / spreads).astype(np.float32)

@@ -30,6 +30,9 @@ def encode_rows(rows: Dataset, processor: Processor, config: InvRatConfig) -> Da
     given = input_column(rows.column_names)
     if given == "input_ids":
         inputs = rows.select_columns([given])
+    elif config.inputs.has_pair:
+        loaded = (processor.load(part[RECORD].to_pylist()) if len(part) else [] for part in tables(rows, RECORD))
+        inputs = spool(_as_table([pair.ids for pair in pairs]) for pairs in loaded)
     elif config.inputs.has_tokens:
         inputs = spool(_tokenized(processor.tokenizer, part[given].to_pylist()) for part in tables(rows, given))
     else:
@@ -55,13 +58,18 @@ def _numbered(labels: list[str], config: InvRatConfig) -> Any:
 
 def _tokenized(tokenizer: Any, texts: list[str]) -> pa.Table:
     ids = tokenizer(texts, truncation=False, verbose=False, return_attention_mask=False)["input_ids"] if texts else []
+    return _as_table(ids)
+
+
+def _as_table(ids: list[list[int]]) -> pa.Table:
     return pa.table({"input_ids": pa.array(ids, pa.list_(pa.int32()))})
 
 
 def _packed(processor: Processor, rows: Dataset, column: str) -> Iterator[pa.Table]:
     """Give the `input_values` as bytes, which a dataset hands out many times faster than lists of numbers."""
     marks = decimal_marks(processor.columns, values(rows, column))
-    for part in tables(rows, column):
+    size = processor.config.inputs.answered_at_once
+    for part in (own for table in tables(rows, column) for own in table.to_batches(size) or [table]):
         inputs = [with_marks(marks, row) for row in part[column].to_pylist()]
         batch = processor.batch(processor.load(inputs))["input_values"].numpy() if inputs else ()
         yield pa.table({"input_values": pa.array((row.tobytes() for row in batch), pa.binary())})

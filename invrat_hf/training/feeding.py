@@ -13,6 +13,7 @@ from ..data.splits import equal_by_chance, numbered, row_keys
 from ..data.spooling import subset, values
 from ..data.standard import standardise
 from ..model.inputs.base import Processor
+from ..model.inputs.units import Precomputed
 from .batching import MixedEnvironmentSampler, given_weights, row_weights
 from .confounds import with_offsets
 from .encoding import encode_rows
@@ -20,17 +21,16 @@ from .environments import environment_numbers
 from .folds import folds_and_copies
 from .plan import Plan
 from .rows import Rows
-from .sampling import token_counts, within_rows, within_tokens
+from .sampling import token_counts, within_tokens
 from .streaming import POOL_ROWS, TrainingStream
 
 logger = logging.getLogger(__name__)
-
-PLAYED_ROWS = 2048  # of a table whose votes are fitted before the game
 
 
 class Feed:
     def __init__(self, rows: Rows, plan: Plan, processor: Processor) -> None:
         self.rows, self.plan, self.processor = rows, plan, processor
+        self.precomputed = Precomputed()
         self.encoded = self._encode(rows.train)  # of a stream, the first pool
         self.dataset = self.encoded if rows.stream is None else TrainingStream(rows.stream, self._arrange)
         if plan.config.freeze_encoder:
@@ -40,8 +40,10 @@ class Feed:
                     f"To save time, {len(self.dataset):,} of the {len(self.encoded):,} training rows, drawn at "
                     "random, are encoded and play the game. The n-grams learn from the others too."
                 )
-        elif plan.config.inputs.is_additive:
-            self.dataset = within_rows(self.encoded, PLAYED_ROWS)
+
+    @property
+    def trained_on(self) -> Dataset:
+        return self.dataset if self.rows.stream is None else self.encoded
 
     def sampler(self, encoded: Dataset, batch_size: int) -> MixedEnvironmentSampler | None:
         """None leaves the rows in their own order."""
@@ -70,7 +72,7 @@ class Feed:
         if WEIGHT in standard.column_names:
             encoded = with_column(encoded, WEIGHT, list(values(standard, WEIGHT)))
         encoded = with_column(encoded, "weights", (weights * given_weights(encoded)).tolist())
-        if self.plan.config.inputs.has_tokens:
+        if (kind := self.plan.config.inputs).has_tokens or (kind.has_pixels and kind.casts_votes):
             folds, is_copy = folds_and_copies(standard, self.rows.group)
             encoded = with_column(with_column(encoded, "folds", folds.tolist()), "is_copy", is_copy.tolist())
         if SUSPECT in standard.column_names:

@@ -35,8 +35,8 @@ def earlier_votes(model: InvRatModel) -> EarlierVotes | None:
     """Return None unless the model has been fitted over a frozen encoder."""
     if model.config.logit_bias is None:
         return None
-    if model.config.inputs.is_additive or model.beside is not None:
-        logger.warning("The columns' votes are fitted afresh. To keep what they knew, train on the old rows as well.")
+    if model.config.inputs.is_solved or model.beside is not None:
+        logger.warning("The votes of columns and patches are fitted afresh. To keep them, train on the old rows too.")
     return EarlierVotes.of(model) if model.config.freeze_encoder else None
 
 

@@ -119,11 +119,11 @@ def nearest_subject(topics: Tensor, line: Tensor, share: float) -> Tensor:
     return line
 
 
-def play(game: Game, gap_weight: float, share: float) -> tuple[Tensor, float] | None:
+def play(game: Game, gap_weight: float, share: float, has_subject: bool = False) -> tuple[Tensor, float] | None:
     """Return a line and the share of the units that it keeps, or None unless unseen rows bear one out.
 
     One subject is kept if its link to the label is the steadier. Failing that, the better half of the units are, if
-    they predict better than all.
+    they predict better than all. With `has_subject` each row names its own, as a pair does, so a line is always kept.
     """
     lines, gaps = [], torch.zeros_like(game.weights)
     for fold in range(FOLDS + 1):  # the last leaves nothing out
@@ -132,6 +132,8 @@ def play(game: Game, gap_weight: float, share: float) -> tuple[Tensor, float] | 
             extra, each = aware_head(game, seen)
             gaps = torch.where(seen, gaps, each)
         lines.append(generator(game, seen, extra, gap_weight, share))
+    if has_subject:
+        return lines[-1], share
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
     if gaps.sum() > 0 and _is_steadier(game, (_unseen_scores(game, subjects, share) > 0).float()):
         return subjects[-1], share

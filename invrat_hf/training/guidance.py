@@ -14,8 +14,9 @@ from ..data.spooling import subset, values
 from ..errors import InvRatError
 from ..model.modeling import InvRatModel
 from ..model.networks.readings import loudness
-from .convex_start import batches_of_units, cuts
+from .convex_start import batches_of_units
 from .encoding import encode_rows
+from .feeding import Feed
 from .sampling import token_sample
 
 SNIPPETS = 256
@@ -41,7 +42,8 @@ def described(model: InvRatModel, encoded: Dataset) -> Tensor:
         raise InvRatError(
             "`about` has no word that the model reads. Describe the subject in words that are not banned."
         )
-    tokens = torch.cat([cut.tokens for cut in islice(cuts(model, encoded.shuffle(0, keep_in_memory=True)), 16)])
+    batches = islice(batches_of_units(model, encoded.shuffle(0, keep_in_memory=True)), 16)
+    tokens = torch.cat([units.inside(units.present)[0] for units in batches])
     starts = torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
     phrases = torch.cat([about[None], tokens[(starts[:, None] + torch.arange(len(about))) % len(tokens)]])
     numbers = torch.arange(len(phrases), device=model.device).repeat_interleave(len(about))
@@ -49,18 +51,18 @@ def described(model: InvRatModel, encoded: Dataset) -> Tensor:
     return vectors[0] - vectors[1:].mean(0)
 
 
-def marked_units(model: InvRatModel, train: Dataset, most_tokens: int) -> Marks | None:
+def marked_units(model: InvRatModel, feed: Feed) -> Marks | None:
     """Read the standard rows whose spans touch some units and not others. None if there is no such row."""
-    if RATIONALE not in train.column_names:
+    if (train := feed.rows.train) is None or RATIONALE not in train.column_names:
         return None
     rows = subset(train, np.array([spans is not None for spans in values(train, RATIONALE)]))
     if len(rows) == 0:
         return None
     encoded = encode_rows(rows, model.processor, model.config)
-    affordable = token_sample(encoded, most_tokens)
+    affordable = token_sample(encoded, feed.plan.encoded_tokens)
     rows, encoded = subset(rows, affordable), subset(encoded, affordable)
     each_row, parts, start = zip(values(rows, TEXT), values(rows, RATIONALE), strict=True), [], 0
-    for units in batches_of_units(model, encoded, model.device):
+    for units in batches_of_units(model, encoded, model.device, feed.precomputed):
         touched = torch.zeros(units.index.shape)
         for row, (text, spans) in enumerate(islice(each_row, len(touched))):
             offsets = model.tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from ..data.cells import with_column
 from ..data.columns import LABEL, input_column
 from ..data.labels import class_names
-from ..data.spooling import tables, values
+from ..data.spooling import sample_of, tables, values
 from ..evaluation.checks.answers import clearly_ahead
 from ..model.configuration import has_class_names
 from ..model.modeling import InvRatModel
@@ -45,7 +45,7 @@ def name_classes(model: InvRatModel, rows: Dataset) -> None:
     config, names = model.config, class_names(list(values(rows, LABEL)))
     if has_class_names(config) or len(names) != config.num_labels or set(names) == set(config.id2label.values()):
         return
-    sample = rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[: ROWS_PER_CLASS * len(names)]))
+    sample = sample_of(rows, ROWS_PER_CLASS * len(names))
     labels = np.array([names.index(label) for label in values(sample, LABEL)])
     answers = np.array(
         [int(name.removeprefix("LABEL_")) for name in values(answered_by_classifier(model, sample), LABEL)]

@@ -23,7 +23,7 @@ STEPS_PER_EPOCH = 35
 FEWEST_SENTENCES = 3
 ENCODED_TOKENS, QUICKER = 450_000, 4  # a few minutes on a CPU; and more with a GPU, or with n-grams alone
 # What is recorded is listed, since other settings hold paths and tokens.
-RECORDED = ("objective", "penalty_weight", "schedule", "learning_rate", "per_device_train_batch_size", "seed")
+RECORDED_OF_STEPS = ("penalty_weight", "schedule", "learning_rate", "per_device_train_batch_size")
 RECORDED_UNDER_INVARIANCE = ("gap_weight", "gap_function", "gap_floor", "drop_cues")
 PRESETS: dict[str, dict[str, Any]] = {
     # Chang, Zhang, Yu and Jaakkola 2020. What the paper leaves open is taken from its released code.
@@ -60,11 +60,12 @@ class Plan:
         """As `all_results.json` and the card give them."""
         config, args, objective = self.config, self.args, self.objective
         of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings", "about")
-        of_the_run = (*RECORDED, "max_steps" if args.max_steps > 0 else "num_train_epochs")
+        steps = (*RECORDED_OF_STEPS, "max_steps" if args.max_steps > 0 else "num_train_epochs")
+        of_the_run = ("objective", "seed", *(() if config.inputs.is_solved else steps))
         settings = {
             "encoder": config.encoder_name or config.encoder_config.model_type,
             "freeze_encoder": config.freeze_encoder or None,
-            "hidden_size": config.encoder_config.hidden_size,
+            "hidden_size": None if config.inputs.is_additive else config.encoder_config.hidden_size,
         }
         settings |= {name: getattr(config, name) for name in of_the_model} | {"invariance": objective.invariant}
         settings |= {name: getattr(args, name) for name in of_the_run + RECORDED_UNDER_INVARIANCE * objective.invariant}
@@ -72,12 +73,8 @@ class Plan:
         return {name: value for name, value in settings.items() if value is not None}
 
     @property
-    def screens_cues(self) -> bool:
-        """Inputs without tokens get a `UnitFilter` instead."""
-        return self.objective.invariant and self.args.drop_cues and self.config.inputs.has_tokens
-
-    @property
-    def damps_columns(self) -> bool:
+    def drops_cues(self) -> bool:
+        """Say whether plain shortcuts are counted out before the game."""
         return self.objective.invariant and self.args.drop_cues
 
     @property
@@ -106,6 +103,7 @@ def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objec
     """A pure function: it changes none of its arguments."""
     args, objective, settings = copy.copy(given), copy.copy(objective), {}
     _assign(args, _pace(given, model.config, rows) | _validation(given, objective, rows))
+    args.load_best_model_at_end = args.load_best_model_at_end and not model.config.inputs.is_solved
     if args.accelerator_config.dispatch_batches is None:
         # By default one process would read a stream for all and join their batches, which differ in width.
         args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)

@@ -12,14 +12,14 @@ import torch
 from datasets import Dataset
 
 from ..data.annotations import RATIONALE
-from ..data.cells import with_weights
-from ..data.columns import ENV, LABEL, TEXT, WEIGHT, Columns, find_column, require_column
+from ..data.cells import texts_of, with_column, with_weights
+from ..data.columns import ENV, GROUP, LABEL, TEXT, WEIGHT, Columns, find_column, require_column
 from ..data.inputs import feature_columns
 from ..data.label_checks import label_set_warnings, label_warnings
 from ..data.label_sets import members, names_in, rarest_labels
 from ..data.spans import with_checked_spans
 from ..data.split_column import marked_splits
-from ..data.splits import hold_out
+from ..data.splits import hold_out, text_keys
 from ..data.spooling import spool, values
 from ..data.standard import as_rows, standardise
 from ..errors import InvRatError
@@ -104,6 +104,8 @@ def check_rows(
         if args.weight_column:
             given, ignored = with_weights(given, args.weight_column, SOURCE), [*ignored, args.weight_column, WEIGHT]
         group = args.group_column and require_column(given.column_names, args.group_column, "group_column", SOURCE)
+        if columns.kind.has_pair and not group:  # or a text would be scored on one aspect, and learned on another
+            given, group = with_column(given, GROUP, list(map(str, text_keys(texts_of(given, columns.text))))), GROUP
         if columns.kind.has_features and not columns.features:
             columns = replace(columns, features=feature_columns(given, columns, ignored, group, SOURCE))
         if leaked := [
@@ -112,7 +114,9 @@ def check_rows(
             if name and find_column(columns.features, name)
         ]:
             raise InvRatError(f"The model takes {leaked[0]!r} for a feature. Build it with ignore_columns={leaked}.")
-        marks = columns.kind.has_tokens and not columns.kind.has_other_columns and stream is None
+        marks = (
+            columns.kind.has_pair or (columns.kind.has_tokens and not columns.kind.has_other_columns)
+        ) and stream is None
         train = standardise(
             given, columns, SOURCE, needs_labels, [WEIGHT, *[group] * bool(group), *[RATIONALE] * marks]
         )

@@ -25,13 +25,5 @@ def token_sample(encoded: Dataset, most: int) -> np.ndarray:
     return order.argsort() < max(int(np.searchsorted(counts[order].cumsum(), most)), MIN_ROWS)
 
 
-def row_sample(count: int, most: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(count) < most
-
-
-def within_rows(rows: Dataset, most: int) -> Dataset:
-    return subset(rows, row_sample(len(rows), most))
-
-
 def within_tokens(encoded: Dataset, most: int) -> Dataset:
     return subset(encoded, token_sample(encoded, most))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from datasets import Dataset
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -69,12 +70,12 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     if model.predictor.trunk is None or given_share == 1:
         return
     about = None if config.about is None else described(model, feed.dataset)
-    marks = marked_units(model, feed.rows.train, plan.encoded_tokens)
+    marks = marked_units(model, feed)
     # With several labels the game is played once for each, which only environments repay.
     plays = len(feed.sample) >= MIN_TEXTS and (plan.objective.invariant or not has_several)
     if not (plays or marks or about is not None):
         return
-    features, whole = _encoded_game(model, feed.dataset, plan.objective.invariant)
+    features, whole = _encoded_game(model, feed)
     units_per_text = max(len(features) / len(whole.labels), 1)
     plays &= units_per_text >= MIN_UNITS_PER_TEXT
     share = given_share or min(max(1 / units_per_text, LEAST_SHARE), HALF)
@@ -82,56 +83,54 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     for label in range(config.num_labels if has_several else 1):
         topics = Topics.of(covariance, weights[:, label, None] if has_several else weights)
         game = replace(_for_label(whole, label) if has_several else whole, topics=features @ topics.axes)
-        found = play(game, plan.args.gap_weight if game.environments.any() else 0.0, share) if plays else None
-        line, kept = _guided(game, topics, found, about, marks, share), share
-        if line is None and found is not None:
-            line, kept = _with_level(game, *found), found[1]
-        if line is not None:
-            _report(game, line, f" of {config.id2label[label]!r}" if has_several else "")
-            yield label, torch.cat([topics.axes @ line[:-1], line[-1:]]), kept == share
+        gap_weight = plan.args.gap_weight if game.environments.any() else 0.0
+        found = play(game, gap_weight, share, has_subject=config.reads_pairs) if plays else None
+        start = torch.zeros(len(topics.variances)) if found is None else normalize(found[0], dim=0)
+        start, kept = start if about is None else start + topics.toward(about), share
+        if marks and _marks_name_a_subject(features, game, topics, marks, share):
+            line = _marked_line(features, game, topics, start, marks, marks.rows >= 0, share)
+        elif about is not None:
+            line = with_level(features, topics.axes @ nearest_subject(game.topics, start, share), share)
+        elif found is not None:
+            line, kept = with_level(features, topics.axes @ found[0], found[1]), found[1]
+        else:
+            continue
+        _report(game, features @ line[:-1] + line[-1], f" of {config.id2label[label]!r}" if has_several else "")
+        yield label, line, kept == share
 
 
-def _guided(
-    game: Game,
-    topics: Topics,
-    found: tuple[Tensor, float] | None,
-    about: Tensor | None,
-    marks: Marks | None,
-    share: float,
-) -> Tensor | None:
-    """Join the user's guidance and what the game has `found` in one line. None if there is no guidance."""
-    start = torch.zeros(len(topics.variances)) if found is None else normalize(found[0], dim=0)
-    start = start if about is None else start + topics.toward(about)
-    if marks and _marks_name_a_subject(game, topics, marks, share):
-        return _marked_line(game, topics, start, marks, marks.rows >= 0, share)
-    return None if about is None else _with_level(game, nearest_subject(game.topics, start, share), share)
+def with_level(features: Tensor, direction: Tensor, share: float) -> Tensor:
+    """Return a (hidden + 1,) line: the direction, and a last number that puts `share` of the units above zero."""
+    direction = _standard(features, direction)
+    return torch.cat([direction, -(features @ direction).quantile(1 - share)[None]])
 
 
-def _with_level(game: Game, line: Tensor, share: float) -> Tensor:
-    """(axes + 1,): the line, and a last number that puts `share` of the units above zero."""
-    line = normalize(line, dim=0)
-    return torch.cat([line, -(game.topics @ line).quantile(1 - share)[None]])
+def _standard(features: Tensor, direction: Tensor) -> Tensor:
+    return direction / (features @ direction).std().clamp(min=1e-9)
 
 
-def _marked_line(game: Game, topics: Topics, start: Tensor, marks: Marks, seen: Tensor, share: float) -> Tensor:
-    """A few marks only point at a subject. Many draw its border themselves."""
-    features, is_marked = marks.features[seen], marks.is_marked[seen]
-    difference = features[is_marked].mean(0) - features[~is_marked].mean(0)
+def _marked_line(
+    features: Tensor, game: Game, topics: Topics, start: Tensor, marks: Marks, seen: Tensor, share: float
+) -> Tensor:
+    """Return the line that the `seen` marks give. A few only point at a subject, and many draw its border."""
+    own, is_marked = marks.features[seen], marks.is_marked[seen]
+    difference = own[is_marked].mean(0) - own[~is_marked].mean(0)
     trust = (count := len(marks.rows[seen].unique())) / (count + EVEN_MARKS)
-    subject = normalize(nearest_subject(game.topics, start + topics.toward(difference), share), dim=0)
-    line = normalize(subject.lerp(normalize(difference @ topics.axes, dim=0), trust**2), dim=0)
-    level = (features @ topics.axes @ line).quantile(1 - is_marked.float().mean())
-    return torch.cat([line, -(game.topics @ line).quantile(1 - share).lerp(level, trust**0.5)[None]])
+    subject = topics.axes @ nearest_subject(game.topics, start + topics.toward(difference), share)
+    border = torch.tensor(LogisticRegression(C=10, tol=1e-3).fit(own, is_marked).coef_[0], dtype=torch.float32)
+    line = _standard(features, subject).lerp(_standard(features, border), trust**2)
+    level = (own @ line).quantile(1 - is_marked.float().mean())
+    return torch.cat([line, -(features @ line).quantile(1 - share).lerp(level, trust**0.5)[None]])
 
 
-def _marks_name_a_subject(game: Game, topics: Topics, marks: Marks, share: float) -> bool:
+def _marks_name_a_subject(features: Tensor, game: Game, topics: Topics, marks: Marks, share: float) -> bool:
     """Marks may also show the strongest words on any subject. Those the votes find better, on unseen marked rows."""
     if len(marks.rows.unique()) < FOLDS:
         return True  # too few to judge
     folds, scores = marks.rows.unique(return_inverse=True)[1] % FOLDS, torch.zeros(len(marks.rows))
     for fold in range(FOLDS):
-        line = _marked_line(game, topics, torch.zeros(len(topics.variances)), marks, folds != fold, share)
-        scores[folds == fold] = marks.features[folds == fold] @ topics.axes @ line[:-1] + line[-1]
+        line = _marked_line(features, game, topics, torch.zeros(len(topics.variances)), marks, folds != fold, share)
+        scores[folds == fold] = marks.features[folds == fold] @ line[:-1] + line[-1]
     by_subject, by_votes = (roc_auc_score(marks.is_marked, each) for each in (scores, marks.loudness))
     logger.info(
         f"In {len(marks.rows.unique()):,} marked rows, their subject finds the marked units with an AUC of "
@@ -140,21 +139,26 @@ def _marks_name_a_subject(game: Game, topics: Topics, marks: Marks, share: float
     return bool(by_subject > by_votes)
 
 
-def _encoded_game(model: InvRatModel, rows: Dataset, by_environment: bool) -> tuple[Tensor, Game]:
+def _encoded_game(model: InvRatModel, feed: Feed) -> tuple[Tensor, Game]:
     """Return the units' vectors, and the game without its topics."""
     parts, start = [], 0
-    for units in batches_of_units(model, rows, model.device):
+    for units in batches_of_units(model, feed.dataset, model.device, feed.precomputed):
         ballots = model.predictor.ballots(units)
-        parts.append((ballots.features, ballots.votes, ballots.cells[:, 0] + start, units.folds))
+        parts.append((ballots.features, ballots.votes, ballots.cells[:, 0] + start))
         start += len(units.inputs)
-    features, votes, texts, folds = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
-    labels, weights = (torch.tensor(list(values(rows, name))) for name in ("labels", "weights"))
+    features, votes, texts = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    return features, game_of(feed.dataset, votes, texts, feed.plan.objective.invariant)
+
+
+def game_of(rows: Dataset, votes: Tensor, texts: Tensor, by_environment: bool) -> Game:
+    """Return the game of these encoded rows' units, with no topics yet."""
+    labels, weights, folds = (torch.tensor(list(values(rows, name))) for name in ("labels", "weights", "folds"))
     environments = numbered(values(rows, "environments")) * by_environment
     environments[np.bincount(environments)[environments] < MIN_ENVIRONMENT_ROWS] = -1  # the small ones are pooled
     given = offsets_of(rows)
     offsets = torch.zeros(len(rows), votes.shape[1]) if given is None else torch.from_numpy(given)
     numbers = torch.from_numpy(numbered(environments))
-    return features, Game(features, votes, texts, folds, labels, weights / weights.mean(), numbers, offsets)
+    return Game(torch.empty(0), votes, texts, folds, labels, weights / weights.mean(), numbers, offsets)
 
 
 def _for_label(game: Game, label: int) -> Game:
@@ -162,8 +166,8 @@ def _for_label(game: Game, label: int) -> Game:
     return replace(game, votes=votes, labels=game.labels[:, label], offsets=offsets)
 
 
-def _report(game: Game, line: Tensor, whose: str) -> None:
-    mask = game.mask(game.topics @ line[:-1] + line[-1])
+def _report(game: Game, scores: Tensor, whose: str) -> None:
+    mask = game.mask(scores)
     kept, whole = (
         ((game.calibrated(game.logits(each)) + game.offsets).argmax(1) == game.labels).float().mean()
         for each in (mask, torch.ones_like(mask))

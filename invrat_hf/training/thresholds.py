@@ -6,42 +6,35 @@ from datasets import Dataset
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from ..data.spooling import sample_of
 from ..evaluation.label_metrics import best_f1
 from ..model.modeling import InvRatModel
 from .batching import given_weights
-from .calibration import SCALE_DOUBT, answered, answers_to, minimised
+from .calibration import MAX_ROWS, SCALE_DOUBT, answers_to, minimised
 from .confounds import offsets_of
+from .feeding import Feed
 
 ENOUGH = 30  # validation rows with a label, from which they alone choose its threshold
 BIAS_DOUBT, LOWEST = 3.0, 0.05
 
 
-def calibrate_labels(model: InvRatModel, trained_on: Dataset, validation: Dataset | None, batch_size: int) -> None:
-    """Of encoded rows. A label that is rare among the validation rows draws on the training rows too."""
+def calibrate_labels(model: InvRatModel, feed: Feed, validation: Dataset | None) -> None:
+    """Fit the scale, and each label's bias and threshold. One that is rare in validation draws on training rows too.
+
+    The answers are not shortened: where reading stops depends on the calibration, which would then swing.
+    """
     config = model.config
-    logits, flags = _whole_answers(model, trained_on, batch_size)
+    logits, flags = answers_to(model, feed.trained_on, feed, shorten=False)
     raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
-    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double(), answered(trained_on))
+    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double(), sample_of(feed.trained_on, MAX_ROWS))
     logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
     config.thresholds = _thresholds(logits, flags).tolist()
     if validation is not None and "labels" in validation.column_names:
-        held_logits, held = _whole_answers(model, validation, batch_size)
+        held_logits, held = answers_to(model, validation, feed, shorten=False)
         pooled = _thresholds(torch.cat([held_logits, logits]), torch.cat([held, flags]))
         config.thresholds = np.where(held.sum(0) >= ENOUGH, _thresholds(held_logits, held), pooled).tolist()
         given = held_logits.sigmoid() > torch.tensor(config.thresholds)
         config.validation_score = [int((given == held).all(1).sum()), len(held)]
-
-
-def _whole_answers(model: InvRatModel, rows: Dataset, batch_size: int) -> tuple[Tensor, Tensor]:
-    """Read every unit that is heard, which is what decides a label.
-
-    Where reading stops depends on the calibration, so one that was fitted to the shortened answers would swing.
-    """
-    within, model.config.settled_within = model.config.settled_within, -1.0
-    try:
-        return answers_to(model, rows, batch_size)
-    finally:
-        model.config.settled_within = within
 
 
 def _scale_and_biases(raw: Tensor, flags: Tensor, rows: Dataset) -> tuple[float, list[float]]:

@@ -1,8 +1,9 @@
 """A `Trainer` in which several players share one optimizer and take turns."""
 
 import logging
+import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,42 +15,44 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import DataCollatorWithPadding, TrainerCallback
-from transformers.trainer_utils import EvalLoopOutput, number_of_arguments
+from transformers.trainer_utils import EvalLoopOutput, TrainOutput, number_of_arguments, speed_metrics
 
 from ..data.columns import ENV
-from ..data.spooling import release_pages, subset
+from ..data.spooling import release_pages, sample_mask, sample_of, subset
 from ..errors import InvRatError
 from ..evaluation.answers import Answers, columns_for
 from ..evaluation.label_metrics import label_metrics
 from ..evaluation.verdict import MAX_ROWS, verdict
+from ..model.inputs.units import Precomputed
 from ..model.modeling import InvRatModel, InvRatOutput
-from ..model.networks.voting import FoldFits
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import SeveralLabels
 from ..objectives import OBJECTIVES
 from .arguments import InvRatTrainingArguments
 from .batching import Collator
 from .best_checkpoint import RULE, RationaleSample, class_metrics, has_environments, invariant_score
+from .calibration import calibrate
 from .compatibility import check_against_model
 from .cores import sharing_cores
 from .cross_validation import answered_folds
 from .encoding import encode_rows, is_encoded
-from .equipping import equip, finish, started
+from .equipping import encode_units, equip, fit_votes
 from .feeding import Feed
-from .further import earlier_votes, join_votes
+from .further import EarlierVotes, earlier_votes, join_votes
 from .gradients import TableGradients, resting
 from .imitation import answered_by_classifier, name_classes
-from .metric_inputs import with_outputs
 from .monitor import Monitor
 from .origin import is_of_earlier_release, origin_of
 from .output_folder import holding
 from .plan import resolve
 from .rates import clip_each_player, parameter_groups
 from .rows import Rows, check_rows, check_set, each_set, split_rows
-from .sampling import row_sample, token_sample
+from .sampling import token_sample
 from .schedule import Schedule
 from .sharing import SharingTrainer
-from .vector_cache import recalling
+from .stacking import weigh_halves
+from .thresholds import calibrate_labels
+from .vector_cache import cached_vectors
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +70,8 @@ class InvRatTrainer(SharingTrainer):
 
     optimizer: torch.optim.Optimizer | None
     _sample: RationaleSample | None = None
-    _run: ExitStack | None = None  # what lasts for one call of `train`
-    _fold_fits: FoldFits | None = None
-    _keeps_ngrams = False  # as a run must that an earlier release began
+    _checkpoint: str | None = None  # from which the run resumes
+    _is_training = _is_trained = False
 
     def __init__(
         self,
@@ -109,12 +111,10 @@ class InvRatTrainer(SharingTrainer):
         validation = each_set(encode, rows.validation)
 
         self.objective, self._monitor, self._table_gradients = plan.objective, Monitor(), TableGradients()
-        self._schedule = Schedule(args.schedule, objective.has_adversary and not plan.config.freeze_encoder)
+        self._schedule = Schedule(args.schedule, objective.has_adversary and not plan.config.inputs.casts_votes)
         check_against_model(plan.args, plan.config, rows.summary.count, bool(kwargs.get("compute_metrics")))
         is_usual = data_collator is None or type(data_collator) is DataCollatorWithPadding  # ours pads as that does
         collator = Collator(start.processor) if is_usual else data_collator
-        if kwargs.get("compute_metrics"):
-            kwargs["compute_metrics"] = with_outputs(kwargs["compute_metrics"])
         super().__init__(model, plan.args, collator, feed and feed.dataset, validation, **kwargs)
         self.processing_class = self.callback_handler.processing_class = self.model.tokenizer = start.tokenizer
         if model is not None:
@@ -125,7 +125,7 @@ class InvRatTrainer(SharingTrainer):
         if self.plan.config.inputs.has_tokens:
             chosen = token_sample(encode(validation), self.plan.encoded_tokens // 3)
         else:
-            chosen = row_sample(len(validation), VALIDATED_ROWS)
+            chosen = sample_mask(len(validation), VALIDATED_ROWS)
         if not chosen.all():
             logger.info(f"To save time, {chosen.sum():,} of the {len(chosen):,} validation rows are used.")
         return subset(validation, chosen)
@@ -151,38 +151,64 @@ class InvRatTrainer(SharingTrainer):
         model.tokenizer = self._tokenizer or model.tokenizer
         self.plan = resolve(self.args, model, self._given_objective, self._rows.summary)  # a trial's model may differ
         self._equip(model)
-        if self._run is not None:
-            self._start(model)
+        if self._is_training:
+            self._fit_before_steps(model)
         return model
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *arguments: Any, **options: Any) -> Any:
-        """As `Trainer.train`. At the end the model's probabilities are calibrated."""
-        with ExitStack() as self._run:
-            try:
-                if self.args.save_strategy != "no":
-                    self._run.enter_context(holding(self.args.output_dir, self.is_world_process_zero()))
-                checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
-                self._keeps_ngrams = is_of_earlier_release(checkpoint)
-                earlier = None if checkpoint or not self._feed else earlier_votes(self.model)
-                if self.model_init is None:
-                    self._start(self.model)
-                output = super().train(checkpoint, *arguments, **options)
-                if self._feed:
-                    rows = self._feed.dataset if self._rows.stream is None else self._feed.encoded
-                    finish(self.model, rows, next(iter(self._validation_sets), None), self.args.eval_batch_size)
-                self._fold_fits = None if earlier else getattr(self.model.predictor, "fold_fits", None)
-                if earlier and self.model_init is None:
-                    join_votes(self.model, earlier)
-            finally:
-                self._run = None
+        """Encode, fit the votes and solve the game; take the gradient steps of `Trainer.train`; and calibrate."""
+        args, is_solved, started = self.args, self.plan.config.inputs.is_solved, time.time()
+        lock = nullcontext() if args.save_strategy == "no" else holding(args.output_dir, self.is_world_process_zero())
+        with lock, sharing_cores(self.model, args.full_determinism):
+            self._checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
+            earlier = None if self._checkpoint or self.model_init else earlier_votes(self.model)
+            if self.model_init is None or is_solved:  # or `Trainer.train` makes the model first
+                self._fit_before_steps(self.model)
+            if is_solved and self._feed:
+                output = TrainOutput(0, 0.0, speed_metrics("train", started))
+            else:
+                output = self._take_steps(*arguments, **options)
+            self._calibrate(earlier)
         return output
 
-    def _start(self, model: InvRatModel) -> None:
-        if self._feed and self._run is not None:
-            self._run.enter_context(sharing_cores(model, self.args.full_determinism))
-            self._run.enter_context(started(model, self._feed, self._validation_sets, self._keeps_ngrams))
+    def _fit_before_steps(self, model: InvRatModel) -> None:
+        if self._feed:
+            encode_units(model.to(self.args.device), self._feed, self._validation_sets)
+            fit_votes(model, self._feed, is_of_earlier_release(self._checkpoint))
             if model.config.freeze_encoder:
                 self.train_dataset = self._feed.dataset  # with the offsets of any confound that was found
+
+    def _take_steps(self, *arguments: Any, **options: Any) -> Any:
+        self._is_training = True
+        try:
+            return super().train(self._checkpoint, *arguments, **options)
+        finally:
+            self._is_training = False
+
+    def _calibrate(self, earlier: EarlierVotes | None) -> None:
+        model, feed, self._is_trained = self.model, self._feed, True
+        assert feed is not None
+        if model.beside is not None:  # again, since the steps have moved the text's gain
+            weigh_halves(model, feed)
+        (calibrate_labels if model.config.target.has_several else calibrate)(
+            model, feed, next(iter(self._validation_sets), None)
+        )
+        if earlier:
+            join_votes(model, earlier)
+            feed.precomputed = Precomputed(feed.precomputed.vectors)  # the folds' fits lack the earlier votes
+
+    @property
+    def _precomputed(self) -> Precomputed:
+        has_run = self._feed and (self._is_training or self._is_trained)
+        return self._feed.precomputed if self._feed and has_run else self._cached_vectors
+
+    @cached_property
+    def _cached_vectors(self) -> Precomputed:
+        return cached_vectors(self.model)
+
+    def _prepare_inputs(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        of_training = {"precomputed": self._precomputed} if self.plan.config.freeze_encoder else {}
+        return {**super()._prepare_inputs(inputs), **of_training}
 
     @property
     def _validation_sets(self) -> list[Dataset]:
@@ -268,7 +294,7 @@ class InvRatTrainer(SharingTrainer):
         results: dict[str, Any] = {"settings": self.plan.run_settings, "citations": self.objective.citations()}
         results |= {"environment_rows": self._rows.environment_sizes(), "chosen_by": self.chosen_by}
         if self.eval_dataset is not None:
-            with recalling(self.model), sharing_cores(self.model, self.args.full_determinism):
+            with sharing_cores(self.model, self.args.full_determinism):
                 results |= self.evaluate() | self._validation_verdict()
         return results
 
@@ -276,10 +302,9 @@ class InvRatTrainer(SharingTrainer):
         rows = self._rows.validation
         if not isinstance(rows, Dataset) or self.model.config.kind not in rows.column_names:
             return {}  # several sets, or token ids with no text
-        sample = rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS]))
-        extract = RationaleExtractionPipeline(model=self.model.eval(), device=self.model.device)
-        folds = answered_folds(self.model, self._feed, self._fold_fits) if self._feed and self.state.global_step else []
-        return {"verdict": verdict(Answers(extract, sample), self._rows.train, folds)}
+        extract = RationaleExtractionPipeline(model=self.model, device=self.model.device, precomputed=self._precomputed)
+        folds = answered_folds(self.model, self._feed) if self._feed and self._is_trained else []
+        return {"verdict": verdict(Answers(extract, sample_of(rows, MAX_ROWS)), self._rows.train, folds)}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:
@@ -289,9 +314,10 @@ class InvRatTrainer(SharingTrainer):
         super().log(logs, start_time)
 
     def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> Any:
-        if ignore_keys is None and self.compute_metrics is None:
-            ignore_keys = PER_TOKEN_OUTPUTS  # large, and no built-in metric reads them
-        return super().evaluate(eval_dataset, ignore_keys, metric_key_prefix)
+        """Evaluate as `Trainer` does. `compute_metrics` gets the logits; with `ignore_keys=[]`, all outputs."""
+        return super().evaluate(
+            eval_dataset, PER_TOKEN_OUTPUTS if ignore_keys is None else ignore_keys, metric_key_prefix
+        )
 
     def evaluation_loop(
         self,
@@ -305,8 +331,7 @@ class InvRatTrainer(SharingTrainer):
         target = self.model.config.target
         self._sample = sample = RationaleSample(rows) if has_environments(rows) and not target.has_several else None
         # Without compute_metrics upstream asks for the loss only; None leaves that to the arguments.
-        with recalling(self.model):
-            output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
+        output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
         self._sample = None
         if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
             logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions

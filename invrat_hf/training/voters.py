@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from datasets import Dataset
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
@@ -15,28 +16,42 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 from sklearn.utils.extmath import randomized_svd, row_norms
 
+from ..data.spooling import values
+from .confounds import offsets_of
+
 TOPICS = 100
 LETTERS = range(2, 6)  # the lengths of the runs of letters that tokens are known by
 
 
 @dataclass
 class Examples:
-    features: Any  # (texts, features)
+    features: Any  # (rows, features)
     labels: np.ndarray
     weights: np.ndarray
+    folds: np.ndarray
     classes: int
-    offsets: np.ndarray | None = None  # (texts, classes); fitted beside the features, and then left out
+    offsets: np.ndarray | None = None  # (rows, classes); fitted beside the features, and then left out
 
-    def where(self, chosen: np.ndarray) -> "Examples":
-        offsets = None if self.offsets is None else self.offsets[chosen]
-        return Examples(self.features[chosen], self.labels[chosen], self.weights[chosen], self.classes, offsets)
+    @classmethod
+    def of(cls, features: Any, encoded: Dataset, classes: int) -> "Examples":
+        labels, weights, folds = (np.array(list(values(encoded, name))) for name in ("labels", "weights", "folds"))
+        return cls(features, labels, weights / weights.mean(), folds, classes, offsets_of(encoded))
+
+    def without(self, fold: int) -> "Examples":
+        kept = self.folds != fold
+        offsets = None if self.offsets is None else self.offsets[kept]
+        return Examples(
+            self.features[kept], self.labels[kept], self.weights[kept], self.folds[kept], self.classes, offsets
+        )
 
 
 Voter = Callable[[Examples], np.ndarray]  # gives (features, classes) weights
 
 
-def of_vectors(strength: float) -> Voter:
-    return partial(_fit, LogisticRegression(C=strength, fit_intercept=False, max_iter=200, tol=1e-3 / strength**0.5))
+def logistic_voters() -> dict[Voter, float]:
+    """Return a smooth and a sharp regression on vectors, with their expected weights. Many close classes need both."""
+    learners = (LogisticRegression(C=c, fit_intercept=False, max_iter=200, tol=1e-3 / c**0.5) for c in (1.0, 20.0))
+    return {partial(_fit, learner): weight for learner, weight in zip(learners, (1.0, 0.2), strict=True)}
 
 
 def by_rarity(examples: Examples) -> np.ndarray:

@@ -48,6 +48,7 @@ class Corpus(datasets.GeneratorBasedBuilder):
     credit: ClassVar[str]
     task: ClassVar[str] = "text-classification"  # as the Hub names it
     may_be_shared: ClassVar[bool] = True
+    suits_defaults: ClassVar[bool] = False  # of `train`, where the papers' tables and digits need LEX
     config: Any
 
     def __init__(self, **settings: Any) -> None:

@@ -27,7 +27,7 @@ class CelebaSmile(Corpus):
 
     task = "image-classification"
     credit = "Images, attributes and landmarks of CelebA (Liu, Luo, Wang and Tang 2015), as its annotators gave them."
-    may_be_shared = False
+    may_be_shared, suits_defaults = False, True
 
     def make_splits(self) -> dict[str, Dataset]:
         folder = Path(self.config.source)

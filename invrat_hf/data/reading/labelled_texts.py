@@ -3,11 +3,13 @@
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+from PIL import Image
 
 from ...errors import InvRatError
 from ..columns import LABEL, TEXT
@@ -32,6 +34,9 @@ SCHEMA = pa.schema({TEXT: pa.string(), LABEL: pa.string(), LINE: pa.int64()})
 
 def class_folders(folder: Path) -> dict[str, Path]:
     """By split: folders that hold a subfolder of .txt files for each class."""
+    suffixes = Counter(file.suffix.lower() for file in folder.rglob("*"))
+    if sum(suffixes[suffix] for suffix in Image.registered_extensions()) >= suffixes[".txt"]:  # perhaps captions
+        return {}
     inner = {
         SPLIT_FOLDERS[part.name]: part for part in _visible(folder) if part.name in SPLIT_FOLDERS and _classes(part)
     }

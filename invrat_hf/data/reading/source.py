@@ -17,8 +17,8 @@ from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from ...errors import InvRatError
 from ..columns import ENV, LABEL, TEXT
-from ..inputs import with_paths_from
-from ..skipped import LINE
+from ..inputs import readable_images, with_paths_from
+from ..skipped import LINE, Skipped
 from ..spooling import spool
 from ..standard import as_rows
 from .arrow_sources import is_saved_dataset, load_splits, read_parquet, read_split
@@ -81,11 +81,7 @@ class Source:
         elif not self.is_named:
             self.splits = {"train": data if isinstance(data, IterableDataset) else as_rows(data, self.name)}
         elif path.is_dir():
-            self.splits = (
-                _files_by_split(path)
-                or (not image_columns and class_folders(path))
-                or load_splits(self.location, config, streaming)
-            )
+            self.splits = _files_by_split(path) or class_folders(path) or load_splits(self.location, config, streaming)
         elif not path.exists():
             if _suffix(path) in READERS or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.location):
                 raise InvRatError(
@@ -101,6 +97,12 @@ class Source:
         other.request = Request(self.request.path, name, self.request.expected, self.request.options)
         return other
 
+    def column_names(self) -> list[str]:
+        """Read the first rows to find them. What is skipped there is told by the pass that reads all."""
+        other = copy.copy(self)
+        other.request = replace(self.request, skipped=Skipped())
+        return list(next(other.tables()).column_names)
+
     def dataset(self) -> Dataset:
         return spool(self.tables())
 
@@ -115,9 +117,10 @@ class Source:
         try:
             for table in self._read():
                 self._check_lengths(table)
-                count += len(table)
                 path = self.request.path
-                yield with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
+                table = with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
+                yield readable_images(table, self.image_columns, self.request.skipped, count == 0)
+                count += len(table)
         except UnicodeError as error:
             encoding = self.request.found.get("encoding")
             raise InvRatError(f"{self.name} is not {encoding} text ({error}). Set `encoding`.") from error

@@ -1,15 +1,10 @@
 """What the training rows have to say of a score: whether it was learned by heart, and what TF-IDF makes of them."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from datasets import Dataset
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-from sklearn.svm import LinearSVC
 
 from ...auditing.evidence import without_terms
 from ...data.columns import LABEL, TEXT
@@ -19,10 +14,7 @@ from ..answers import Answers
 from .base import Check, unchecked
 
 LEAKED, REPEATED = 0.02, 0.2  # the shares of the rows from which it matters
-WORD_CHARACTERS, LETTER_CHARACTERS = 30_000_000, 1_500_000  # the most training text that each is fitted on
-WORDS: dict[str, Any] = {"token_pattern": r"\w+|[^\w\s]", "ngram_range": (1, 2)}
-LETTERS: dict[str, Any] = {"analyzer": "char_wb", "ngram_range": (2, 5)}
-SPACELESS: dict[str, Any] = {"analyzer": "char", "ngram_range": (1, 2)}
+WORD_CHARACTERS = 30_000_000  # the most training text that the baseline is fitted on
 
 
 def leakage(rows: Dataset, train: Dataset | None) -> Check:
@@ -60,33 +52,9 @@ def overlap_notice(results: Mapping[str, Any]) -> str:
     return f"{seen:,} of the {seen + new:,} test rows are also in the training data, and flatter the scores. {rest}"
 
 
-def tfidf_hits(train: Sequence[str], train_labels: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> Any:
-    """Which of the `texts` a linear classifier of TF-IDF gets right: of words or letters, whichever gets more."""
-    each = (tfidf_features(way, train, texts) for way in tfidf_ways(train))
-    return max((linear_fit(seen, train_labels).predict(held) == np.array(labels) for seen, held in each), key=np.sum)
-
-
-def tfidf_ways(train: Sequence[str]) -> list[dict[str, Any]]:
-    characters, spaces = sum(map(len, train)), sum(text.count(" ") for text in train)
-    return [WORDS, *([SPACELESS] if spaces * 20 < characters else [LETTERS] * (characters <= LETTER_CHARACTERS))]
-
-
 def training_texts(answers: Answers, train: Dataset, most: int) -> tuple[list[str], list[str], list[str]]:
     """Training texts of up to `most` characters, their labels, and the answered texts. Banned terms are deleted."""
     share, bans = most / max(sum(map(len, values(train, TEXT))), 1), answers.extract.model.config.banned_terms
     train = subset(train, np.random.default_rng(0).random(len(train)) < share)
     seen, held = (list(values(without_terms(rows, bans), TEXT)) for rows in (train, answers.rows))
     return seen, answers.spelled(list(values(train, LABEL))), held
-
-
-def tfidf_features(way: dict[str, Any], train: Sequence[str], texts: Sequence[str]) -> tuple[Any, Any]:
-    hashed = HashingVectorizer(n_features=2**21, alternate_sign=False, norm=None, dtype=np.float32, **way)
-    counts = sparse.vstack([hashed.transform(train[at : at + 1000]) for at in range(0, len(train), 1000)], "csr")
-    common = np.append(np.flatnonzero(np.bincount(counts.indices) > 1), 0)  # never none
-    weigh = TfidfTransformer(sublinear_tf=True)
-    return weigh.fit_transform(counts[:, common]), weigh.transform(hashed.transform(texts)[:, common])
-
-
-def linear_fit(features: Any, labels: Any) -> LinearSVC:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return LinearSVC(dual=True, tol=0.1, random_state=0).fit(features, labels)

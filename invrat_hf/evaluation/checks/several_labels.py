@@ -3,12 +3,13 @@
 import numpy as np
 from datasets import Dataset
 
+from ...cues.tfidf import linear_fit, tfidf_features, tfidf_ways
 from ...data.label_sets import members
 from ..answers import Answers
 from ..label_metrics import best_f1, macro_f1
 from .answers import every_class_answered, worst_group
 from .base import LEVEL, Check, outcome, unchecked
-from .rows import WORD_CHARACTERS, linear_fit, tfidf_features, tfidf_ways, training_texts
+from .rows import WORD_CHARACTERS, training_texts
 
 DRAWS, DRAWN_ROWS, FOLDS = 300, 20_000, 3
 

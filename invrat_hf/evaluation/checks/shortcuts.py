@@ -29,7 +29,9 @@ def shortcuts_in_use(answers: Answers, train: Dataset | None) -> Check:
     model, rows = answers.extract.model, quick_sample(train)
     if len(rows) < MIN_ROWS or len(set(values(rows, LABEL))) < 2:
         return unchecked(f"To look for shortcuts takes {MIN_ROWS} different training texts.")
-    wordings = Wordings(Evidence(without_terms(rows, model.config.banned_terms)), meanings_by(model))
+    wordings = Wordings(
+        Evidence(without_terms(rows, model.config.banned_terms)), meanings_by(model, answers.extract.precomputed)
+    )
     findings = wordings.suspects(LEADS)
     findings = [finding for finding in findings + wordings.the_same_everywhere(findings, LEADS) if finding.stands_out]
     leads = [_tried(answers, wordings, finding) for finding in findings[:LEADS]]

@@ -8,12 +8,13 @@ from transformers import AutoConfig, PreTrainedConfig
 class AdditiveConfig(PreTrainedConfig):
     model_type = "invrat-additive"
     input_kind: ClassVar[str] = "table"
-    is_additive: ClassVar[bool] = True
+    casts_votes: ClassVar[bool] = True
 
     features: list[dict[str, Any]] | None = None  # see table_columns.py
-    hidden_size: int = 32  # the aware head reads the columns' votes, folded to this width
+    hidden_size: int = 1  # it has no features
     # Set by the trainer.
     pairs: list[list[int]] | None = None  # of columns that also vote together
+    pair_groups: int = 8  # into which a column's bins fall, where it votes with another
     damped: dict[str, float] | None = None  # the share of its vote that is left to a column whose link shifts
 
 

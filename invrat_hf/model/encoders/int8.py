@@ -1,7 +1,7 @@
-"""Run a frozen BERT on a CPU in 8-bit integers, through CTranslate2.
+"""Run a frozen encoder quickly on a CPU: a BERT in 8-bit integers through CTranslate2, and others through oneDNN.
 
-Each token has a scale of its own and integer sums are exact. So in a batch with no padding, a row's states are those
-that it has alone, to the last bit.
+In integers, each token has a scale of its own and integer sums are exact. So in a batch with no padding, a row's
+states are those that it has alone, to the last bit.
 """
 
 import os
@@ -15,12 +15,30 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 LARGEST_WEIGHT = 63  # with AVX2 alone, a sum of two products overflows 16 bits if weights are larger
 # Beside the modules and not in them, so that those can still be copied and pickled.
 _CONVERTED: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
+
+
+class OneDnnLinear(nn.Linear):
+    """PyTorch's usual library takes half as long again on AMD's processors."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if (
+            inputs.is_cpu
+            and inputs.dtype == self.weight.dtype == torch.float32
+            and torch.backends.mkldnn.is_available()
+        ):
+            return nn.functional.linear(inputs.to_mkldnn(), self.weight, self.bias).to_dense()
+        return super().forward(inputs)
+
+
+def use_onednn(encoder: nn.Module) -> None:
+    for layer in encoder.modules():
+        layer.__class__ = OneDnnLinear if type(layer) is nn.Linear else type(layer)
 
 
 def suits_int8(config: Any) -> bool:

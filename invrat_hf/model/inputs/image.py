@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ...errors import InvRatError
 from .base import ArrayProcessor, Kept, Rationale
-from .image_files import open_image
+from .image_files import open_image, own_size
 
 logger = logging.getLogger(__name__)
 
@@ -101,11 +101,12 @@ class ImageProcessor(ArrayProcessor):
         return list(map(self._scaled, inputs))
 
     def _scaled(self, source: Any) -> Picture:
-        (channels, height, width), image = self.shape, open_image(source)
+        channels, height, width = self.shape
+        image = open_image(source, max(height, width) if self.config.inputs.casts_votes else None)
         mode = "L" if channels == 1 else "RGB"
         return Picture(
             source,
-            image.size,
+            own_size(image),
             np.asarray((image if image.mode == mode else image.convert(mode)).resize((width, height))),
         )
 

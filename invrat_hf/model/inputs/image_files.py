@@ -15,12 +15,15 @@ NEARLY_WHITE = 224
 MAX_PIXELS = 50_000_000
 
 
-def open_image(source: Any) -> Image.Image:
-    """Grey or RGB, from a PIL image, a file's path or bytes, a `datasets` cell, or an array. Nothing is fetched."""
+def open_image(source: Any, least_side: int | None = None) -> Image.Image:
+    """Open a PIL image, a file's path or bytes, a `datasets` cell or an array, as grey or RGB. Nothing is fetched.
+
+    With `least_side` a JPEG may be decoded at a fraction of its size, which is many times quicker. See `own_size`.
+    """
     if isinstance(source, dict) and {"bytes", "path"} & set(source):
         source = source.get("bytes") or source.get("path")
     if isinstance(source, str | os.PathLike | bytes):
-        source = _read(source)
+        source = _read(source, least_side)
     elif not isinstance(source, Image.Image):
         source = _from_array(source)
     elif source.getexif().get(ExifTags.Base.Orientation, 1) != 1:
@@ -51,13 +54,23 @@ def _on_a_ground(image: Image.Image) -> Image.Image:
     return ground
 
 
-def _read(source: str | os.PathLike[str] | bytes) -> Image.Image:
+def own_size(image: Image.Image) -> tuple[int, int]:
+    """Return the size of the file that `open_image` read."""
+    return getattr(image, "own_size", image.size)
+
+
+def _read(source: str | os.PathLike[str] | bytes, least_side: int | None) -> Image.Image:
     name = "an image's bytes" if isinstance(source, bytes) else f"the image {os.fspath(source)[:200]!r}"
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it is over the limit of {MAX_PIXELS:,} pixels")
+            size, is_turned = image.size, image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            if least_side and image.mode in ("L", "RGB"):  # which are returned as they are
+                image.draft(None, (least_side, least_side))
+            is_draft = image.size != size
             ImageOps.exif_transpose(image, in_place=True)  # which also loads it
+            vars(image).update({"own_size": size[::-1] if is_turned else size} if is_draft else {})
             return image
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         is_unknown = isinstance(error, Image.UnidentifiedImageError)

@@ -32,6 +32,7 @@ class InputKind:
     has_tokens: bool = False  # it goes through a tokenizer, and inputs differ in length
     has_features: bool = False  # it is made of several named columns, and not held in one
     has_other_columns: bool = False  # beside its text: further texts, or features
+    has_pair: bool = False  # a second text, which is read with each unit of the first
     has_pixels: bool = False  # its column may name files, and a rationale can be drawn on it
     casts_votes: bool = False  # the predictor sums votes that are fitted before the game, which is then short
     answered_at_once: int = 32
@@ -41,6 +42,11 @@ class InputKind:
     def is_additive(self) -> bool:
         """Its units are a table's columns, each with a vote."""
         return self.has_features and self.casts_votes
+
+    @property
+    def is_solved(self) -> bool:
+        """Say whether convex fits settle all of its players, so that training takes no gradient step."""
+        return self.casts_votes and not self.has_tokens
 
 
 TEXTS = InputKind(
@@ -61,6 +67,7 @@ FROZEN_TEXTS = replace(
     defaults=replace(TEXTS.defaults, steps=0, smallest_batch=16, largest_batch=32, learning_rate=0.02),
 )
 RECORDS = replace(FROZEN_TEXTS, processor="RecordProcessor", has_other_columns=True)
+PAIRS = replace(RECORDS, processor="PairProcessor", has_pair=True)
 TABLES = InputKind(
     "table",
     "TableProcessor",
@@ -77,7 +84,7 @@ ADDITIVE_TABLES = replace(
     processor="BinnedTableProcessor",
     casts_votes=True,
     answered_at_once=1024,
-    defaults=KindDefaults("rnp", "removal", steps=0, fewest_epochs=1, largest_batch=256, learning_rate=0.002),
+    defaults=KindDefaults("rnp", "removal"),
 )
 IMAGES = InputKind(
     "image",
@@ -90,4 +97,6 @@ IMAGES = InputKind(
     has_pixels=True,
     absent_value=-1.0,
 )
+PHOTOGRAPHS = replace(IMAGES, units=("patch",), casts_votes=True, defaults=KindDefaults("rnp", "removal"))
+TEXT_PAIR = "text_pair"
 KINDS = {kind.name: kind for kind in (TEXTS, TABLES, IMAGES)}

@@ -1,4 +1,4 @@
-"""Rows of one or more texts and some columns. The texts are read as one, and each span is put back in its own."""
+"""Inputs that are dicts: a text with further texts and columns beside it, or a text and its pair."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,13 @@ from ...errors import InvRatError
 from .base import Rationale
 from .binned_table import BinnedTableProcessor
 from .frames import is_series
+from .kinds import TEXT_PAIR
 from .plain_text import as_text, joined
 from .table import Row
 from .text import TextProcessor, Tokenized
+from .units import Units
+
+LONGEST_PAIR = 256  # tokens; it is read again with every unit
 
 
 def moved(span: dict[str, Any], by: int) -> dict[str, Any]:
@@ -28,6 +32,8 @@ class Record(Tokenized):
 
 
 class RecordProcessor(TextProcessor):
+    """Reads the texts as one, and puts each span back in its own."""
+
     @cached_property
     def table(self) -> BinnedTableProcessor | None:
         return self.config.table_config and BinnedTableProcessor(self.config.of_the_table)
@@ -78,6 +84,50 @@ class RecordProcessor(TextProcessor):
             of_columns = {"rationale_mask": mask, "rationale_scores": mask.float(), "contributions": votes}
             parts += self.table.rationale(loaded.cells, of_columns, all_units)
         return parts
+
+
+class PairProcessor(RecordProcessor):
+    """Tokenizes as `tokenizer(text, text_pair)` does. Only the text has units."""
+
+    def pick(self, row: Any, column: str | None) -> Any:
+        if not (isinstance(row, Mapping) or is_series(row)):
+            return row
+        trained = (self.config.columns or {}) | ({"text": column} if column else {})
+        names = {role: role if trained.get(role) not in row else trained[role] for role in self.config.text_columns}
+        return {role: row[name] for role, name in names.items() if name in row}
+
+    def load(self, inputs: Sequence[Any]) -> list[Any]:
+        if not all(isinstance(row, Mapping) and {"text", TEXT_PAIR} <= set(row) for row in inputs):
+            raise InvRatError('This model reads pairs. Give {"text": ..., "text_pair": ...} for each row.')
+        # An empty string is no pair to the tokenizer.
+        texts, pairs = [as_text(row["text"]) for row in inputs], [as_text(row[TEXT_PAIR]) or " " for row in inputs]
+        encoded = self.tokenizer(texts, pairs, return_offsets_mapping=True, truncation=False, verbose=False)
+        loaded = []
+        for row, (text, ids) in enumerate(zip(texts, encoded["input_ids"], strict=True)):
+            sides = encoded.sequence_ids(row)
+            if sides.count(1) > LONGEST_PAIR:
+                raise InvRatError(
+                    f"The pair {pairs[row][:40]!r} has {sides.count(1):,} tokens, and the limit is {LONGEST_PAIR}. "
+                    "The longer side, from which the rationale is picked, goes in `text_column`."
+                )
+            offsets = [
+                span if side == 0 else (0, 0) for span, side in zip(encoded["offset_mapping"][row], sides, strict=True)
+            ]
+            loaded.append(Record(text, ids, offsets, {"text": (0, len(text))}, {}))
+        return loaded
+
+    def cut(
+        self, ids: Tensor, attention_mask: Tensor, token_flags: Tensor, unit: str, within: Tensor | None = None
+    ) -> Units:
+        is_text = ~behind_separator(ids, self.config)
+        return super().cut(
+            ids, attention_mask, token_flags, unit, is_text if within is None else is_text & within.bool()
+        )
+
+
+def behind_separator(ids: Tensor, config: Any) -> Tensor:
+    """Return True from the token that ends a pair's first text."""
+    return (ids == config.pair_separator[0]).cumsum(1) > 0
 
 
 def _by_column(span: dict[str, Any], record: Record) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Units: the pieces of an input that are kept or dropped whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -29,6 +29,19 @@ class Originals:
 
 
 @dataclass
+class Precomputed:
+    """What training has worked out for a frozen encoder. It travels beside the tensors, and is never saved."""
+
+    vectors: Callable[[Tensor, Tensor], Tensor] | None = None  # cached, from tokens and the number of each one's unit
+    ngram_votes: Tensor | None = None  # (folds, ngrams + 1, classes); of the fits that leave out each fold
+    weights: Tensor | None = None  # (folds, hidden + 1, classes); the same
+    fold: int | None = None  # of all rows, where they bring none of their own
+
+    def to(self, *_: Any, **__: Any) -> Self:
+        return self
+
+
+@dataclass
 class Asked:
     """Where a batch has a row for each input and label."""
 
@@ -54,6 +67,7 @@ class Units:
     originals: Originals | None = None
     asked: Asked | None = None
     folds: Tensor | None = None  # (batch,); of training rows, which are answered by fits that have not seen them
+    precomputed: Precomputed = field(default_factory=Precomputed)
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -99,7 +113,7 @@ class Units:
         )
         originals, asked = self.originals and self.originals.repeat(times), self.asked and self.asked.repeat(times)
         folds = None if self.folds is None else self.folds.repeat_interleave(times)
-        return type(self)(inputs, readable, index, originals=originals, asked=asked, folds=folds)
+        return type(self)(inputs, readable, index, {}, originals, asked, folds, self.precomputed)
 
     def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
         """(batch * fills, positions): the inputs with what `mask` drops filled in or removed, and which to read."""

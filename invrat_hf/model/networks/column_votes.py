@@ -5,14 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from ..configuration import InvRatConfig
 from ..inputs.binned_table import bin_counts
 from ..inputs.units import Units
 from .readings import Reading, loudness
-
-GROUPS = 8  # into which a column's bins fall, where it votes with another
 
 
 @dataclass(kw_only=True)
@@ -54,14 +51,14 @@ def column_votes(alone: Tensor, together: Tensor, pairs: list[list[int]], mask: 
 
 
 class ColumnPredictor(nn.Module):
-    """A convex fit sets the votes, and the game only their gain."""
+    """Looks up each column's vote, which a convex fit has set."""
 
     trunk = None
     is_differentiable = True  # in the mask
     base: Tensor  # (classes,)
     votes: Tensor  # (bins of all columns, classes)
     groups: Tensor  # (bins of all columns,)
-    pair_votes: Tensor  # (pairs * GROUPS**2, classes)
+    pair_votes: Tensor  # (pairs * groups**2, classes)
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
@@ -70,22 +67,23 @@ class ColumnPredictor(nn.Module):
         self.register_buffer("base", torch.zeros(config.num_labels))
         self.register_buffer("votes", torch.zeros(bins, config.num_labels))
         self.register_buffer("groups", torch.zeros(bins, dtype=torch.long))
-        self.register_buffer("pair_votes", torch.zeros(len(table.pairs or ()) * GROUPS**2, config.num_labels))
+        self.register_buffer(
+            "pair_votes", torch.zeros(len(table.pairs or ()) * table.pair_groups**2, config.num_labels)
+        )
         self.log_gain = nn.Parameter(torch.zeros(()))
 
     def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
-        bins, pairs, gain, width = units.inputs, self.table.pairs or [], self.log_gain.exp(), self.table.hidden_size
+        bins, pairs, gain, size = units.inputs, self.table.pairs or [], self.log_gain.exp(), self.table.pair_groups
         alone = self.votes[bins].float() * gain
         together = alone
         if pairs:
             first, second = (self.groups[bins[:, list(columns)]] for columns in zip(*pairs, strict=True))
             tables = torch.arange(len(pairs), device=bins.device)
-            together = self.pair_votes[(tables * GROUPS + first) * GROUPS + second].float() * gain
+            together = self.pair_votes[(tables * size + first) * size + second].float() * gain
         votes, base = column_votes(alone, together, pairs, mask), self.base.float()
-        features = pad(votes[..., 0], (0, -bins.shape[1] % width)).unflatten(1, (-1, width)).sum(1)
         rows = torch.arange(bins.shape[0], device=bins.device)
         return ColumnReading(
-            features, base + votes.sum(1), rows, mask, base=base, alone=alone, together=together, pairs=pairs
+            votes[..., 0], base + votes.sum(1), rows, mask, base=base, alone=alone, together=together, pairs=pairs
         )
 
 

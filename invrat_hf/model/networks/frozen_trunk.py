@@ -1,21 +1,22 @@
 """A pretrained encoder that never learns, so that each unit need be read only once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from ..configuration import InvRatConfig
-from ..encoders.int8 import can_run_int8, int8_states
+from ..encoders.int8 import can_run_int8, int8_states, use_onednn
 from ..encoders.sentence_vectors import POOLINGS, Dense
+from ..inputs.records import behind_separator
+from ..inputs.units import Units
 from .trunk import Trunk, windows
 
 
 class FrozenTrunk(Trunk):
     tokens_per_call = 1024  # on a CPU; the layers' outputs then stay in its cache
-    recall: Callable[[Tensor, Tensor], Tensor] | None = None  # in training: vectors from tokens and unit numbers
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
@@ -33,17 +34,19 @@ class FrozenTrunk(Trunk):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
+    def unit_tokens(self, units: Units) -> tuple[Tensor, Tensor]:
+        """Return the tokens that are read for all units, end to end, and the number of each one's unit."""
+        return units.inside(units.present)
+
     @torch.no_grad()
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
-        """(count, hidden) vectors of length 1; and unless they are recalled, each token's part in its unit's."""
+        """Return (count, hidden) vectors of length 1, and each token's part in its unit's."""
         if len(tokens) == 0:
             return tokens.new_zeros(count, self.config.feature_size, dtype=torch.float), None
-        if self.recall is not None:
-            return self.recall(tokens, numbers), None
         with torch.autocast(tokens.device.type, enabled=False):
             return self.encode(tokens, numbers, count)
 
-    def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
         config, width, modes = self.config, self.encoder.config.hidden_size, self.config.pooling.split("+")
         framed = torch.cat([tokens, tokens.new_tensor([*config.prefix_token_ids, *config.suffix_token_ids, 0])])
         if config.added_tokens and config.unk_token_id is not None:
@@ -53,7 +56,7 @@ class FrozenTrunk(Trunk):
         layout = self._layout(*windows(numbers, config.window), tokens.shape[0])
         for (grid, attended), states in zip(layout, self._states(framed, layout), strict=True):
             counted = (attended & (attended.cumsum(1) > config.unpooled_tokens))[..., None]
-            pooled, sizes = torch.cat([POOLINGS[mode](states, counted) for mode in modes], 1), counted.sum(1).float()
+            pooled, sizes = self._pooled(states, counted, framed[grid]), counted.sum(1).float()
             units = numbers[grid[:, len(config.prefix_token_ids)]]
             sums, lengths = _add_rows(sums, units, pooled * sizes), _add_rows(lengths, units, sizes)
             parts = _add_rows(parts, grid.flatten(), states.flatten(0, 1))
@@ -62,11 +65,47 @@ class FrozenTrunk(Trunk):
             vectors, parts = layer(vectors), parts @ layer.linear.weight.T.float()
         return normalize(vectors), parts / vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)[numbers]
 
+    def _pooled(self, states: Tensor, counted: Tensor, ids: Tensor) -> Tensor:
+        return torch.cat([POOLINGS[mode](states, counted) for mode in self.config.pooling.split("+")], 1)
+
+    def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
+        return {"input_ids": ids}
+
     def _states(self, tokens: Tensor, layout: list[tuple[Tensor, Tensor]]) -> Iterable[Tensor]:
         if self.runs_int8:
             return int8_states(self.encoder, [tokens[grid] for grid, _ in layout])
-        outputs = (self.encoder(input_ids=tokens[grid], attention_mask=attended.long()) for grid, attended in layout)
+        outputs = (self.encoder(**self._encoder_inputs(tokens[grid]), attention_mask=on.long()) for grid, on in layout)
         return (output.last_hidden_state.float() for output in outputs)
+
+
+class PairTrunk(FrozenTrunk):
+    """Reads each unit together with its text's pair. Its vector is the first state, and the mean of each side."""
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__(config)
+        use_onednn(self.encoder)
+
+    def unit_tokens(self, units: Units) -> tuple[Tensor, Tensor]:
+        (tokens, numbers), texts = super().unit_tokens(units), units.present.nonzero()[:, 0]
+        separator = tokens.new_tensor(self.config.pair_separator).expand(len(units.inputs), -1)
+        is_pair = units.readable & behind_separator(units.inputs, self.config)
+        first = (~is_pair).argsort(dim=1, stable=True)[:, : int(is_pair.sum(1).max())]  # (batch, longest pair)
+        tails = torch.cat([separator, units.inputs.gather(1, first)], 1)[texts]
+        is_read = torch.cat([separator >= 0, is_pair.gather(1, first)], 1)[texts]
+        numbers, order = torch.cat([numbers, is_read.nonzero()[:, 0]]).sort(stable=True)
+        return torch.cat([tokens, tails[is_read]])[order], numbers
+
+    def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
+        return super().encode(tokens, numbers, count)[0], None  # no word has a part of its own in the pair's states
+
+    def _pooled(self, states: Tensor, counted: Tensor, ids: Tensor) -> Tensor:
+        is_pair = behind_separator(ids, self.config)[..., None]
+        return torch.cat([states[:, 0], *(POOLINGS["mean"](states, counted & side) for side in (~is_pair, is_pair))], 1)
+
+    def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
+        types = pad(behind_separator(ids, self.config), (1, 0))[:, :-1].long()  # the separator ends the first text
+        has_types = getattr(self.encoder.config, "type_vocab_size", 0) > 1
+        return {"input_ids": ids} | ({"token_type_ids": types} if has_types else {})
 
 
 def _add_rows(totals: Tensor, places: Tensor, rows: Tensor) -> Any:

@@ -32,9 +32,7 @@ class Trunk(nn.Module):
         return TEXT_UNITS[self.config.unit].read_alone
 
     def load_encoder_weights(self, encoder: nn.Module) -> None:
-        # A pooler is never used, so an encoder that comes without one is whole.
-        poolers = {name: value for name, value in self.encoder.state_dict().items() if name.startswith("pooler.")}
-        self.encoder.load_state_dict(poolers | encoder.state_dict())
+        copy_weights(encoder, self.encoder)
 
     def checkpoint_activations(self, *settings: Any, **options: Any) -> None:
         if not self.encoder.supports_gradient_checkpointing:
@@ -153,6 +151,13 @@ class Trunk(nn.Module):
         past_end = steps - lengths[:, None]  # (rows, width); negative within the sequence
         grid = torch.where(steps < 0, count + prefix + steps, starts[:, None] + steps)
         return torch.where(past_end >= 0, count + prefix + past_end.clamp(max=suffix), grid), past_end < suffix
+
+
+def copy_weights(pretrained: nn.Module, encoder: nn.Module) -> None:
+    """Load a pretrained encoder into one that may lack its upper layers. A pooler is never used, and may be absent."""
+    theirs, own = pretrained.state_dict(), encoder.state_dict()
+    poolers = {name: value for name, value in own.items() if name.startswith("pooler.")}
+    encoder.load_state_dict(poolers | {name: value for name, value in theirs.items() if name in own})
 
 
 def _distinct(tokens: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from transformers import initialization as init
 from ..configuration import InvRatConfig
 from ..encoders.ngrams import NgramEncoderConfig, NgramTable, ngram_keys, sketch
 from ..inputs.units import Asked, Units, count_true
-from .frozen_trunk import FrozenTrunk
+from .frozen_trunk import FrozenTrunk, PairTrunk
 from .readings import Reading, UnitReading, loudness, no_and_yes
 
 
@@ -29,14 +29,6 @@ class Ballots:
     token_vectors: Tensor | None  # (tokens, hidden); each one's part in its unit's vector
 
 
-@dataclass
-class FoldFits:
-    """What the predictor would be without each fold of the training rows. It is not saved."""
-
-    ngram_votes: Tensor  # (folds, ngrams + 1, classes)
-    weights: Tensor  # (folds, hidden + 1, classes)
-
-
 class VotingPredictor(nn.Module):
     """A unit's vote is linear in its vector and its n-grams. A convex fit sets them, and the game only their gain."""
 
@@ -48,13 +40,13 @@ class VotingPredictor(nn.Module):
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
         self.config, width = config, config.feature_size
-        self.trunk = None if config.encoder_config.model_type == NgramEncoderConfig.model_type else FrozenTrunk(config)
+        is_pretrained = config.encoder_config.model_type != NgramEncoderConfig.model_type
+        self.trunk = (PairTrunk if config.reads_pairs else FrozenTrunk)(config) if is_pretrained else None
         self.ngrams = NgramTable(config.ngram_count, config.num_labels)
         self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("spread", torch.ones(()))
+        self.register_buffer("spread", torch.ones((width,) if config.reads_pairs else ()))
         self.register_buffer("weights", torch.zeros(width + 1, config.num_labels))
         self.log_gain = nn.Parameter(torch.zeros(()))
-        self.fold_fits: FoldFits | None = None
 
     def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
         ballots = self.ballots(units)
@@ -67,6 +59,13 @@ class VotingPredictor(nn.Module):
                 units.memos[self] = self._ballots(units) if units.asked is None else self._on_labels(units, units.asked)
         return units.memos[self]
 
+    def unit_vectors(self, units: Units) -> tuple[Tensor, Tensor | None]:
+        """Return each unit's vector; and unless that comes from a cache, each token's part in it."""
+        tokens, numbers = units.inside(units.present) if self.trunk is None else self.trunk.unit_tokens(units)
+        if units.precomputed.vectors and len(tokens):
+            return units.precomputed.vectors(tokens, numbers), None
+        return self.vectors(tokens, numbers, count_true(units.present))
+
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
         if self.trunk is None:
             return sketch(tokens, numbers, count, len(self.centre)), None
@@ -75,12 +74,12 @@ class VotingPredictor(nn.Module):
     def _ballots(self, units: Units) -> Ballots:
         tokens, numbers = units.inside(units.present)
         cells, count, sizes = units.present.nonzero(), count_true(units.present), units.sizes[units.present]
-        vectors, token_vectors = self.vectors(tokens, numbers, count)
+        (vectors, token_vectors), fits = self.unit_vectors(units), units.precomputed
         features = (vectors - self.centre) / self.spread
         rows = self.ngrams.rows(ngram_keys(tokens, numbers, self.config.token_count))
-        if self.fold_fits is not None and units.folds is not None:
+        if fits.ngram_votes is not None and fits.weights is not None and units.folds is not None:
             # On rows that it has fitted, the predictor is too good for the game or a calibration to learn anything.
-            folds, fits = units.folds[cells[:, 0]], self.fold_fits
+            folds = units.folds[cells[:, 0]]
             singles, pairs = fits.ngram_votes.to(rows.device)[folds[numbers], rows]
             by_fold = pad(features, (0, 1), value=1.0) @ fits.weights.to(features)
             votes = by_fold[folds, torch.arange(count, device=folds.device)]
@@ -147,7 +146,11 @@ class Gate(nn.Module):
     def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
         """(batch, units) scores."""
         ballots = predictor.ballots(units)
-        by_tokens = self.token_weight[ballots.tokens].float() / ballots.sizes[ballots.numbers].sqrt()
+        weights = self.token_weight[ballots.tokens].float()
+        if self.training:  # the weight of a rare token must not move, or it would show that some row held it
+            is_shared = predictor.ngrams.rows(ballots.tokens) < len(predictor.ngrams.keys) - 1
+            weights = torch.where(is_shared, weights, weights.detach())
+        by_tokens = weights / ballots.sizes[ballots.numbers].sqrt()
         scores = (loudness(ballots.votes) + (ballots.features * self.weight).sum(1)).scatter_add(
             0, ballots.numbers, by_tokens
         )
