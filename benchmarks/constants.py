@@ -17,6 +17,7 @@ from unittest.mock import patch
 import datasets
 import numpy as np
 from common import saved
+from studies.natural import DOMAINS
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
@@ -24,7 +25,6 @@ from invrat_hf.benchmarking.bench import Bench
 from invrat_hf.benchmarking.linear import read_split
 from invrat_hf.benchmarking.runs import Data, Run
 from invrat_hf.benchmarking.studies.marked import HOTELS, RESTAURANTS, for_tuning
-from invrat_hf.benchmarking.studies.natural import DOMAINS
 from invrat_hf.cues import association
 from invrat_hf.cues.table import CueTable
 from invrat_hf.data.splits import numbered

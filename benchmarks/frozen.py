@@ -14,10 +14,10 @@ import torch
 from common import processor
 from pandas import DataFrame, read_parquet
 from sentence_transformers import SentenceTransformer
+from studies.real_rows import other_domains
 
 import invrat_hf
 from invrat_hf.api.default_encoder import ENGLISH
-from invrat_hf.benchmarking.studies.real_rows import other_domains
 from invrat_hf.model.networks.frozen_trunk import FrozenTrunk
 from invrat_hf.reporting.markdown import markdown
 

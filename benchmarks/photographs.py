@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 import invrat_hf
 from invrat_hf.model.inputs.image import covered
 
-COLOURS, RATES, WRONG_LABELS = ((220, 40, 40), (40, 90, 220)), (0.98, 0.78), 0.2
+COLOURS, RATES, WRONG_LABELS = ((220, 40, 40), (40, 90, 220)), (0.98, 0.78), 0.35
 SHUFFLED = {"frac": 1, "random_state": 0}
 
 
@@ -55,7 +55,7 @@ def marked(image: bytes, side: int, mark: str, place: np.ndarray) -> bytes:
 
 
 def planted(mark: str, data: Path, seed: int, **keywords: Any) -> dict[str, float]:
-    """Train on pets of which a fifth have the wrong label, so that the mark tells it better than the animal does."""
+    """Train on pets of which a third have the wrong label, so that the mark tells it better than the animal does."""
     rows, random = read_parquet(data / "pets_masks.parquet").sample(**SHUFFLED), np.random.default_rng(seed)
     train, test = rows[rows.split == "train"], rows[rows.split == "test"]
     sides, envs = (

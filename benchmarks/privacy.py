@@ -8,9 +8,9 @@ from unittest.mock import patch
 
 import pandas
 from common import processor, saved
+from studies.real_rows import REVIEWS, other_domains
 
 import invrat_hf
-from invrat_hf.benchmarking.studies.real_rows import REVIEWS, other_domains
 from invrat_hf.model.inputs import privacy, tokenization
 
 SEEDS = range(3)

@@ -27,13 +27,7 @@ __all__ = [
 ]
 
 
-def _is_the_command() -> bool:
-    """`invrat` or `python -m invrat_hf`, which import only what the given command needs."""
-    is_being_found = sys.argv[:1] == ["-m"]  # until Python has found the module that it is to run
-    return "invrat_command" in sys.modules or (is_being_found and sys.orig_argv[-len(sys.argv)] == __name__)
-
-
-if not _is_the_command():
+if "invrat_command" not in sys.modules:  # the command imports only what it needs, once it has read its flags
     from .api import registration  # noqa: F401
     from .api.audit import audit
     from .api.diagnose import diagnose
@@ -49,7 +43,6 @@ if not _is_the_command():
     from .errors import InvRatError
     from .model.configuration import InvRatConfig
     from .model.modeling import InvRatModel
-    from .model.pipeline import TASK, RationaleExtractionPipeline  # noqa: F401
     from .reporting.highlights import Highlight
     from .training.arguments import InvRatTrainingArguments
     from .training.trainer import InvRatTrainer

@@ -18,7 +18,8 @@ from ..model.inputs.kinds import TEXTS, InputKind
 from ..model.modeling import InvRatModel
 from ..model.networks.wrapped import class_names_of
 from ..model.pipeline import RationaleExtractionPipeline
-from .saved_model import PipelineOptions, load_model, load_pipeline
+from ..options import PipelineOptions
+from .saved_model import load_model, load_pipeline
 
 logger = logging.getLogger(__name__)
 

@@ -20,24 +20,24 @@ from ..data.cells import has_labels, labelled, labels_of, texts_of, with_column
 from ..data.columns import LABEL, TEXT
 from ..data.environments.suspects import can_be_taken_out, suspect_values, together
 from ..data.inputs import as_pairs, with_both_sides
-from ..data.reading import ReadOptions, Source
+from ..data.reading import Source
 from ..data.split_column import rows_for
 from ..data.splits import numbered
 from ..data.spooling import sample_of, values
-from ..errors import InvRatError, option, require_at_least
+from ..errors import InvRatError
 from ..model.from_encoder import NGRAMS
 from ..model.inputs.kinds import TABLES, TEXTS
 from ..model.modeling import InvRatModel
+from ..options import GROUPS, AuditOptions, BanOptions, TrialOptions
 from ..reporting.audit_page import audit_page
 from ..reporting.audits import Audit, in_order, title_of
 from ..training.vector_cache import cached_vectors
 from .answerers import answerer_of
 from .audit_advice import with_advice
-from .bans import BanOptions
+from .bans import banned_terms
 from .default_encoder import default_encoder
-from .environment_options import EnvironmentOptions
 from .keywords import command, grouped
-from .labelled_file import FileOptions, read_for_training, reading_keywords
+from .labelled_file import columns_of, read_for_training, reading_keywords
 from .table_audit import audit_table
 from .writing import check_output, open_output
 
@@ -49,42 +49,7 @@ NEEDS_ROWS = (
 )
 
 
-@dataclass
-class AuditOptions(FileOptions):
-    top: int = option(10, "How many to list at most.")
-    false_discovery_rate: float = option(0.05, "The share of the candidates that may be due to chance.")
-    output: str | None = option(None, "Also write the findings to this HTML page.")
-
-    def __post_init__(self) -> None:
-        require_at_least("top", self.top, 1)
-        if not 0 < self.false_discovery_rate < 1:
-            raise InvRatError(f"`false_discovery_rate` must be between 0 and 1, not {self.false_discovery_rate}.")
-
-
-@dataclass
-class TrialOptions:
-    model: str | None = option(None, "Test the suspects on this classifier: a Hub id or a folder, ours or not.")
-    swap: list[str] | None = option(None, "Terms that should not change its answer when exchanged for each other.")
-    max_calls: int = option(4000, "The most texts that the model is asked about.")
-    fail_above: float | None = option(
-        None, "Fail if a swap, or a finding that stands out, changes more than this share of its answers."
-    )
-
-    def __post_init__(self) -> None:
-        if self.model is None and (self.swap or self.fail_above is not None):
-            raise InvRatError("`swap` and `fail_above` test a model. Name one with `model`.")
-        if self.swap is not None:
-            self.swap = list({term.strip().casefold(): term.strip() for term in self.swap if term.strip()}.values())
-            if len(self.swap) < 2:
-                raise InvRatError("`swap` exchanges terms for each other. Give two or more that differ.")
-        if self.fail_above is not None and not 0 <= self.fail_above <= 1:
-            raise InvRatError(f"`fail_above` is a share from 0 to 1, such as 0.05, not {self.fail_above}.")
-
-
-GROUPS = (AuditOptions, TrialOptions, BanOptions, ReadOptions, EnvironmentOptions)
-
-
-@command(*GROUPS)
+@command(*GROUPS["audit"])
 def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     """Find the wordings, formats and columns that go with the label and do not look like its causes.
 
@@ -96,17 +61,19 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     Returns:
         The dict that `invrat audit --json` prints. Its `suspects` come worst first.
     """
-    options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS)
+    options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS["audit"])
     check_output(options.output, [data, bans.ban_file], [model])
-    source = Source(data, options.columns.expected, reading)
-    rows = rows_for(["train"], source.dataset(), source.name, [*options.columns.expected, *building.suspect_columns])
+    source = Source(data, columns_of(options).expected, reading)
+    rows = rows_for(
+        ["train"], source.dataset(), source.name, [*columns_of(options).expected, *building.suspect_columns]
+    )
     rows, of_pairs = _with_pairs_joined(rows, options, source.name, model is not None)
     given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
         found = _audit_texts(rows, options, trying, bans, answerer)
         found["other_suspects"] += of_pairs
-    elif trying.swap or bans.terms():
+    elif trying.swap or banned_terms(bans):
         raise InvRatError("`swap` and `ban` edit texts. Leave a table's column out with `ignore_columns`.")
     else:
         found = audit_table(rows, data, options, building.suspect_columns, model, answerer, trying.max_calls)
@@ -126,7 +93,7 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
 
 def _with_pairs_joined(rows: Dataset, options: AuditOptions, source: str, has_model: bool) -> tuple[Dataset, list[Any]]:
     """Return pairs as single texts, so that wordings are sought on both sides; and what each side tells alone."""
-    columns = as_pairs(options.columns, rows.column_names, options.text_pair_column, source)
+    columns = as_pairs(columns_of(options), rows.column_names, options.text_pair_column, source)
     if not columns.kind.has_pair:
         return rows, []
     if has_model:
@@ -157,7 +124,7 @@ def _audit_texts(
     if answerer and LABEL not in rows.column_names:
         rows = _labelled_by(answerer, rows, trying.max_calls // 2)
         calls = len(rows)
-    evidence = Evidence(without_terms(distinct_sample(rows), bans.terms()))
+    evidence = Evidence(without_terms(distinct_sample(rows), banned_terms(bans)))
     wordings = Wordings(evidence, _meanings(evidence), options.false_discovery_rate)
     budget: dict[str, Any] = {"swap": trying.swap or (), "max_calls": trying.max_calls - calls}
     top = options.top if trying.fail_above is None else max(options.top, wordings.count_standing_out())

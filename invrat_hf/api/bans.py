@@ -1,16 +1,15 @@
-"""The keywords that ban terms, and what they do to the training texts."""
+"""Read the banned terms, and say what they do to the training texts."""
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import regex
 from tokenizers import Regex, pre_tokenizers
 
 from ..data.reading.decoding import read_text
-from ..errors import option
 from ..model.inputs.bans import ban_pattern, check_terms, deleting, folded
+from ..options import BanOptions
 
 logger = logging.getLogger(__name__)
 
@@ -18,18 +17,13 @@ SHOWN = 10
 MANY_EMPTIED = 0.01
 
 
-@dataclass
-class BanOptions:
-    ban: list[str] | None = option(None, "A word or phrase that must not count. It may be given many times.")
-    ban_file: str | None = option(None, "A file of such terms, one on each line.")
-
-    def terms(self) -> list[str]:
-        listed = [] if self.ban_file is None else read_text(Path(self.ban_file)).splitlines()
-        if self.ban_file is not None and not any(map(str.strip, listed)):
-            logger.warning(f"{self.ban_file} lists no term, so it bans nothing.")
-        terms = list(dict.fromkeys(term.strip() for term in [*(self.ban or ()), *filter(str.strip, listed)]))
-        check_terms(terms)
-        return terms
+def banned_terms(bans: BanOptions) -> list[str]:
+    listed = [] if bans.ban_file is None else read_text(Path(bans.ban_file)).splitlines()
+    if bans.ban_file is not None and not any(map(str.strip, listed)):
+        logger.warning(f"{bans.ban_file} lists no term, so it bans nothing.")
+    terms = list(dict.fromkeys(term.strip() for term in [*(bans.ban or ()), *filter(str.strip, listed)]))
+    check_terms(terms)
+    return terms
 
 
 def report_bans(terms: Sequence[str], texts: Iterable[str]) -> None:

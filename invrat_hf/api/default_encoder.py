@@ -16,6 +16,7 @@ from ..model.from_encoder import ADDITIVE, MLP, NGRAMS
 from ..model.inputs.image_files import open_image, own_size
 from ..model.inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, PHOTOGRAPHS
 from ..objectives import OBJECTIVES
+from ..options import MethodOptions
 
 logger = logging.getLogger(__name__)
 
@@ -52,12 +53,20 @@ NGRAMS_INSTEAD = "the less accurate `encoder='ngrams'` is used"
 JUDGED_TEXTS, JUDGED_CHARACTERS, ENGLISH_SHARE = 500, 500, 0.8
 AS_LIKELY = 1 / 3  # beside the likeliest language, which a few words hardly tell
 
-# The values of each keyword with which a model of fitted votes works. None is its default, or that it was not given.
+# The values of each keyword with which a model of fitted votes works. So it does with None.
 FROZEN_PATH_TAKES: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("embeddings", "hidden_size", "preset", "chunk_length", "classifier", "masked_lm"), ()),
     **dict.fromkeys(
-        ("fill_value", "sparsity_weight", "continuity_weight", "dropout", "patch_size", "embedding_adam_beta2"), ()
+        (
+            "fill_value",
+            "sparsity_weight",
+            "continuity_weight",
+            "dropout",
+            "patch_size",
+        ),
+        (),
     ),
+    "embedding_adam_beta2": (MethodOptions.embedding_adam_beta2,),
     **dict.fromkeys(("streaming", "freeze_embeddings", "freeze_layers"), (False,)),
     "shared_trunk": (True,),
     "unit": (*FROZEN_TEXTS.units, *ADDITIVE_TABLES.units, *PHOTOGRAPHS.units),

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +14,22 @@ from pandas import DataFrame
 from scipy.optimize import linear_sum_assignment
 
 from ..auditing.trials import Answer, Answerer
-from ..data.reading import ReadOptions
 from ..data.spelling import name_key
 from ..data.standard import as_rows
 from ..diagnosis.causes import Answered, Finding, find_causes, unlike_rows
 from ..diagnosis.repairs import AS_IT_IS, Repair, repairs_for, try_repairs
 from ..diagnosis.unlabelled import novelties, rests_on, worth_labelling
-from ..errors import InvRatError, option
 from ..evaluation.checks.answers import has_fallen
 from ..model.inputs.bans import deleting
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
+from ..options import GROUPS
 from ..reporting.diagnoses import Diagnosis, diagnosis_page
 from ..reporting.flags import command_line, joined_keywords, training_words
 from ..training.vector_cache import cached_vectors
 from .answerers import answerer_of, ours_loaded
 from .keywords import command, grouped
-from .old_and_new import OldAndNew, PairOptions, read_old_and_new
+from .old_and_new import OldAndNew, read_old_and_new
 from .train import train
 from .writing import check_output, default_output, open_output, replacing, write_csv, write_json_lines
 
@@ -41,24 +40,7 @@ SIGNATURE = b"written by invrat diagnose"
 QUICKLY: dict[str, Any] = {"validation_share": 0.0, "save_strategy": "no", "disable_tqdm": True}
 
 
-@dataclass
-class DiagnoseOptions(PairOptions):
-    model: str | None = option(None, "The classifier: a Hub id or a folder, ours or not. Without it, one is trained.")
-    encoder: str | None = option(None, "With which repairs are tried. ngrams is the quickest, and needs no download.")
-    repaired: str | None = option(
-        None, "The training rows to write, with the best repair applied: .parquet (repaired.parquet), .jsonl or .csv."
-    )
-    output: str | None = option(None, "Also write the findings to this HTML page.")
-
-    def __post_init__(self) -> None:
-        if Path(self.repaired or "repaired.csv").suffix.lower() not in (".parquet", ".jsonl", ".csv"):
-            raise InvRatError("End `repaired` in .parquet, .jsonl or .csv.")
-
-
-GROUPS = (DiagnoseOptions, ReadOptions)
-
-
-@command(*GROUPS)
+@command(*GROUPS["diagnose"])
 def diagnose(old: Any, new: Any, model: Any = None, **keywords: Any) -> Diagnosis:
     """Say how far a classifier falls from old rows to new ones and why, try the repairs, and write the best one's rows.
 
@@ -70,7 +52,7 @@ def diagnose(old: Any, new: Any, model: Any = None, **keywords: Any) -> Diagnosi
     Returns:
         The dict that `invrat diagnose --json` prints: `findings`, `repairs` and `next_command`.
     """
-    options, reading = grouped(keywords, *GROUPS)
+    options, reading = grouped(keywords, *GROUPS["diagnose"])
     for name in (options.output, options.repaired):
         check_output(name, [old, new], [model])
     model = ours_loaded(model)

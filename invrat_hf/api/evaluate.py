@@ -1,38 +1,23 @@
 """Score a model on labelled rows: the metrics, and a verdict in words."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..data.reading import ReadOptions
 from ..data.spooling import sample_mask
-from ..errors import InvRatError, option, require_at_least
+from ..errors import InvRatError
 from ..evaluation.answers import Answers
 from ..evaluation.faithfulness import faithfulness
 from ..evaluation.judges import eval_x
 from ..evaluation.scoring import score
 from ..evaluation.verdict import verdict
+from ..options import GROUPS
 from ..reporting.model_findings import Scores
 from .keywords import command, grouped
-from .saved_model import Model, ScoringOptions, inputs_of, load_pipeline, read_for
+from .saved_model import Model, inputs_of, load_pipeline, read_for
 
 
-@dataclass
-class EvaluateOptions(ScoringOptions):
-    faithfulness_rows: int = option(0, "Measure comprehensiveness and sufficiency on this many rows, drawn at random.")
-    judge: str | None = option(None, "A model trained with `objective='evalx'`, to score the rationales independently.")
-    classifier: str | None = option(None, "The classifier that a surrogate explains, to measure agreement with it.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_at_least("faithfulness_rows", self.faithfulness_rows, 0)
-
-
-GROUPS = (EvaluateOptions, ReadOptions)
-
-
-@command(*GROUPS)
+@command(*GROUPS["evaluate"])
 def evaluate(model: Model, data: Any, **keywords: Any) -> Scores:
     """Score a model on labelled rows.
 
@@ -43,7 +28,7 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> Scores:
     Returns:
         The dict that `invrat evaluate` prints: the metrics, and the checks under `verdict`.
     """
-    options, reading = grouped(keywords, *GROUPS)
+    options, reading = grouped(keywords, *GROUPS["evaluate"])
     extract = load_pipeline(model, options, options.classifier)
     judge = options.judge and load_pipeline(options.judge, options).model
     if judge and inputs_of(judge) != inputs_of(extract.model):

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,44 +14,23 @@ from datasets import Column
 
 from ..data.columns import find_column
 from ..data.inputs import read_inputs
-from ..data.reading import ReadOptions, Source
+from ..data.reading import Source
 from ..data.skipped import LINE
-from ..errors import InvRatError, option, require_choice
+from ..errors import InvRatError
 from ..evaluation.answers import each_result
 from ..model.inputs.column_numbers import decimal_marks, with_marks
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
+from ..options import GROUPS, ExplainOptions, ReadOptions
 from ..reporting.highlights import Highlight, spelled, spelled_shares
 from ..reporting.model_findings import Explanations
 from ..training.cores import sharing_cores
 from .keywords import command, grouped
-from .saved_model import Model, PipelineOptions, columns_in, load_pipeline, open_source
+from .saved_model import Model, columns_in, load_pipeline, open_source
 from .writing import check_output, open_output, replacing, write_csv, write_json_lines
 
 logger = logging.getLogger(__name__)
-
-FORMATS = ("jsonl", "csv", "text")
-
-
-@dataclass
-class ExplainOptions(PipelineOptions):
-    output: str | None = option(None, "A file to write, in place of standard output.")
-    overlays: str | None = option(None, "For images: a new folder for a picture of each rationale, named by row.")
-    format: str | None = option(
-        None, "jsonl, csv or text. Defaults to text on a terminal, csv for a .csv file, else jsonl."
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        suffix = Path(self.output or "").suffix.lower()
-        if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".gz", ".zip"):
-            raise InvRatError(f"Cannot write a {suffix} file. End `output` in .csv or .jsonl.")
-        self.format = self.format or ("csv" if suffix == ".csv" else "jsonl")
-        require_choice("format", self.format, FORMATS)
-
-
-GROUPS = (ExplainOptions, ReadOptions)
 
 
 class Explained(NamedTuple):
@@ -62,7 +40,7 @@ class Explained(NamedTuple):
     has_shares: bool  # the model gives them, though this row may have no word
 
 
-@command(*GROUPS)
+@command(*GROUPS["explain"])
 def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
     """Classify each row, and give the parts of it that the answer was made from.
 
@@ -73,7 +51,7 @@ def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
     Returns:
         A list with the pipeline's result for each row, beside the row's own columns. With `output` it is also written.
     """
-    options, reading = grouped(keywords, *GROUPS)
+    options, reading = grouped(keywords, *GROUPS["explain"])
     check_output(options.output, [data], [model])
     extract = load_pipeline(model, options)
     with sharing_cores(extract.model):
@@ -83,6 +61,15 @@ def explain(model: Model, data: Any, **keywords: Any) -> Explanations:
     has_columns = _has_columns(data)
     results = [_join(item.result, item.row) if has_columns else item.result for item in explained]
     return Explanations(results, (Highlight(item.input, item.result) for item in explained))
+
+
+def explain_to_file(model: Model, data: Any, keywords: dict[str, Any]) -> None:
+    """Write what `explain` would return, without holding a whole file in memory."""
+    options, reading = grouped(keywords, *GROUPS["explain"])
+    check_output(options.output, [data], [model])
+    extract = load_pipeline(model, options)
+    with sharing_cores(extract.model):
+        write_explained(each_explained(extract, data, options, reading), options)
 
 
 def each_explained(

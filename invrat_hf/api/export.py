@@ -3,7 +3,6 @@
 import copy
 import logging
 import os
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import InvRatError, option
+from ..errors import InvRatError
 from ..model.modeling import InvRatModel
+from ..options import GROUPS
 from ..reporting.vote_plots import has_votes
 from .keywords import command, grouped
 from .saved_model import Model, load_model
@@ -23,15 +23,7 @@ logger = logging.getLogger(__name__)
 EXTRAS = ("onnx", "onnxscript", "onnxruntime")
 
 
-@dataclass
-class ExportOptions:
-    output: str | None = option(None, "The file to write. Defaults to model.onnx in the model's folder.")
-
-
-GROUPS = (ExportOptions,)
-
-
-@command(*GROUPS)
+@command(*GROUPS["export"])
 def export(model: Model, **keywords: Any) -> Path:
     """Write a model of texts, or an additive one, as an ONNX graph, and check it under onnxruntime.
 
@@ -41,7 +33,7 @@ def export(model: Model, **keywords: Any) -> Path:
     Returns:
         The file.
     """
-    (options,) = grouped(keywords, *GROUPS)
+    (options,) = grouped(keywords, *GROUPS["export"])
     if not all(map(find_spec, EXTRAS)):
         raise InvRatError(f"Exporting needs the onnx extra: pip install {' '.join(EXTRAS)}")
     from .onnx_graph import export_onnx

@@ -9,10 +9,10 @@ from ..data.label_sets import names_in
 from ..data.spooling import sample_of, values
 from ..errors import InvRatError
 from ..model.modeling import InvRatModel
+from ..options import ModelOptions
 from ..training.rows import SOURCE, Rows
 from ..training.streaming import judged_by
 from .default_encoder import default_encoder, pair_encoder, photograph_encoder
-from .train_options import ModelOptions
 
 KEYWORDS = {TEXT: "texts", TABLE: "rows", IMAGE: "images"}  # of `from_encoder`
 READ_ALREADY = ("ignore_columns", "feature_columns")

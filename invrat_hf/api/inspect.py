@@ -1,6 +1,5 @@
 """Show what is read from a file, and what in it would trouble training."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,37 +8,22 @@ from datasets import Dataset
 from ..data.cells import categories, texts_of
 from ..data.columns import TABLE, Columns, find_column
 from ..data.inspection import describe
-from ..data.reading import ReadOptions, Source
+from ..data.reading import Source
 from ..data.skipped import LINE
 from ..data.split_column import marked_splits, split_column
 from ..data.splits import text_keys
-from ..errors import option, require_choice
 from ..model.inputs.frames import category_columns
-from ..model.inputs.problem_types import PROBLEM_TYPES, SINGLE_LABEL
+from ..options import GROUPS, InspectOptions
 from ..reporting.findings import Inspection
 from ..reporting.flags import as_flags
-from .environment_options import EnvironmentOptions
 from .keywords import command, grouped
-from .labelled_file import FileOptions, read_for_training
+from .labelled_file import columns_of, read_for_training
 from .table_inspection import describe_table
 
 MAX_SPLITS = 10
 
 
-@dataclass
-class InspectOptions(FileOptions):
-    validation_file: str | None = option(None, "Count the texts that it shares with the file.")
-    test_file: str | None = option(None, "The same.")
-    problem_type: str | None = option(None, "As for training.")
-
-    def __post_init__(self) -> None:
-        require_choice("problem_type", self.problem_type or SINGLE_LABEL, PROBLEM_TYPES)
-
-
-GROUPS = (InspectOptions, ReadOptions, EnvironmentOptions)
-
-
-@command(*GROUPS)
+@command(*GROUPS["inspect"])
 def inspect(data: Any, **keywords: Any) -> Inspection:
     """Say what is read from a file of texts or a table, and what in it would trouble training.
 
@@ -49,10 +33,12 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
     Returns:
         The dict that `invrat inspect --json` prints.
     """
-    options, reading, building = grouped(keywords, *GROUPS)
-    source = Source(data, options.columns.expected, reading)
+    options, reading, building = grouped(keywords, *GROUPS["inspect"])
+    source = Source(data, columns_of(options).expected, reading)
     whole = source.dataset()
-    marks = [split_column(whole.column_names, ())] * bool(marked_splits(whole, source.name, options.columns.expected))
+    marks = [split_column(whole.column_names, ())] * bool(
+        marked_splits(whole, source.name, columns_of(options).expected)
+    )
     rows, standard = read_for_training(whole.remove_columns(marks), source, options, building, needs_labels=False)
     columns = Columns(problem_type=options.problem_type)
     if TABLE in standard.column_names:

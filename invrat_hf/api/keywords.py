@@ -67,8 +67,7 @@ def grouped(keywords: Mapping[str, Any], *groups: type) -> list[Any]:
 
 
 def _as_flag_would_give(value: Any, field: Field[Any]) -> Any:
-    # HfArgumentParser strips the None from a field's type, for good.
-    if value is not None and field.type in (list[str] | None, list[float] | None, list[str], list[float]):
+    if value is not None and field.type in (list[str] | None, list[float] | None):
         return [value] if isinstance(value, str | float | int) else list(value)
     if field.name == "label_column" and isinstance(value, list | tuple):
         return ",".join(value)

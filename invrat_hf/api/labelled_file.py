@@ -1,6 +1,6 @@
 """What the commands that look at a labelled file, with no model, have in common."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from datasets import Dataset
@@ -13,23 +13,13 @@ from ..data.reading import Source
 from ..data.skipped import LINE
 from ..data.spelling import column_key
 from ..data.standard import standardise
-from ..errors import option
 from ..model.inputs.kinds import TABLES
-from .environment_options import EnvironmentOptions
+from ..options import EnvironmentOptions, FileOptions
+from .environment_options import with_environments
 
 
-@dataclass
-class FileOptions:
-    text_column: str = option(TEXT, "The column that holds the texts.")
-    text_pair_column: str | None = option(None, "A claim, question or aspect about each text. Defaults to text_pair.")
-    label_column: str = option(LABEL, "The column that holds the classes.")
-    env_column: str = option(ENV, "The column that holds the environments.")
-    ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
-    categorical_columns: list[str] | None = option(None, "A table's columns whose numbers are codes, and not sizes.")
-
-    @property
-    def columns(self) -> Columns:
-        return Columns(self.text_column, self.label_column, self.env_column)
+def columns_of(options: FileOptions) -> Columns:
+    return Columns(options.text_column, options.label_column, options.env_column)
 
 
 def read_for_training(
@@ -44,7 +34,7 @@ def read_for_training(
 
     `with_others` leaves the columns that have no role beside those.
     """
-    columns, ignored = options.columns, options.ignore_columns or ()
+    columns, ignored = columns_of(options), options.ignore_columns or ()
     if hasattr(options, "problem_type"):  # an audit takes one class a row
         columns.problem_type = options.problem_type = problem_type_of(
             rows, replace(columns, problem_type=options.problem_type)
@@ -59,7 +49,7 @@ def read_for_training(
     needs_labels = needs_labels or bool(building.chosen) or columns.label != LABEL or has_labels(rows, columns.label)
     if needs_labels:
         rows = labelled(rows, columns.label, source.name, source.request.skipped)
-        rows = building.apply({"train": rows}, columns)["train"]
+        rows = with_environments(building, {"train": rows}, columns)["train"]
     if columns.env != ENV:
         require_column(rows.column_names, columns.env, "env_column", source.name)
     names = rows.column_names
@@ -72,7 +62,7 @@ def read_for_training(
 
 def reading_keywords(options: FileOptions, *groups: Any) -> dict[str, Any]:
     """Those by which another command reads the data in the same way."""
-    keywords = {f"{role}_column": name for role, name in options.columns.names.items() if name != role}
+    keywords = {f"{role}_column": name for role, name in columns_of(options).names.items() if name != role}
     keywords |= {
         name: value
         for name in ("text_pair_column", "ignore_columns", "categorical_columns")

@@ -15,31 +15,24 @@ from ..data.cells import has_labels, labelled, line_numbers
 from ..data.columns import LABEL, TABLE, TEXT, Columns, find_column
 from ..data.inputs import feature_columns, is_table
 from ..data.labels import class_names
-from ..data.reading import ReadOptions, Source
+from ..data.reading import Source
 from ..data.spelling import commonest_spellings
 from ..data.split_column import rows_for
 from ..data.splits import equal_by_chance, row_keys
 from ..data.spooling import sample_of, subset, values
 from ..data.standard import standardise
 from ..diagnosis.comparison import Comparison, TableComparison, TextComparison
-from ..errors import InvRatError, option
+from ..errors import InvRatError
 from ..model.inputs.frames import category_columns
 from ..model.inputs.kinds import TABLES, TEXT_PAIR, InputKind
 from ..model.modeling import InvRatModel
+from ..options import ComparisonOptions, ReadOptions
 from .labelled_file import changed_fields
 from .table_audit import columns_read_by, read_columns
 
 logger = logging.getLogger(__name__)
 
 MIN_ROWS, MOST_OLD, MOST_NEW = 30, 200_000, 20_000
-
-
-@dataclass
-class PairOptions:
-    text_column: str | None = option(None, "Defaults to the name that the model was trained with, else to text.")
-    label_column: str | None = option(None, "Defaults to the name that the model was trained with, else to label.")
-    ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
-    categorical_columns: list[str] | None = option(None, "A table's columns whose numbers are codes, and not sizes.")
 
 
 @dataclass
@@ -92,7 +85,7 @@ class OldAndNew:
         return np.asarray(order.argsort() % 2 > 0)
 
 
-def read_old_and_new(old: Any, new: Any, options: PairOptions, reading: ReadOptions, model: Any) -> OldAndNew:
+def read_old_and_new(old: Any, new: Any, options: ComparisonOptions, reading: ReadOptions, model: Any) -> OldAndNew:
     """Of a file with a column `split`, the old rows are those for training, and the new ones those for testing."""
     trained = (model.config.columns or {}) if isinstance(model, InvRatModel) else {}
     named = Columns(options.text_column or trained.get(TEXT, TEXT), options.label_column or trained.get(LABEL, LABEL))

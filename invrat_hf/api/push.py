@@ -3,11 +3,11 @@
 import logging
 import os
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import InvRatError, option
+from ..errors import InvRatError
+from ..options import GROUPS
 from ..reporting.hub import open_repository, push_model
 from ..training.sharing import write_results
 from .keywords import command, grouped
@@ -16,16 +16,7 @@ from .saved_model import Model, load_model
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class PushOptions:
-    hub_private_repo: bool | None = option(None, "Make a new repository private. Defaults to your account's setting.")
-    also: list[str] | None = option(None, "Other files of the model's folder to upload.")
-
-
-GROUPS = (PushOptions,)
-
-
-@command(*GROUPS)
+@command(*GROUPS["push"])
 def push(model: Model, repository: str, **keywords: Any) -> str:
     """Upload a model to the Hub, with its card and results, and say what it holds of your rows.
 
@@ -36,7 +27,7 @@ def push(model: Model, repository: str, **keywords: Any) -> str:
     Returns:
         The repository's full name.
     """
-    (options,) = grouped(keywords, *GROUPS)
+    (options,) = grouped(keywords, *GROUPS["push"])
     if isinstance(model, str | os.PathLike) and not Path(model).is_dir():
         raise InvRatError(f"There is no folder {model}. Give the `output_dir` of `train()`.")
     loaded = load_model(model)  # a damaged model must not replace a whole one

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,18 @@ from datasets import Dataset
 
 from ..data.cells import has_labels, with_column
 from ..data.columns import find_column
-from ..data.reading import ReadOptions
 from ..data.skipped import LINE
 from ..data.spelling import spell
 from ..data.spooling import values
-from ..errors import InvRatError, option
+from ..errors import InvRatError
 from ..evaluation.answers import ROW_ID, Answers
+from ..options import GROUPS
 from ..reporting.hub import RESULTS
 from ..reporting.model_findings import Report
 from ..reporting.page import Subject, page
 from ..training.checkpoints import STATE
 from .keywords import command, grouped
-from .saved_model import Model, ScoringOptions, inputs_of, load_pipeline, read_for
+from .saved_model import Model, inputs_of, load_pipeline, read_for
 from .writing import check_output, default_output, open_output
 
 logger = logging.getLogger(__name__)
@@ -30,16 +29,7 @@ logger = logging.getLogger(__name__)
 MAX_ROWS, LONGEST_ID = 100_000, 64
 
 
-@dataclass
-class ReportOptions(ScoringOptions):
-    against: str | None = option(None, "A second model, shown beside the first.")
-    output: str | None = option(None, "The page to write. Defaults to report.html.")
-
-
-GROUPS = (ReportOptions, ReadOptions)
-
-
-@command(*GROUPS)
+@command(*GROUPS["report"])
 def report(model: Model, data: Any, **keywords: Any) -> Report:
     """Write one HTML page of a model's rationales and scores, or of two models' side by side.
 
@@ -50,7 +40,7 @@ def report(model: Model, data: Any, **keywords: Any) -> Report:
     Returns:
         The page's `path` and `html`. It can be used as a path.
     """
-    options, reading = grouped(keywords, *GROUPS)
+    options, reading = grouped(keywords, *GROUPS["report"])
     models = [model, *filter(None, [options.against])]
     output = Path(options.output or default_output(Path("report.html"), b"<title>Rationales</title>"))
     check_output(output, [data], models)

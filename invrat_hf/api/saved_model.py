@@ -1,7 +1,6 @@
 """What the commands that use a saved model have in common."""
 
 import os
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,35 +10,16 @@ from transformers import AutoConfig
 
 from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, require_column
 from ..data.label_sets import with_label_sets
-from ..data.reading import ReadOptions, Source
+from ..data.reading import Source
 from ..data.split_column import rows_for
-from ..errors import InvRatError, option, require_at_least
+from ..errors import InvRatError
 from ..evaluation.answers import columns_for
 from ..model.configuration import InvRatConfig
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
+from ..options import PipelineOptions, ReadOptions, ScoringOptions
 
 Model = InvRatModel | str | os.PathLike[str]  # the object, a folder or a Hub id
-
-
-@dataclass
-class PipelineOptions:
-    text_column: str | None = option(None, "Defaults to the name used in training, else to text.")
-    text_pair_column: str | None = option(None, "Defaults to the name used in training, else to text_pair.")
-    image_column: str | None = option(None, "Defaults to the name used in training, else to image.")
-    batch_size: int | None = option(
-        None, "Rows at a time (256 texts, 1,024 rows of a table, or 32 for other encoders)."
-    )
-    device: str | None = option(None, "Such as cpu or cuda:0. Defaults to the best one present.")
-
-    def __post_init__(self) -> None:
-        require_at_least("batch_size", self.batch_size, 1)
-
-
-@dataclass
-class ScoringOptions(PipelineOptions):
-    label_column: str | None = option(None, "Defaults to the name used in training, else to label.")
-    env_column: str | None = option(None, "Defaults to the name used in training, else to env.")
 
 
 def open_source(

@@ -5,14 +5,14 @@ import json
 import logging
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from accelerate import PartialState
 
-from ..errors import InvRatError, option, require_at_least
+from ..errors import InvRatError
 from ..objectives import OBJECTIVES
+from ..options import SearchOptions
 from ..reporting.hub import RESULTS
 from ..training.arguments import InvRatTrainingArguments
 from ..training.best_checkpoint import RULE
@@ -22,25 +22,15 @@ logger = logging.getLogger(__name__)
 CANDIDATES = "_candidates"
 
 
-@dataclass
-class SearchOptions:
-    restarts: int = option(1, "Train with this many seeds, and keep the best by the checkpoint rule.")
-    search_gap_weight: list[float] | None = option(None, "Train with each of these lambdas, and keep the best.")
-
-    def __post_init__(self) -> None:
-        require_at_least("restarts", self.restarts, 1)
-        for weight in self.search_gap_weight or ():
-            require_at_least("search_gap_weight", weight, 0)
-
-    def candidates(self, args: InvRatTrainingArguments) -> list[dict[str, Any]]:
-        """The settings in which they differ."""
-        if self.search_gap_weight and not OBJECTIVES[args.objective](args).invariant:
-            raise InvRatError(f"{args.objective} has no lambda. Add `invariance`, or leave out `search_gap_weight`.")
-        return [
-            {"seed": args.seed + restart, "gap_weight": weight}
-            for weight in dict.fromkeys(self.search_gap_weight or [args.gap_weight])
-            for restart in range(self.restarts)
-        ]
+def candidates_for(search: SearchOptions, args: InvRatTrainingArguments) -> list[dict[str, Any]]:
+    """Return the settings in which the runs differ."""
+    if search.search_gap_weight and not OBJECTIVES[args.objective](args).invariant:
+        raise InvRatError(f"{args.objective} has no lambda. Add `invariance`, or leave out `search_gap_weight`.")
+    return [
+        {"seed": args.seed + restart, "gap_weight": weight}
+        for weight in dict.fromkeys(search.search_gap_weight or [args.gap_weight])
+        for restart in range(search.restarts)
+    ]
 
 
 def search(

@@ -23,7 +23,8 @@ from ..data.environments.suspects import (
 from ..data.label_sets import label_flags, names_in
 from ..data.splits import numbered
 from ..errors import InvRatError
-from .environment_options import EnvironmentOptions
+from ..options import EnvironmentOptions
+from .environment_options import suspects_of
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def _neutral(values: list[str], train: Dataset, columns: Columns, most: float) -
 def with_offset(building: EnvironmentOptions, splits: dict[str, Dataset], columns: Columns) -> dict[str, Dataset]:
     """The rows with the suspect's value in a column of its own. All of them are kept."""
     train = splits["train"]
-    values = building.suspect_values(train, columns)
+    values = suspects_of(building, train, columns)
     neutral = _neutral(values, train, columns, 1.0).sum()
     if neutral < max(MIN_NEUTRAL_ROWS, RARELY * len(train)):
         raise InvRatError(NOTHING_TO_LEARN)
@@ -67,6 +68,6 @@ def with_offset(building: EnvironmentOptions, splits: dict[str, Dataset], column
     splits = splits | {"train": with_column(train, SUSPECT, values)}
     if "validation" in splits:
         with suppress(InvRatError):  # these rows lack the suspect or its column
-            held = replace(building, infer_environments=False).suspect_values(splits["validation"], columns)
+            held = suspects_of(replace(building, infer_environments=False), splits["validation"], columns)
             splits["validation"] = with_column(splits["validation"], SUSPECT, held)
     return splits

@@ -20,7 +20,7 @@ import torch
 from datasets import Dataset
 from transformers.trainer_utils import HubStrategy
 
-from ..data.columns import ENV, LABEL, RECORD, SUSPECT, TEXT, Columns
+from ..data.columns import LABEL, RECORD, TEXT, Columns, find_column
 from ..data.inputs import with_both_sides
 from ..data.label_sets import label_flags, names_in, problem_type_of
 from ..data.labels import label_numbers
@@ -51,22 +51,22 @@ from ..training.rows import Rows, check_rows
 from ..training.sharing import write_results
 from ..training.trainer import InvRatTrainer
 from ..training.vector_cache import cached_vectors
-from .bans import report_bans
+from .bans import banned_terms, report_bans
+from .environment_options import with_environments
 from .first_model import first_model
 from .keywords import command
 from .saved_model import load_model
-from .search import CANDIDATES, search
+from .search import CANDIDATES, candidates_for, search
 from .suspect_removal import ban_for, with_offset
 from .train_data import find_images, labelled_splits, open_splits, read_splits
-from .train_options import GROUPS, TrainOptions, settle_encoder, train_options
+from .train_options import TRAIN_GROUPS, TrainOptions, settle_defaults, train_options
 
 logger = logging.getLogger(__name__)
 
-ASKS_FOR_INVARIANCE = {"objective", "invariance", "env_column", "preset", "search_gap_weight"}
 ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
 
 
-@command(*GROUPS)
+@command(*TRAIN_GROUPS)
 def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **keywords: Any) -> InvRatModel:
     """Train a model on labelled rows. It also takes any field of Transformers' `TrainingArguments`.
 
@@ -100,7 +100,7 @@ def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
     with suppress(OSError):  # and vectors, which nothing would expire
         Path(datasets.config.HF_DATASETS_CACHE, "invrat_vectors.sqlite").unlink()
     with holding(args.output_dir, args.process_index == 0), _callers_random_state_kept():
-        model = _train_alone(options, given)
+        model = _train_alone(options)
         if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
             for folder in [*checkpoints_in(args.output_dir), Path(args.output_dir, CANDIDATES)]:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -119,9 +119,9 @@ def _callers_random_state_kept() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
+def _train_alone(options: TrainOptions) -> Any:
     args = options.args
-    candidates = options.search.candidates(args)
+    candidates = candidates_for(options.search, args)
     checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
     require_room(args.output_dir)
     if checkpoint and saved_format(checkpoint) == 1:
@@ -130,16 +130,8 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
     if args.push_to_hub:
         require_access(name, args.hub_token)
     imitates = options.model.classifier is not None and REGIMES[OBJECTIVES[args.objective](args).regime].imitates
-    rows, test = _read(options, given, needs_labels=not imitates)
+    rows, test = _read(options, needs_labels=not imitates)
     assert rows.train is not None
-    has_column = ENV in rows.train.column_names and any(values(rows.train, ENV))
-    if not has_column and not ASKS_FOR_INVARIANCE & set(given):
-        args.objective = rows.columns.kind.defaults.objective
-        if SUSPECT not in rows.train.column_names:
-            logger.info(
-                "There are no environments, so this trains without invariance. With `env_column` (where each row came "
-                "from) or `suspect_column`, it would also learn to ignore shortcuts."
-            )
     if args.push_to_hub and args.should_save:
         name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
 
@@ -172,10 +164,10 @@ def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
     return model
 
 
-def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> tuple[Rows, Dataset | None]:
+def _read(options: TrainOptions, needs_labels: bool) -> tuple[Rows, Dataset | None]:
     """The checked rows, and the test rows: a mistake in those should show now, and not after training."""
     args, model = options.args, options.model
-    options.bans.ban, options.bans.ban_file = options.bans.terms(), None
+    options.bans.ban, options.bans.ban_file = banned_terms(options.bans), None
     columns = replace(args.columns, kind=kind_read_by(model.encoder), problem_type=model.problem_type)
     named = [
         *columns.expected,
@@ -198,8 +190,8 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
             f"{options.building.chosen[0]} needs one class a row. With several labels, name the environments with "
             "`env_column`, or the shortcut with `suspect` or `suspect_column`."
         )
-    columns = settle_encoder(options, given, splits["train"], has_images)
-    splits = _against_shortcuts(options, given, splits, columns)
+    columns = settle_defaults(options, splits["train"], has_images)
+    splits = _against_shortcuts(options, splits, columns)
     ignored = options.model.ignore_columns or ()
     rows = check_rows(splits["train"], splits.get("validation"), columns, args, needs_labels, ignored, named)
     if options.bans.ban and rows.train and TEXT in rows.train.column_names:
@@ -217,27 +209,30 @@ def _read(options: TrainOptions, given: dict[str, Any], needs_labels: bool) -> t
     return rows, test
 
 
-def _against_shortcuts(
-    options: TrainOptions, given: dict[str, Any], splits: dict[str, Any], columns: Columns
-) -> dict[str, Any]:
+def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: Columns) -> dict[str, Any]:
     """The rows with the environments or the suspect that the keywords ask for. A suspect may become a ban."""
     building, args = options.building, options.args
-    wants_environments = OBJECTIVES[args.objective](args).needs_environments and (
-        ASKS_FOR_INVARIANCE - {"env_column"}
-    ) & set(given)
+    wants_environments = OBJECTIVES[args.objective](args).needs_environments and options.wants_invariance
     as_offset = (
         building.has_suspect and options.model.casts_votes and (columns.has_label_sets or not wants_environments)
     )
+    had_suspect = building.has_suspect
     for pattern in building.patterns if columns.kind.has_tokens else ():
         if terms := ban_for(pattern, with_both_sides(splits["train"], columns), columns, as_offset):
             options.bans.ban = [*(options.bans.ban or ()), *terms]
             others: Any = [other for other in building.patterns if other is not pattern]
             building = replace(building, suspect=others)
+    if had_suspect and not (
+        building.chosen or options.wants_invariance or find_column(splits["train"].column_names, columns.env)
+    ):
+        args.objective = columns.kind.defaults.objective  # every suspect has become a ban
     if as_offset and building.has_suspect:
         if columns.kind.has_features:
             options.model.ignore_columns = [*(options.model.ignore_columns or ()), *building.suspect_columns]
-        return with_offset(building, building.without_suspects().apply(splits, columns, args.seed), columns)
-    return building.apply(splits, columns, args.seed, args.validation_share, args.group_column)
+        return with_offset(
+            building, with_environments(building.without_suspects(), splits, columns, args.seed), columns
+        )
+    return with_environments(building, splits, columns, args.seed, args.validation_share, args.group_column)
 
 
 def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, checkpoint: str | None) -> InvRatTrainer:
@@ -246,7 +241,7 @@ def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, c
     if is_of_earlier_release(checkpoint):
         model = load_model(checkpoint or "", options.model.classifier)
     else:
-        model = first_model(rows, options.model, options.bans.terms(), args.seed, not args.disable_tqdm)
+        model = first_model(rows, options.model, banned_terms(options.bans), args.seed, not args.disable_tqdm)
     trainer = InvRatTrainer(model, args, train_dataset=rows)
     if args.log_level not in ("info", "debug"):
         show_one_bar(trainer)

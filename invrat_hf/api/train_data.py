@@ -10,11 +10,11 @@ from datasets import Dataset
 from ..data.cells import has_labels, labelled
 from ..data.columns import IMAGE, Columns, find_column, label_column
 from ..data.label_sets import members, with_label_sets
-from ..data.reading import ReadOptions, Source
+from ..data.reading import Source
 from ..data.split_column import marked_splits, rows_for, split_column, split_of
 from ..data.spooling import values
 from ..errors import InvRatError
-from .train_options import DataOptions
+from ..options import DataOptions, ReadOptions
 
 logger = logging.getLogger(__name__)
 

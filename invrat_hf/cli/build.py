@@ -60,8 +60,10 @@ def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
 
     parser = Parser(f"build {name}", description=CORPORA[name].__doc__)
     parser.add_argument("--output_dir", required=True, help="A new or empty folder.")
-    parser.add_argument("--push_to_hub", metavar="OWNER/NAME", help="Also upload it, as a private dataset.")
-    parser.add_argument("--public", action="store_true", help="Make a new upload public.")
+    parser.add_argument(
+        "--push_to_hub", metavar="OWNER/NAME", default=None, help="Also upload it, as a private dataset."
+    )
+    parser.add_argument("--public", action="store_true", default=False, help="Make a new upload public.")
     for field in fields(CORPORA[name].BUILDER_CONFIG_CLASS):
         if "help" in field.metadata:
             several = isinstance(field.default, tuple)

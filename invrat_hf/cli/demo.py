@@ -21,7 +21,7 @@ from ..reporting.highlights import Highlight
 from ..training.arguments import InvRatTrainingArguments
 from ..training.progress import show_one_bar
 from ..training.trainer import InvRatTrainer
-from . import COMMANDS
+from .parsing import COMMANDS
 
 METHODS = {"RNP": "rnp", "InvRat": "invrat"}
 TRAIN_RATES, TEST_RATES = (0.98, 0.75), (0.1,)

@@ -9,15 +9,16 @@ import torch
 from transformers import TrainingArguments, is_torch_xla_available
 
 from ..data.columns import Columns
-from ..errors import InvRatError, option, require_at_least, require_choice
+from ..errors import InvRatError, require_at_least, require_choice
 from ..model.inputs.kinds import TEXT_PAIR
 from ..objectives import OBJECTIVES
 from ..objectives.estimators import ESTIMATORS
 from ..objectives.invariance import GAP_FUNCTIONS
 from ..objectives.regimes import REGIMES
+from ..options import MethodOptions
 from .best_checkpoint import RULE
 from .compatibility import check_fields
-from .schedule import JOINT, Schedule
+from .schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
@@ -43,72 +44,8 @@ _LOWEST = {
 
 
 @dataclass
-class InvRatTrainingArguments(TrainingArguments):
-    """All of `TrainingArguments`, and the fields below. `learning_rate` and `max_grad_norm` are the predictor's."""
-
-    objective: str = option("invrat", f"The method: {', '.join(sorted(OBJECTIVES))}.")
-    invariance: bool = option(False, "Add invrat's invariance term to another objective that selects.")
-    gap_weight: float = option(20.0, "invrat's lambda: what the generator pays for the gap.")
-    gap_function: str = option("identity", "invrat's h: identity or relu.")
-    gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
-    drop_cues: bool = option(True, "Under invariance, also keep the generator from reading plain shortcuts.")
-    penalty_weight: float | None = option(None, "The weight of irm's and vrex's penalty, or groupdro's step size.")
-    estimator: str | None = option(None, f"Of the generator's gradient: {', '.join(ESTIMATORS)}.")
-    mask_samples: int | None = option(None, "Masks drawn for each input in training. Defaults to the objective's.")
-    imputations: int | None = option(None, "Fills drawn for each of those. Defaults to the objective's.")
-    regime: str | None = option(None, f"What is done with a classifier to explain: {', '.join(REGIMES)}.")
-    schedule: str = option(
-        JOINT,
-        "joint: all players step on every batch. G:P:A, such as 1:3:3: generator, predictor and adversary take turns.",
-    )
-    generator_learning_rate: float | None = option(None, "Defaults to learning_rate, or for a table to a third of it.")
-    adversary_learning_rate: float | None = option(
-        None, "Defaults to 1e-3 for the aware head alone, and to learning_rate for a whole predictor."
-    )
-    embedding_adam_beta2: float = option(0.9, "adam_beta2 for the word vectors. A low one holds rare words back.")
-    generator_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
-    adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
-    freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
-    encoded_tokens: int | None = option(
-        None, "The most that a frozen encoder reads of the training rows (450,000 on a CPU)."
-    )
-
-    text_column: str = option("text", "The column that holds the texts.")
-    text_pair_column: str | None = option(None, "A claim, question or aspect about each text. Defaults to text_pair.")
-    image_column: str = option("image", "The column that holds the images, or their paths.")
-    label_column: str = option("label", "The column that holds the classes; or A,B,C, with a 0 or 1 for each label.")
-    env_column: str = option("env", "The column that holds the environments.")
-    validation_share: float = option(0.1, "The share of rows held out when there is no validation set.")
-    group_column: str | None = option(None, "Rows that share a value of it are held out together, or not at all.")
-    weight_column: str | None = option(None, "How much each training row counts. Rows of weight 0 are left out.")
-    weight_classes: bool = option(True, "Give every class the same total weight in the loss.")
-    balance_labels: bool = option(False, "Weight the rows so that every environment has the same mix of labels.")
-
-    # Upstream's fields, with other defaults.
-    output_dir: str = option(None, "The folder for the model and its card.")
-    learning_rate: float | None = option(
-        None, "Defaults to 0.02 over a frozen encoder, 0.04 / width for a transformer, and else to 2e-3 or so."
-    )
-    num_train_epochs: float | None = option(None, "Defaults to 3, or to more where the rows are few.")
-    per_device_train_batch_size: int | None = option(None, "Defaults to 64, or to up to 256 rows of a large table.")
-    per_device_eval_batch_size: int = option(64, "Rows per device in each evaluation batch.")
-    eval_strategy: str = option("epoch", "When to evaluate: no, steps or epoch.")
-    save_strategy: str = option(
-        "epoch", "When to save a checkpoint: no, steps, epoch or best. Give it to keep them once the run has finished."
-    )
-    save_total_limit: int | None = option(2, "How many checkpoints to keep.")
-    logging_steps: float = option(50, "Log every this many steps.")
-    load_best_model_at_end: bool | None = option(
-        None, "Defaults to on where the objective and the validation rows have environments."
-    )
-    metric_for_best_model: str | None = option(None, f"Defaults to {RULE} where a best one is chosen.")
-    train_sampling_strategy: str | None = option(
-        None, "random, group_by_length or sequential. Defaults to group_by_length for words, else to random."
-    )
-    bf16: bool | None = option(None, "Mixed precision. Defaults to on where a CUDA GPU has it, and to off elsewhere.")
-    ddp_find_unused_parameters: bool | None = option(True, "Must stay on: players rest.")
-    hub_strategy: str = option("end", "When to push: end, every_save, or with pickles checkpoint or all_checkpoints.")
-    remove_unused_columns: bool = option(False, "Must stay off: the trainer picks its columns itself.")
+class InvRatTrainingArguments(MethodOptions, TrainingArguments):
+    """Adds the method's fields to `TrainingArguments`. `learning_rate` and `max_grad_norm` are the predictor's."""
 
     @property
     def columns(self) -> Columns:

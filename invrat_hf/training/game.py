@@ -132,10 +132,8 @@ def play(game: Game, gap_weight: float, share: float, has_subject: bool = False)
             extra, each = aware_head(game, seen)
             gaps = torch.where(seen, gaps, each)
         lines.append(generator(game, seen, extra, gap_weight, share))
-    if has_subject:
-        return lines[-1], share
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
-    if gaps.sum() > 0 and _is_steadier(game, (_unseen_scores(game, subjects, share) > 0).float()):
+    if has_subject or (gaps.sum() > 0 and _is_steadier(game, (_unseen_scores(game, subjects, share) > 0).float())):
         return subjects[-1], share
     return (lines[-1], HALF) if _lead(game, game.mask(_unseen_scores(game, lines, HALF))) > LEAD_ERRORS else None
 

@@ -14,7 +14,7 @@ from invrat_hf.benchmarking.runs import Data, Result, Run
 from invrat_hf.benchmarking.studies import STUDIES
 from invrat_hf.benchmarking.studies.chunks import hotel_chunks
 from invrat_hf.cli import main
-from invrat_hf.cli.train import parse
+from invrat_hf.cli.parsing import parse
 from invrat_hf.data import PlantedShortcut
 
 TOY = Data(PlantedShortcut, {"source": "toy.parquet"}, train_rows=60)
@@ -85,7 +85,7 @@ def test_every_studys_flags_and_settings_are_valid(name):
     for run in asked:
         assert set(run.data.settings) | set(run.data.files) <= set(run.data.builder.defaults())
     for flags in {run.flags for run in asked}:
-        train_options(parse(["--train_file", "rows.csv", *shlex.split(flags)]))
+        train_options(parse("train", ["--train_file", "rows.csv", *shlex.split(flags)]))
 
 
 def test_the_judge_names_the_aspect_of_human_spans_and_of_a_models(tmp_path):

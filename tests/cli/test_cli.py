@@ -11,7 +11,7 @@ from transformers import AutoModel, pipeline
 
 from invrat_hf.api.train_options import train_options
 from invrat_hf.cli import main
-from invrat_hf.cli.train import parse
+from invrat_hf.cli.parsing import parse
 from invrat_hf.data.toys import toy_reviews
 
 QUICK = ["--max_steps", "4", "--hidden_size", "8", "--per_device_train_batch_size", "8", "--use_cpu"]
@@ -288,7 +288,10 @@ def test_splits_that_training_leaves_out_are_named(tmp_path, caplog):
 
 def test_a_switch_needs_no_value_and_flags_override_a_preset():
     flags = "--train_file rows.csv --use_cpu --bf16 --load_best_model_at_end --preset paper --hidden_size 8"
-    plain, chunks = train_options(parse(flags.split())), train_options(parse([*flags.split(), "--chunk_length", "5"]))
+    plain, chunks = (
+        train_options(parse("train", flags.split())),
+        train_options(parse("train", [*flags.split(), "--chunk_length", "5"])),
+    )
 
     assert plain.args.bf16 is plain.args.load_best_model_at_end is True
     assert (plain.model.hidden_size, plain.model.sample_masks, plain.args.schedule) == (8, False, "1:3:3")

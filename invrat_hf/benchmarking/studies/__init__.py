@@ -4,20 +4,15 @@ from collections.abc import Callable, Sequence
 
 from ..bench import Bench
 from ..exhibits import Exhibit
-from . import accuracy, aspects, chunks, lex, natural, planted, recipe, rivals, subjects, unplanted
+from . import aspects, chunks, lex, planted, rivals
 
-STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
-    "accuracy": accuracy.accuracy,
-    "frozen": accuracy.frozen,
-    "unplanted": unplanted.unplanted,
-    "subjects": subjects.subjects,
+Study = Callable[[Bench], Sequence[Exhibit]]
+STUDIES: dict[str, Study] = {
     "imdb": planted.imdb,
     "shortcuts": planted.shortcuts,
     "differences": planted.differences,
     "transformers": planted.transformers,
     "environments": planted.environments,
-    "ablation": recipe.ablation,
-    "choosing": recipe.choosing,
     "rivals": rivals.rivals,
     "paper": rivals.paper,
     "hotels": aspects.hotels,
@@ -25,7 +20,6 @@ STUDIES: dict[str, Callable[[Bench], Sequence[Exhibit]]] = {
     "composed": chunks.composed,
     "chunk_factors": chunks.chunk_factors,
     "beer": chunks.beer_chunks,
-    "natural": natural.natural,
     "synthetic": lex.synthetic,
     "panels": lex.panels,
     "plants": lex.plants,

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from typing import Any
 
+Column = dict[str, Any]  # `name`, and `categories` or the figures of `describe_numbers`; stored in checkpoints
+
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "-", "–", "?", "inf", "-inf", "infinity", "-infinity"}
 _ORNAMENTS = re.compile(r"[\s'’$€£¥₹%]")
 _WITH_DECIMAL_MARK = {

@@ -15,7 +15,6 @@ from .cell_values import (
     reads_both_ways,
     shown_mark,
 )
-from .table_columns import Column
 
 
 def decimal_marks(columns: Sequence[Column], rows: Iterable[Any]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from ...errors import InvRatError
 from .cell_values import (
     DECIMAL_MARKS,
     OTHER_MARK,
+    Column,
     category_key,
     is_percentage,
     plain_cell,
@@ -28,8 +29,6 @@ from .number_ranges import describe_numbers
 from .privacy import is_shared
 
 logger = logging.getLogger(__name__)
-
-Column = dict[str, Any]  # `name`, and `categories` or the figures of `describe_numbers`; stored in checkpoints
 
 NOT_FEATURES = ("label", "env")
 MAX_CATEGORIES, MAX_VERBATIM_CATEGORIES, MAX_COLUMNS = 200, 2000, 10_000

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..baselines import Baseline, tfidf_answers, whole_text_answers
-from ..bench import Bench
-from ..exhibits import ACCURACY, Exhibit, Metric, Spread, Table
-from ..runs import Data, Run
+from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.exhibits import ACCURACY, Exhibit, Metric, Spread, Table
+from invrat_hf.benchmarking.runs import Data, Run
+from invrat_hf.benchmarking.studies.marked import RNP
+
 from . import real_rows
-from .marked import RNP
+from .baselines import Baseline, tfidf_answers, whole_text_answers
 from .natural import CHANGED, RESTAURANTS
 
 SEEDS = range(3)

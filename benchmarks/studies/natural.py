@@ -1,10 +1,10 @@
 """The GRU on shortcuts that nobody planted."""
 
-from ...data.corpora import Cebab, MultiDomain
-from ..bench import Bench
-from ..exhibits import ACCURACY, VALIDATION, Exhibit, Metric, Table
-from ..linear import tfidf
-from ..runs import Data, Run
+from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.exhibits import ACCURACY, VALIDATION, Exhibit, Metric, Table
+from invrat_hf.benchmarking.linear import tfidf
+from invrat_hf.benchmarking.runs import Data, Run
+from invrat_hf.data.corpora import Cebab, MultiDomain
 
 DOMAINS = Data(MultiDomain, {"source": "multidomain_sentiment.parquet"}, train_rows=10_000)
 RESTAURANTS = Data(Cebab, {"source": "cebab.parquet"})

@@ -7,9 +7,9 @@ import numpy as np
 from datasets import Dataset
 from pandas import DataFrame, Series, concat
 
-from ...data.corpora import Corpus
-from ...data.corpora.base import read_splits
-from ..runs import Data
+from invrat_hf.benchmarking.runs import Data
+from invrat_hf.data.corpora import Corpus
+from invrat_hf.data.corpora.base import read_splits
 
 REVIEWS = "multidomain_sentiment.parquet"
 MEDIA, NEITHER = ["books", "dvd", "music", "video"], ["MR", "imdb", "magazines"]
