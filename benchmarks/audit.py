@@ -19,7 +19,7 @@ from pandas import DataFrame, read_parquet
 import invrat_hf
 from invrat_hf.data.planting import plant
 from invrat_hf.reporting.audits import in_order, title_of
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.reporting.card import markdown
 
 REAL = {
     "isot": "split == 'train'",

@@ -21,14 +21,12 @@ from studies.natural import DOMAINS
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
-from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.bench import Bench, Data, Run
 from invrat_hf.benchmarking.linear import read_split
-from invrat_hf.benchmarking.runs import Data, Run
-from invrat_hf.benchmarking.studies.marked import HOTELS, RESTAURANTS, for_tuning
-from invrat_hf.cues import association
+from invrat_hf.benchmarking.planted import HOTELS, RESTAURANTS, for_tuning
 from invrat_hf.cues.table import CueTable
 from invrat_hf.data.splits import numbered
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.reporting.card import markdown
 from invrat_hf.training import best_checkpoint
 
 BARS, LAG_COSTS, GAP_WEIGHTS = (1, 2, 3, 5, 10), (0, 1, 3, 6, 12), (0, 4, 8, 20)
@@ -47,12 +45,12 @@ def bars(bench: Bench, data: Data) -> str:
         chosen = random.permutation(len(all_totals))[:count]
         counts, totals = all_counts[:, chosen], all_totals[chosen]
         for bar in BARS:
-            with patch.object(association, "MOST_RAISED", bar):
-                found[bar, count, "words"].append(len(association.outliers(counts, totals)))
+            with patch.object(table, "MOST_RAISED", bar):
+                found[bar, count, "words"].append(len(table.outliers(counts, totals)))
                 for name, limits in MARKER_RATES.items():
                     rates = np.linspace(*limits, count)
                     marker = random.binomial(totals, np.stack([1 - rates, rates], 1))
-                    found[bar, count, name].append(0 in association.outliers(np.vstack([[marker], counts]), totals))
+                    found[bar, count, name].append(0 in table.outliers(np.vstack([[marker], counts]), totals))
     lines = [
         [
             bar,

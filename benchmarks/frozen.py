@@ -18,8 +18,8 @@ from studies.real_rows import other_domains
 
 import invrat_hf
 from invrat_hf.api.default_encoder import ENGLISH
-from invrat_hf.model.networks.frozen_trunk import FrozenTrunk
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.model.networks.voting import FrozenTrunk
+from invrat_hf.reporting.card import markdown
 
 SETFIT_STEPS, SETFIT_ITERATIONS, SETFIT_BATCH = 10, 20, 16
 

@@ -14,7 +14,7 @@ from common import processor
 from transformers import BertConfig, BertModel, PrinterCallback, set_seed
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments, explain
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.reporting.card import markdown
 
 SENTENCES, WORDS, VOCABULARY = 8, 15, 20_000
 

@@ -8,7 +8,7 @@ from common import processor
 from pandas import DataFrame
 
 import invrat_hf
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.reporting.card import markdown
 
 
 def wide(columns: int) -> tuple[DataFrame, dict]:

@@ -16,8 +16,8 @@ from time import perf_counter
 
 from common import ONE_THREAD, options_parser, polluted_imdb, processor, saved
 
-from invrat_hf.model.encoders.kernel_calls import usable_kernels
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.model.encoders.gru import usable_kernels
+from invrat_hf.reporting.card import markdown
 
 ROWS, ROUNDS = 2048, 7
 Times = dict[str, float]

@@ -13,7 +13,7 @@ from time import perf_counter
 from common import ONE_THREAD, polluted_imdb, processor, saved
 from datasets import Dataset
 
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.reporting.card import markdown
 
 ENCODERS = {"default": [], "gru": ["--encoder=gru"]}
 # A child starts with its parent's peak, so a small process stands between this one and the command.

@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from invrat_hf.cli import main as invrat
 from invrat_hf.cli.demo import METHODS, SPARSITY, TEST_RATES, TRAIN_RATES
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 
 ROWS = 10_000
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

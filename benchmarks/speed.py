@@ -17,10 +17,12 @@ from speed_rivals import folded_rationalization_epoch, integrated_gradients_per_
 from speed_runs import BATCH, Bench, Stopwatch, time_to_target, tokens_per_second, trainer_for
 from threadpoolctl import threadpool_limits
 
-from invrat_hf.model.encoders import fused_gru, kernel_calls
-from invrat_hf.model.encoders.kernel_calls import PLAIN, usable_kernels
+from invrat_hf.model.encoders import gru
+from invrat_hf.model.encoders.gru import PLAIN, usable_kernels
+from invrat_hf.model.encoders.gru import multiply as real_multiply
+from invrat_hf.model.encoders.gru import scan as real_scan
 from invrat_hf.model.pipeline import RationaleExtractionPipeline
-from invrat_hf.reporting.markdown import markdown
+from invrat_hf.reporting.card import markdown
 
 # The authors' released settings. Their hidden size, 100, counts one direction.
 RELEASED_MODEL: dict[str, Any] = {
@@ -109,14 +111,14 @@ def profile(bench: Bench) -> str:
 
     def scan(entry: str, *inputs: torch.Tensor, **others: torch.Tensor) -> None:
         start = perf_counter()
-        kernel_calls.scan(entry, *inputs, **others)
+        real_scan(entry, *inputs, **others)
         spent["the kernel: recurrence, gates and pooling"] += round((perf_counter() - start) * 1e6)
         counted_operations.append(
             2 * inputs[1].numel() * int((inputs[-1] - 1).sum()) * (1 if entry == "forward" else 2)
         )
 
     def multiply(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-        start, product = perf_counter(), kernel_calls.multiply(left, right)
+        start, product = perf_counter(), real_multiply(left, right)
         spent["the kernel: input weights"] += round((perf_counter() - start) * 1e6)
         counted_operations.append(2 * left.numel() * right.shape[1])
         return product
@@ -124,7 +126,7 @@ def profile(bench: Bench) -> str:
     watch = Stopwatch()
     with (
         trainer_for(model, bench.rows(steps * BATCH), Stopwatch(), max_steps=steps) as trainer,
-        patch.multiple(fused_gru, scan=scan, multiply=multiply),
+        patch.multiple(gru, scan=scan, multiply=multiply),
         torch.profiler.profile(with_flops=True) as profiler,
     ):
         trainer.train()

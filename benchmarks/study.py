@@ -4,9 +4,9 @@ import sys
 
 from studies import STUDIES
 
+from invrat_hf.cli import run_command
 from invrat_hf.cli.benchmark import run_study
 from invrat_hf.cli.parsing import parse
-from invrat_hf.cli.running import run_command
 
 
 def main() -> None:

@@ -27,8 +27,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import invrat_hf
 from invrat_hf.evaluation.classification import probability_metrics
-from invrat_hf.reporting.markdown import markdown
-from invrat_hf.training import additive_start
+from invrat_hf.reporting.card import markdown
+from invrat_hf.training import column_fit
 
 SEEDS, MIN_HELD_OUT = range(3), 100
 KNOWN_AT_ARREST = ["sex", "age", "age_cat", "race", "juv_fel_count", "juv_misd_count", "juv_other_count",
@@ -87,14 +87,14 @@ def scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
 
 
 def ours(features: DataFrame, labels: np.ndarray, train: np.ndarray, seed: int, **keywords: Any) -> dict[str, float]:
-    fit, fitting = additive_start.fit_additive, []
+    fit, fitting = column_fit.fit_additive, []
 
     def timed_fit(*arguments: Any) -> Any:
         found, seconds = timed(fit, *arguments)
         fitting.append(seconds)
         return found
 
-    with patch.object(additive_start, "fit_additive", timed_fit):
+    with patch.object(column_fit, "fit_additive", timed_fit):
         rows = features.assign(label=labels)[train]
         model, whole = timed(invrat_hf.train, rows, seed=seed, disable_tqdm=True, **keywords)
     results, explaining = timed(invrat_hf.explain, model, features[~train])

@@ -38,8 +38,8 @@ if "invrat_command" not in sys.modules:  # the command imports only what it need
     from .api.inspect import inspect
     from .api.push import push
     from .api.report import report
+    from .api.saved_model import votes
     from .api.train import train
-    from .api.votes import votes
     from .errors import InvRatError
     from .model.configuration import InvRatConfig
     from .model.modeling import InvRatModel

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InvRatError, option, require_at_least, require_choice
-from .model.inputs.problem_types import PROBLEM_TYPES, SINGLE_LABEL
+from .model.inputs.kinds import PROBLEM_TYPES, SINGLE_LABEL
 
 FORMATS = ("jsonl", "csv", "text")
 

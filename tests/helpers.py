@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -100,7 +100,7 @@ def subword_tokenizer(family):
             backend.normalizer, backend.decoder = normalizers.BertNormalizer(), decoders.WordPiece()
             backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     backend.post_processor = processors.TemplateProcessing(
-        single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
+        single="<s> $A </s>", pair="<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 0), ("</s>", 2)]
     )
     names = dict(zip(["cls_token", "pad_token", "sep_token", "unk_token"], special, strict=True))
     names["mask_token"] = names["unk_token"]
@@ -228,6 +228,40 @@ def frozen_model(encoder="bert", **settings):
         return InvRatModel.from_encoder(encoder, texts=corpus(), num_labels=2, **settings)
     start = {"tokenizer": subword_tokenizer(encoder), "freeze_encoder": True, "num_labels": 2}
     return InvRatModel.from_encoder(tiny_transformer(encoder), **start | settings)
+
+
+def tiny_vision(family="vit"):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.AutoConfig.for_model(family, patch_size=4, image_size=32, initializer_range=0.1, **shape)
+    return transformers.AutoModel.from_config(config)
+
+
+def photograph_model(family="vit", **settings):
+    """Untrained, over a tiny vision transformer that sees 4 by 4 patches."""
+    return InvRatModel.from_encoder(tiny_vision(family), images=[], image_size=16, num_labels=2, **settings)
+
+
+def pair_rows(count=60):
+    """Two remarks that differ in their verdict, and the pair names the one that counts."""
+    random, rows = np.random.default_rng(0), []
+    for number in range(count):
+        things, verdicts = (
+            random.permutation(["soup", "room", "waiter", "music"])[:2],
+            random.permutation(["superb", "awful"]),
+        )
+        remarks = [f"The {thing} was {verdict}." for thing, verdict in zip(things, verdicts, strict=True)]
+        text, asked = f"Visit {number}. {' '.join(remarks)}", random.integers(2)
+        span = [text.index(remarks[asked]), text.index(remarks[asked]) + len(remarks[asked])]
+        rows.append({"text": text, "text_pair": f"the {things[asked]}", "label": verdicts[asked], "rationale": [span]})
+    return pandas.DataFrame(rows)
+
+
+def pair_model(family="bert", **settings):
+    torch.manual_seed(0)
+    encoder = tiny_transformer(family, max_position_embeddings=128)
+    start = {"tokenizer": subword_tokenizer(family), "freeze_encoder": True, "reads_pairs": True, "num_labels": 2}
+    return InvRatModel.from_encoder(encoder, **start | settings)
 
 
 def fitted(model, folder, rows=None, **arguments):

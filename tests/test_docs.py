@@ -10,8 +10,9 @@ import pytest
 import reference
 from helpers import ROOT, images, reviews, table, ticket_rows
 
-from invrat_hf.cli import COMMANDS, main
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.cli import main
+from invrat_hf.cli.parsing import COMMANDS
+from invrat_hf.data.planting import toy_reviews
 from invrat_hf.model.inputs.kinds import TEXTS
 
 QUICK = ["--max_steps", "2"]

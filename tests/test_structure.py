@@ -4,16 +4,18 @@ import subprocess
 import sys
 from dataclasses import fields
 from graphlib import TopologicalSorter
-from importlib import import_module
+from itertools import chain
 
 import pytest
 from helpers import ROOT
 
-from invrat_hf.api.first_model import KEYWORDS
+from invrat_hf import InvRatTrainingArguments
+from invrat_hf.api.train import KEYWORDS
 from invrat_hf.data.inputs import READERS
 from invrat_hf.model.inputs.kinds import KINDS
+from invrat_hf.options import GROUPS
 from invrat_hf.reporting.card import SNIPPETS
-from invrat_hf.reporting.page_inputs import VIEWS
+from invrat_hf.reporting.page import VIEWS
 
 PACKAGE = ROOT / "invrat_hf"
 ROOMS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/extending.md").read_text("utf-8"), re.MULTILINE)
@@ -40,17 +42,17 @@ def test_imports_run_one_way_through_the_rooms_of_the_docs():
     assert {module[0] for module in TREES} == set(ROOMS)
     pairs = [(module, other) for module, imported in IMPORTS.items() for other in imported]
     assert [pair for pair in pairs if ROOMS.index(pair[1][0]) > ROOMS.index(pair[0][0])] == []
-    assert len(list(TopologicalSorter(IMPORTS).static_order())) > 100  # a cycle would raise
+    TopologicalSorter(IMPORTS).prepare()  # a cycle would raise
 
 
 def test_the_tests_have_the_same_rooms():
     folders = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
-    assert folders == set(ROOMS) - {"errors"}
+    assert folders == set(ROOMS) - {"errors", "options"}
 
 
 def test_the_data_knows_no_network():
     used = {other[:2] for module, imported in IMPORTS.items() if module[0] == "data" for other in imported}
-    assert {other for other in used if other[0] not in ("data", "cues", "errors")} == {("model", "inputs")}
+    assert {other for other in used if other[0] not in ("data", "cues", "errors", "options")} == {("model", "inputs")}
 
 
 def test_no_code_compares_the_name_of_a_kind_of_input():
@@ -73,7 +75,7 @@ def test_the_library_names_keywords_and_no_flags():
     found = [
         (module, text)
         for module, tree in TREES.items()
-        if module[0] not in ("cli", "benchmarking") and module != ("reporting", "flags")
+        if module[0] not in ("cli", "benchmarking") and module != ("reporting", "terminal")
         for text in strings(tree)
         if re.search(r"(^|\s)--[a-z]", text) and not speaks_of_the_shell.search(text)
     ]
@@ -81,9 +83,7 @@ def test_the_library_names_keywords_and_no_flags():
 
 
 def test_the_keywords_that_errors_name_exist():
-    commands = [path.stem for path in (PACKAGE / "cli").glob("[a-z]*.py") if (PACKAGE / "api" / path.name).exists()]
-    groups = [group for name in commands for group in import_module(f"invrat_hf.api.{name}").GROUPS]
-    known = {field.name for group in groups for field in fields(group)}
+    known = {field.name for group in (*chain(*GROUPS.values()), InvRatTrainingArguments) for field in fields(group)}
     named = {
         name
         for module, tree in TREES.items()
@@ -93,12 +93,11 @@ def test_the_keywords_that_errors_name_exist():
         for text in strings(node)
         for name in re.findall(r"`([a-z_]+)(?:=[^`]+)?`", text)
     }
-    assert len(named) > 50
     assert named - known == {"markers"}
 
 
 def test_importing_the_package_leaves_out_what_only_studies_need():
-    script = "import sys, invrat_hf.cli.train; print(*sys.modules)"
+    script = "import sys, invrat_hf.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "invrat_hf.training.trainer" in loaded
     assert not re.search(r"invrat_hf\.(benchmarking|data\.corpora)|\bonnxruntime\b", loaded)

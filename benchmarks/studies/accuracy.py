@@ -3,11 +3,10 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
-from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.aspects import F1
+from invrat_hf.benchmarking.bench import Bench, Run
 from invrat_hf.benchmarking.exhibits import ACCURACY, Exhibit, Metric, Table
-from invrat_hf.benchmarking.runs import Run
-from invrat_hf.benchmarking.studies.aspects import F1
-from invrat_hf.benchmarking.studies.marked import IMDB, PRODUCTS, RNP, SHORTCUT_METRICS, WORD_FAMILIES, without_shortcut
+from invrat_hf.benchmarking.planted import IMDB, PRODUCTS, RNP, SHORTCUT_METRICS, WORD_FAMILIES, without_shortcut
 
 from . import real_rows
 from .baselines import Baseline, setfit_answers, tfidf_answers, whole_text_answers

@@ -19,10 +19,10 @@ from invrat_hf.api.default_encoder import ENGLISH, default_encoder
 from invrat_hf.cues.tfidf import LETTERS, SPACELESS, WORDS
 from invrat_hf.data.planting import FLIPPED_TEXT
 from invrat_hf.evaluation.classification import classification_metrics, worst_group_accuracy
-from invrat_hf.evaluation.shortcuts import flip_rate
+from invrat_hf.evaluation.rationales import flip_rate
 from invrat_hf.model.inputs.bans import deleting
 from invrat_hf.model.modeling import InvRatModel
-from invrat_hf.training.vector_cache import VectorCache
+from invrat_hf.training.features import VectorCache
 
 Learner = Callable[[DataFrame, list[str], np.ndarray], np.ndarray]  # from training rows, texts and row weights
 

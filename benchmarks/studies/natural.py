@@ -1,9 +1,8 @@
 """The GRU on shortcuts that nobody planted."""
 
-from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.bench import Bench, Data, Run
 from invrat_hf.benchmarking.exhibits import ACCURACY, VALIDATION, Exhibit, Metric, Table
 from invrat_hf.benchmarking.linear import tfidf
-from invrat_hf.benchmarking.runs import Data, Run
 from invrat_hf.data.corpora import Cebab, MultiDomain
 
 DOMAINS = Data(MultiDomain, {"source": "multidomain_sentiment.parquet"}, train_rows=10_000)

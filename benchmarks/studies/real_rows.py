@@ -7,7 +7,7 @@ import numpy as np
 from datasets import Dataset
 from pandas import DataFrame, Series, concat
 
-from invrat_hf.benchmarking.runs import Data
+from invrat_hf.benchmarking.bench import Data
 from invrat_hf.data.corpora import Corpus
 from invrat_hf.data.corpora.base import read_splits
 

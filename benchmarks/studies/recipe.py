@@ -2,18 +2,10 @@
 
 from dataclasses import replace
 
-from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.aspects import HOTELS, SENTENCES, TOKEN_METRICS
+from invrat_hf.benchmarking.bench import Bench, Run
 from invrat_hf.benchmarking.exhibits import VALIDATION, Exhibit, Metric, Table
-from invrat_hf.benchmarking.runs import Run
-from invrat_hf.benchmarking.studies.aspects import HOTELS, SENTENCES, TOKEN_METRICS
-from invrat_hf.benchmarking.studies.marked import (
-    GAME_ALONE,
-    PRODUCTS,
-    SHORTCUT_METRICS,
-    UNCHECKED,
-    WORD_FAMILIES,
-    for_tuning,
-)
+from invrat_hf.benchmarking.planted import GAME_ALONE, PRODUCTS, SHORTCUT_METRICS, UNCHECKED, WORD_FAMILIES, for_tuning
 
 HIGH_LAMBDA = "--gap_weight 40"
 

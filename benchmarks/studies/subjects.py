@@ -5,11 +5,9 @@ from dataclasses import replace
 
 from datasets import Dataset, concatenate_datasets
 
-from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.aspects import COMPOSED, F1, HOTELS, TOKEN_METRICS, means_over_aspects
+from invrat_hf.benchmarking.bench import Bench, Data, Run
 from invrat_hf.benchmarking.exhibits import ACCURACY, VALIDATION, Exhibit, Table, by_name
-from invrat_hf.benchmarking.runs import Data, Run
-from invrat_hf.benchmarking.studies.aspects import F1, HOTELS, TOKEN_METRICS, means_over_aspects
-from invrat_hf.benchmarking.studies.chunks import COMPOSED
 from invrat_hf.data.cells import with_column
 from invrat_hf.data.columns import ENV
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from invrat_hf.benchmarking.bench import Bench
+from invrat_hf.benchmarking.bench import Bench, Data, Run
 from invrat_hf.benchmarking.exhibits import ACCURACY, Exhibit, Metric, Spread, Table
-from invrat_hf.benchmarking.runs import Data, Run
-from invrat_hf.benchmarking.studies.marked import RNP
+from invrat_hf.benchmarking.planted import RNP
 
 from . import real_rows
 from .baselines import Baseline, tfidf_answers, whole_text_answers

@@ -8,45 +8,145 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
+from pandas import DataFrame, crosstab
 
+from ..auditing.columns import ColumnEvidence, column_suspects
 from ..auditing.evidence import Evidence, distinct_sample, without_terms
-from ..auditing.meanings import Meanings, meanings_by
-from ..auditing.model_audit import try_on_model
-from ..auditing.suspects import conflicting_duplicates, find_suspects
-from ..auditing.traits import pair_suspects
-from ..auditing.trials import Answer, Answerer
-from ..auditing.wordings import Wordings
+from ..auditing.suspects import conflicting_duplicates, find_suspects, pair_suspects
+from ..auditing.trials import Answer, Answerer, try_columns, try_on_model
+from ..auditing.wordings import Meanings, Wordings, meanings_by
 from ..data.cells import has_labels, labelled, labels_of, texts_of, with_column
-from ..data.columns import LABEL, TEXT
-from ..data.environments.suspects import can_be_taken_out, suspect_values, together
+from ..data.columns import LABEL, TABLE, TEXT, require_column
 from ..data.inputs import as_pairs, with_both_sides
 from ..data.reading import Source
-from ..data.split_column import rows_for
-from ..data.splits import numbered
-from ..data.spooling import sample_of, values
+from ..data.splits import numbered, rows_for
+from ..data.spooling import DESCRIBED_ROWS, sample_of, values
+from ..data.suspects import can_be_taken_out, suspect_values, together
 from ..errors import InvRatError
+from ..model.configuration import InvRatConfig
+from ..model.encoders.arrays import AdditiveConfig
 from ..model.from_encoder import NGRAMS
+from ..model.inputs.frames import category_columns
 from ..model.inputs.kinds import TABLES, TEXTS
+from ..model.inputs.table import BinnedTableProcessor
+from ..model.inputs.table_columns import Reader, table_columns
 from ..model.modeling import InvRatModel
 from ..options import GROUPS, AuditOptions, BanOptions, TrialOptions
-from ..reporting.audit_page import audit_page
-from ..reporting.audits import Audit, in_order, title_of
-from ..training.vector_cache import cached_vectors
-from .answerers import answerer_of
-from .audit_advice import with_advice
-from .bans import banned_terms
+from ..reporting.audits import Audit, audit_page, in_order, title_of
+from ..reporting.terminal import as_flags, command_line, joined_keywords, training_words
+from ..training.features import cached_vectors
 from .default_encoder import default_encoder
 from .keywords import command, grouped
 from .labelled_file import columns_of, read_for_training, reading_keywords
-from .table_audit import audit_table
+from .saved_model import answerer_of
+from .shortcuts import banned_terms
 from .writing import check_output, open_output
 
 logger = logging.getLogger(__name__)
 
+
+JUDGE = "Each finding is a lead for a person to judge: counts alone cannot tell cause from shortcut."
+BY_STRENGTH = "Without an encoder the words are ranked by strength, so the first may well be true causes."
+DIFFERS = "The link of the suspects to the label differs between environments, so training with those pushes them out."
+NO_DIFFERENCE = "No cue's link to the label differs between environments by more than chance."
+USED = 0.02  # of the answers, beyond twice the control's share
 NEEDS_ROWS = (
     "Alone or with the suspects above, it hardly ever disagrees with the label, so no training can undo it. Add rows "
     "in which it does."
 )
+
+
+def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Audit:
+    """`reading` has the keywords by which `train` reads the rows as the audit did."""
+    start = training_words(file)
+    suspects = found["suspects"] + found["other_suspects"]
+    for suspect in suspects:
+        suspect["command"] = (
+            command_line(start, joined_keywords(reading, suspect["repair"])) if suspect["repair"] else None
+        )
+    if "control" in found:
+        bar = USED + 2 * found["control"]["changed"]
+        for suspect in suspects:
+            if "changed" in suspect:  # the user has said that a swap should change nothing
+                suspect["is_used"] = suspect["changed"] > bar * (suspect["kind"] != "swap")
+    leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
+    left = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
+    # One column that gives the label away is as bad as all of them.
+    taken = left[:1] + [lead for lead in left[1:] if "ignore_columns" in lead["repair"]]
+    training = joined_keywords(reading, *(lead["repair"] for lead in taken))
+    for suspect in suspects:
+        suspect["is_in_next_command"] = any(suspect is lead for lead in taken)
+    conclusion = _conclusion(found, leads)
+    notes = []
+    if "cues_tested" in found:
+        notes += [DIFFERS if found["suspects"] else NO_DIFFERENCE] * found["compares_environments"]
+        notes += [BY_STRENGTH] * bool(found["suspects"] and not found["weighs_meanings"])
+    notes += [JUDGE] * bool(suspects)
+    found |= {"conclusion": conclusion, "advice": as_flags(" ".join([conclusion, *notes]))}
+    found["plain_command"] = command_line(start, reading)
+    found["next_command"] = command_line(start, training)
+    call = "".join(f", {name}={value!r}" for name, value in training.items())
+    return Audit(found, [conclusion, *notes], next_call=f"invrat_hf.train(data{call})")
+
+
+def _is_left_to_environments(lead: dict[str, Any], found: dict[str, Any]) -> bool:
+    is_disputed = "q_value" in lead and any(lead is other for other in found["suspects"])
+    return found["compares_environments"] and (is_disputed or lead["kind"] in ("shift", "gaps"))
+
+
+def _conclusion(found: dict[str, Any], leads: list[dict[str, Any]]) -> str:
+    if not leads:
+        if "control" in found and any(lead["stands_out"] and lead["kind"] != "swap" for lead in found["suspects"]):
+            return "The rows have likely shortcuts, but the model's answers do not clearly change with those tested."
+        return "Nothing stands out as a shortcut, though one that is faint or spread widely would not."
+    first, more = leads[0], f", and {len(leads) - 1} more" * (len(leads) > 1)
+    if "changed" in first:
+        return (
+            f"The model seems to use a shortcut: {title_of(first)} changes {first['changed']:.1%} of its answers{more}."
+        )
+    return f"There seems to be a shortcut: {title_of(first)}{more}."
+
+
+def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
+    """As an additive model would read these standard rows."""
+    reader = Reader(drops_ids=False, binned=True)
+    columns = table_columns(values(sample_of(rows, DESCRIBED_ROWS), TABLE), (), categorical, reader)
+    return BinnedTableProcessor(InvRatConfig(encoder_config=AdditiveConfig(features=columns)))
+
+
+def audit_table(
+    rows: Dataset, data: Any, options: Any, named: list[str], model: Any, answerer: Any, max_calls: int
+) -> dict[str, Any]:
+    """Of standard rows, which were read from `data`. `named` are the columns whose proxies are wanted."""
+    categorical = [*(options.categorical_columns or ()), *category_columns(data)]
+    evidence = ColumnEvidence(rows, read_columns(rows, categorical))
+    names = evidence.names
+    places = [names.index(require_column(names, name, "suspect_column", "the table")) for name in named]
+    suspects = column_suspects(evidence, places, options.false_discovery_rate)
+    totals = crosstab(evidence.environments, evidence.labels).set_axis(evidence.environment_names)
+    found = {
+        "compares_environments": len(evidence.environment_names) > 1,
+        "rows": len(evidence.labels),
+        "totals": totals.set_axis(evidence.classes, axis=1).to_dict("index"),
+        "columns_tested": len(evidence.names),
+        "false_discovery_rate": options.false_discovery_rate,
+    }
+    if model is not None:
+        tried = [suspect["text"] for suspect in suspects]
+        frame = data if isinstance(data, DataFrame) else DataFrame(evidence.loaded)  # a user's own keeps its types
+        found |= try_columns(columns_read_by(model, frame, names), tried, answerer, max_calls)
+        outcomes, unread = found.pop("outcomes"), {"changed": 0.0, "tests": {}}
+        suspects = [suspect | outcomes.get(suspect["text"], unread) for suspect in suspects]
+    return found | {"suspects": suspects[: options.top], "other_suspects": suspects[options.top :]}
+
+
+def columns_read_by(model: Any, frame: DataFrame, features: list[str]) -> DataFrame:
+    """An estimator gets the columns that it was fitted on."""
+    names = {str(name): name for name in frame.columns}
+    wanted = getattr(getattr(model, "__self__", model), "feature_names_in_", features)
+    if missing := [name for name in wanted if name not in names]:
+        raise InvRatError(f"The model reads the columns {missing[:10]}. Add them, and do not ignore them.")
+    return frame[[names[name] for name in wanted]]
 
 
 @command(*GROUPS["audit"])

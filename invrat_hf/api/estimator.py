@@ -15,14 +15,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..data.columns import ENV, LABEL, TEXT, find_column
-from ..data.label_sets import members, spelled_set
-from ..data.spelling import name_key
+from ..data.columns import ENV, LABEL, TEXT, find_column, name_key
+from ..data.labels import members, spelled_set
 from ..errors import InvRatError
 from ..model.from_encoder import NGRAMS, kind_read_by
 from ..model.inputs.frames import from_arrow
-from ..model.inputs.kinds import TEXT_PAIR
-from ..model.inputs.problem_types import MULTI_LABEL, SINGLE_LABEL
+from ..model.inputs.kinds import MULTI_LABEL, SINGLE_LABEL, TEXT_PAIR
 from ..reporting.model_findings import Explanations, Scores
 from .default_encoder import table_encoder
 from .explain import explain

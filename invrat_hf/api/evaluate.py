@@ -7,9 +7,7 @@ import numpy as np
 from ..data.spooling import sample_mask
 from ..errors import InvRatError
 from ..evaluation.answers import Answers
-from ..evaluation.faithfulness import faithfulness
-from ..evaluation.judges import eval_x
-from ..evaluation.scoring import score
+from ..evaluation.scoring import eval_x, faithfulness, score
 from ..evaluation.verdict import verdict
 from ..options import GROUPS
 from ..reporting.model_findings import Scores

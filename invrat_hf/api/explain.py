@@ -12,20 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Column
 
-from ..data.columns import find_column
+from ..data.columns import LINE, find_column
 from ..data.inputs import read_inputs
 from ..data.reading import Source
-from ..data.skipped import LINE
 from ..errors import InvRatError
 from ..evaluation.answers import each_result
-from ..model.inputs.column_numbers import decimal_marks, with_marks
+from ..model.inputs.cells import decimal_marks, with_marks
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
 from ..options import GROUPS, ExplainOptions, ReadOptions
 from ..reporting.highlights import Highlight, spelled, spelled_shares
 from ..reporting.model_findings import Explanations
-from ..training.cores import sharing_cores
+from ..training.callbacks import sharing_cores
 from .keywords import command, grouped
 from .saved_model import Model, columns_in, load_pipeline, open_source
 from .writing import check_output, open_output, replacing, write_csv, write_json_lines

@@ -6,16 +6,13 @@ from typing import Any
 from datasets import Dataset
 
 from ..data.cells import has_labels, labelled
-from ..data.columns import ENV, LABEL, TEXT, Columns, find_column, label_column, require_column
-from ..data.inputs import feature_columns, is_table
-from ..data.label_sets import problem_type_of, with_label_sets
+from ..data.columns import ENV, LABEL, LINE, TEXT, Columns, column_key, find_column, label_column, require_column
+from ..data.inputs import feature_columns, is_table, standardise
+from ..data.labels import problem_type_of, with_label_sets
 from ..data.reading import Source
-from ..data.skipped import LINE
-from ..data.spelling import column_key
-from ..data.standard import standardise
 from ..model.inputs.kinds import TABLES
 from ..options import EnvironmentOptions, FileOptions
-from .environment_options import with_environments
+from .shortcuts import with_environments
 
 
 def columns_of(options: FileOptions) -> Columns:

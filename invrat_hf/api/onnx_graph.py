@@ -20,11 +20,10 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from ..model.encoders.gru import GRUEncoder
 from ..model.encoders.ngrams import NgramTable
-from ..model.inputs.binned_table import BinnedTableProcessor
+from ..model.inputs.table import BinnedTableProcessor
 from ..model.modeling import InvRatModel
-from ..model.networks.frozen_trunk import FrozenTrunk
 from ..model.networks.trunk import Trunk
-from ..model.networks.voting import VotingPredictor
+from ..model.networks.voting import FrozenTrunk, VotingPredictor
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,7 @@ import pyarrow as pa
 from datasets import Dataset
 
 from ..data.cells import has_labels, with_column
-from ..data.columns import find_column
-from ..data.skipped import LINE
-from ..data.spelling import spell
+from ..data.columns import LINE, find_column, spell
 from ..data.spooling import values
 from ..errors import InvRatError
 from ..evaluation.answers import ROW_ID, Answers

@@ -1,13 +1,14 @@
 """Train a model on labelled rows, and save it."""
 
 import copy
+import json
 import logging
 import os
 import random
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,53 +18,143 @@ from typing import Any
 import datasets
 import numpy as np
 import torch
+from accelerate import PartialState
 from datasets import Dataset
+from transformers import set_seed
 from transformers.trainer_utils import HubStrategy
 
-from ..data.columns import LABEL, RECORD, TEXT, Columns, find_column
-from ..data.inputs import with_both_sides
-from ..data.label_sets import label_flags, names_in, problem_type_of
-from ..data.labels import label_numbers
+from ..data.columns import IMAGE, LABEL, RECORD, TABLE, TEXT, Columns, find_column
+from ..data.inputs import standardise, with_both_sides
+from ..data.labels import label_flags, label_numbers, names_in, problem_type_of
 from ..data.spans import without_known_marks
-from ..data.spooling import values
-from ..data.standard import standardise
+from ..data.spooling import sample_of, values
 from ..errors import InvRatError
 from ..evaluation.answers import SCORED_COLUMNS, Answers
-from ..evaluation.checks.rows import overlap_notice, overlap_scores
 from ..evaluation.scoring import score
+from ..evaluation.training_checks import overlap_notice, overlap_scores
 from ..evaluation.verdict import log_verdict, with_test
 from ..model.from_encoder import GRU, NGRAMS, kind_read_by
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
-from ..model.staging import saved_format
+from ..model.saving import saved_format
 from ..objectives import OBJECTIVES
-from ..objectives.regimes import REGIMES
-from ..reporting.hub import open_repository, push_model, repository_name, require_access
+from ..objectives.base import REGIMES
+from ..options import ModelOptions, SearchOptions
+from ..reporting.hub import RESULTS, open_repository, push_model, repository_name, require_access
 from ..reporting.model_findings import Scores
 from ..training.arguments import InvRatTrainingArguments
-from ..training.best_checkpoint import has_environments
-from ..training.checkpoints import checkpoint_in, checkpoints_in, last_whole_checkpoint
+from ..training.best_checkpoint import RULE, has_environments
+from ..training.callbacks import show_one_bar
+from ..training.checkpoints import (
+    ORIGIN,
+    checkpoint_in,
+    checkpoints_in,
+    is_of_earlier_release,
+    last_whole_checkpoint,
+    lock_output_dir,
+    require_room,
+    require_same_origin,
+    writing_to,
+)
+from ..training.features import cached_vectors
 from ..training.imitation import answered_by_classifier
-from ..training.origin import ORIGIN, is_of_earlier_release, require_same_origin
-from ..training.output_folder import holding, require_room, writing_to
-from ..training.progress import show_one_bar
-from ..training.rows import Rows, check_rows
+from ..training.rows import SOURCE, Rows, check_rows, judged_by
 from ..training.sharing import write_results
 from ..training.trainer import InvRatTrainer
-from ..training.vector_cache import cached_vectors
-from .bans import banned_terms, report_bans
-from .environment_options import with_environments
-from .first_model import first_model
+from .default_encoder import default_encoder, pair_encoder, photograph_encoder
 from .keywords import command
 from .saved_model import load_model
-from .search import CANDIDATES, candidates_for, search
-from .suspect_removal import ban_for, with_offset
-from .train_data import find_images, labelled_splits, open_splits, read_splits
-from .train_options import TRAIN_GROUPS, TrainOptions, settle_defaults, train_options
+from .shortcuts import ban_for, banned_terms, report_bans, with_environments, with_offset
+from .train_options import (
+    TRAIN_GROUPS,
+    TrainOptions,
+    find_images,
+    labelled_splits,
+    open_splits,
+    read_splits,
+    settle_defaults,
+    train_options,
+)
 
 logger = logging.getLogger(__name__)
 
+
+CANDIDATES = "_candidates"
+KEYWORDS = {TEXT: "texts", TABLE: "rows", IMAGE: "images"}  # of `from_encoder`
+READ_ALREADY = ("ignore_columns", "feature_columns")
+DESCRIBED_ROWS = 100_000  # of a table, from which an additive model's bins are drawn
 ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
+
+
+def candidates_for(search: SearchOptions, args: InvRatTrainingArguments) -> list[dict[str, Any]]:
+    """Return the settings in which the runs differ."""
+    if search.search_gap_weight and not OBJECTIVES[args.objective](args).invariant:
+        raise InvRatError(f"{args.objective} has no lambda. Add `invariance`, or leave out `search_gap_weight`.")
+    return [
+        {"seed": args.seed + restart, "gap_weight": weight}
+        for weight in dict.fromkeys(search.search_gap_weight or [args.gap_weight])
+        for restart in range(search.restarts)
+    ]
+
+
+def search(
+    candidates: list[dict[str, Any]],
+    args: InvRatTrainingArguments,
+    fit: Callable[[InvRatTrainingArguments], dict[str, Any]],
+) -> dict[str, Any]:
+    """Leave the best candidate in `output_dir`, and return its results. Finished candidates are not trained again."""
+    folders, results = [], []
+    for place, settings in enumerate(candidates, start=1):
+        folder = Path(args.output_dir, CANDIDATES, "-".join(f"{name}-{value}" for name, value in settings.items()))
+        if not (folder / RESULTS).exists():
+            logger.info(f"Training candidate {place} of {len(candidates)}: {settings}")
+            run_args = copy.copy(args)
+            # All candidates must be judged on the same held-out rows.
+            run_args.__dict__.update(settings, output_dir=str(folder), data_seed=args.split_seed)
+            scores = fit(run_args)
+            if args.should_save:
+                (folder / RESULTS).write_text(json.dumps(scores))
+            PartialState().wait_for_everyone()
+        folders.append(folder)
+        results.append(json.loads((folder / RESULTS).read_text()))
+
+    best = max(range(len(results)), key=lambda at: results[at][f"eval_{RULE}"])
+    logger.info(f"Keeping {candidates[best]}, whose {RULE} is {results[best][f'eval_{RULE}']:.3f}.")
+    if args.should_save:
+        for file in filter(Path.is_file, folders[best].iterdir()):
+            shutil.copy(file, args.output_dir)
+    shown = (f"eval_{RULE}", "eval_accuracy", "eval_gap")
+    compared = [
+        candidate | {name: scores.get(name) for name in shown}
+        for candidate, scores in zip(candidates, results, strict=True)
+    ]
+    return results[best] | {"chosen": candidates[best], "candidates": compared}
+
+
+def first_model(rows: Rows, options: ModelOptions, bans: list[str], seed: int, show_progress: bool) -> InvRatModel:
+    kind, train = rows.columns.kind, rows.train
+    assert train is not None
+    settings: dict[str, Any] = {
+        name: value for name, value in vars(options).items() if value is not None and name not in READ_ALREADY
+    }
+    with judged_by(train, rows.stream):
+        if kind.has_tokens and not (TEXT in train.column_names and any(map(str.strip, values(train, TEXT)))):
+            raise InvRatError(f"Column {rows.columns.text!r} of {SOURCE} holds no text. Check `text_column`.")
+        if options.classifier is None:
+            settings["id2label"] = dict(enumerate(names_in(list(values(train, LABEL)), rows.columns)))
+    if options.encoder is None:
+        default: Any = photograph_encoder if kind.has_pixels else pair_encoder if kind.has_pair else default_encoder
+        settings |= default(values(train.shuffle(0, keep_in_memory=True), kind.name), show_progress)
+    set_seed(seed)
+    if kind.is_additive:
+        train = sample_of(train, DESCRIBED_ROWS)
+    if kind.has_pair:
+        settings["reads_pairs"] = True
+    elif kind.has_other_columns:
+        settings["text_columns"] = list(rows.columns.texts)
+        settings["rows"] = values(sample_of(train, DESCRIBED_ROWS), RECORD) if rows.columns.features else None
+    settings[KEYWORDS[kind.name]] = values(train, kind.name)
+    return InvRatModel.from_encoder(**settings, banned_terms=bans or None)
 
 
 @command(*TRAIN_GROUPS)
@@ -99,7 +190,7 @@ def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
     shutil.rmtree(Path(datasets.config.HF_DATASETS_CACHE, "invrat_tokens"), ignore_errors=True)
     with suppress(OSError):  # and vectors, which nothing would expire
         Path(datasets.config.HF_DATASETS_CACHE, "invrat_vectors.sqlite").unlink()
-    with holding(args.output_dir, args.process_index == 0), _callers_random_state_kept():
+    with lock_output_dir(args.output_dir, args.process_index == 0), _callers_random_state_kept():
         model = _train_alone(options)
         if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
             for folder in [*checkpoints_in(args.output_dir), Path(args.output_dir, CANDIDATES)]:

@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..data.spelling import number
+from ..data.columns import number
 from ..errors import InvRatError
-from ..model.staging import staged
+from ..model.saving import staged
 from ..reporting.terminal import printable
 
 _AMOUNT = re.compile(r"[+-]\d[\d.,' \u00a0\u202f]*(e[+-]?\d+)? ?%?", re.IGNORECASE)  # in any locale

@@ -1,15 +1,19 @@
-"""Test suspects on a model: edit them in real rows, and count the answers that change."""
+"""Try suspects on a model: edit the rows, and count the answers that change."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from pandas import DataFrame
 
+from ..data.columns import TEXT
+from ..data.spooling import values
 from ..errors import InvRatError
 from .edits import Wording, any_of, deleted, exchanged, inserted, swapped
 from .evidence import CONTEXT
+from .wordings import Finding, Wordings
 
 Answer = tuple[str, float]  # a label, and its probability
 Answerer = Callable[[list[str]], list[Answer]]
@@ -18,6 +22,9 @@ Pair = tuple[str, str]  # a text, and the same after an edit
 FEWEST_PAIRS, MOST_PAIRS, PAIRS_SHOWN = 5, 300, 3
 FEW_HOLDERS = 20
 SWAP_WEIGHT = 4  # terms that the user lists get this many times the pairs of one edit
+MAX_TEXTS = 20_000  # from which the pairs are drawn
+CONTROL_WORDS, ORDINARY = 10, 1.0  # their number; and the strongest link that they may have, in standard errors
+MOST_ROWS, CONTROLS = 1000, 3
 
 
 @dataclass
@@ -105,3 +112,85 @@ def _shown(edit: str, pair: Pair, answers: dict[str, Answer]) -> dict[str, Any]:
         for text in pair
     )
     return {"edit": edit} | dict(zip(("before", "after"), sides, strict=True))
+
+
+def try_on_model(
+    wordings: Wordings, findings: Sequence[Finding], swap: Sequence[str], answerer: Answerer, max_calls: int
+) -> dict[str, Any]:
+    """An outcome for each finding, for the terms to `swap`, and for the control."""
+    evidence = wordings.evidence
+    order = np.random.default_rng(0).permutation(len(evidence.rows))[:MAX_TEXTS]
+    texts = list(values(evidence.rows.select(order), TEXT))
+    ordinary = _ordinary_words(wordings)
+    trials = [_trials(wordings, finding, findings, texts) for finding in findings]
+    terms = list(map(Wording.of_term, swap))
+    trials.append([swap_trial(texts, terms)] if swap else [])
+    trials.append(_control(texts, ordinary))
+    (*outcomes, swapping, control), calls = carry_out(trials, answerer, max_calls)
+    if swap:
+        swapping["rows"] = count = sum(map(bool, map(any_of(terms).finder.search, texts)))
+        if count < FEW_HOLDERS:
+            swapping["note"] = f"only {count} rows have any of these terms, so other rows were given one first"
+    control["words"] = [word.text for word in ordinary]
+    return {"outcomes": outcomes, "swap": swapping if swap else None, "control": control, "calls": calls}
+
+
+def _trials(wordings: Wordings, finding: Finding, findings: Sequence[Finding], texts: Sequence[str]) -> list[Trial]:
+    cues, leaning, first = wordings.evidence.cues, wordings.links.leaning, finding.cues[0]
+    rivals = [other.cues[0] for other in findings if other.stands_out and finding.stands_out]
+    opposites = [cue for cue in finding.cues + rivals if leaning[cue] != leaning[first]]
+    opposites = [cue for cue in opposites if cues[cue].kind == cues[first].kind]
+    return trials_of(texts, *([Wording.of(cues[cue]) for cue in group] for group in (finding.cues, opposites)))
+
+
+def _ordinary_words(wordings: Wordings) -> list[Wording]:
+    """Of middling frequency, and with no link to the label."""
+    evidence = wordings.evidence
+    words = np.flatnonzero(evidence.is_word & (wordings.links.strength < ORDINARY))
+    words = words[np.argsort(-evidence.table.sizes[words], kind="stable")]
+    spelled = [Wording.of(evidence.cues[word]) for word in words.tolist() if evidence.cues[word].text.isalpha()]
+    return spelled[len(spelled) // 10 :][:CONTROL_WORDS]
+
+
+def _control(texts: Sequence[str], words: Sequence[Wording]) -> list[Trial]:
+    """The words take turns, each on rows of its own."""
+    each = [
+        trials_of(texts[at :: len(words)], [word], [words[at - 1]] * (len(words) > 1)) for at, word in enumerate(words)
+    ]
+    return [
+        Trial(alike[0].edit, chain.from_iterable(zip(*(trial.pairs for trial in alike), strict=False)))
+        for alike in zip(*each, strict=True)
+    ]
+
+
+def try_columns(
+    frame: DataFrame, suspects: Sequence[str], answerer: Callable[[Any], list[Answer]], max_calls: int
+) -> dict[str, Any]:
+    """An outcome for each suspect that the frame has, and for a control: the median of a few other columns."""
+    names, random = {str(name): name for name in frame.columns}, np.random.default_rng(0)
+    others = [name for name in names if name not in suspects]
+    controls = [others[at] for at in random.permutation(len(others))[:CONTROLS]]
+    tried = [name for name in dict.fromkeys([*suspects, *controls]) if name in names]
+    if (count := min(max_calls // (len(tried) + 1), MOST_ROWS)) < FEWEST_PAIRS:
+        raise InvRatError(f"These tests need `max_calls={FEWEST_PAIRS * (len(tried) + 1)}` or more. Raise it.")
+    rows = frame.iloc[random.permutation(len(frame))[:count]].reset_index(drop=True)
+    before, donors = answerer(rows), rows.iloc[np.roll(rows.index, 1)].reset_index(drop=True)
+    outcomes: dict[str, dict[str, Any]] = {}
+    for name in tried:
+        edited = rows.copy()
+        edited[names[name]] = donors[names[name]]
+        sides = {"before": (rows[names[name]], before), "after": (edited[names[name]], after := answerer(edited))}
+        turned = [row for row in range(len(rows)) if before[row][0] != after[row][0]]
+        pairs = [
+            {"edit": "swap"}
+            | {
+                side: {"text": f"{name} = {cells[row]}", "label": answers[row][0], "score": answers[row][1]}
+                for side, (cells, answers) in sides.items()
+            }
+            for row in turned[:PAIRS_SHOWN]
+        ]
+        tests = {"swap": {"rows": len(rows), "changed": len(turned)}}
+        outcomes[name] = {"changed": len(turned) / len(rows), "tests": tests, "pairs": pairs}
+    ranked = sorted(controls, key=lambda name: outcomes[name]["changed"])
+    control = outcomes[ranked[(len(ranked) - 1) // 2]] if ranked else {"changed": 0.0, "tests": {}}
+    return {"outcomes": outcomes, "control": control | {"words": controls}, "calls": len(rows) * (len(tried) + 1)}

@@ -1,16 +1,33 @@
-"""A study's tables and plots."""
+"""What a study shows: tables, plots, sheets of masks and model cards."""
 
 import fnmatch
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from glob import escape
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, Protocol
 
-from ..reporting.markdown import markdown
-from .runs import Result
+import numpy as np
+import pyarrow.parquet as pq
+
+from ..data.columns import IMAGE
+from ..data.corpora import CORPORA
+from ..data.spans import RATIONALE
+from ..model.configuration import InvRatConfig
+from ..model.inputs.image import covered
+from ..model.inputs.image_files import open_image
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
+from ..reporting.card import markdown, model_card
+from .bench import Result
+
+IMAGES = 6
+# [kept, true]: grey outside the true region and white in it; red for a false discovery and blue for a true one
+COLOURS = np.array([[(215, 215, 215), (255, 255, 255)], [(213, 60, 0), (0, 90, 170)]], dtype=np.uint8)
 
 
 @dataclass(frozen=True)
@@ -105,3 +122,66 @@ def by_name(results: Iterable[Result]) -> dict[str, list[Result]]:
     for result in results:
         groups[result.run.name].append(result)
     return groups
+
+
+@dataclass
+class Card:
+    """Of the first seed of the run named `run`, if that has been done."""
+
+    name: str
+    study: str
+    results: Sequence[Result]
+    run: str
+
+    def write(self, folder: Path) -> str:
+        result = next((done for done in self.results if done.run.name == self.run), None)
+        if result is None:
+            return ""
+        config = InvRatConfig.from_pretrained(result.model)
+        dataset = next(name for name, builder in CORPORA.items() if issubclass(builder, result.run.data.builder))
+        words = ["invrat", "benchmark", self.study, "--only", escape(self.run), "--data_dir", "DATA"]
+        if config.inputs.has_tokens and config.classifier_config is None:
+            words += ["--embeddings", "glove.6B.100d.txt"]
+        sections = [
+            model_card(self.name, config, result.scores, datasets=dataset),
+            f"## Data\n\n{result.run.data.builder.credit}\n",
+            "## Rebuilding it\n",
+            f"The weights are not published. This trains them into `runs/runs/{result.run.key}/model`:\n",
+            f"```bash\n{shlex.join(words)}\n```\n",
+        ]
+        (folder / f"{self.name}.md").write_text("\n".join(sections), encoding="utf-8")
+        return f"[The card of {self.name}]({self.name}.md)\n"
+
+
+def _painted_masks(result: Result) -> list[np.ndarray]:
+    """The images themselves are left out, so that a sheet can be published whatever their licence."""
+    rows = pq.read_table(result.corpus / "test.parquet").slice(0, IMAGES).to_pylist()
+    extract = RationaleExtractionPipeline(model=InvRatModel.from_pretrained(result.model), device="cpu")
+    painted = []
+    for row in rows:
+        image = open_image(row[IMAGE])
+        kept = covered(extract(image)["rationale"], image.size)
+        true = covered([{"box": box} for box in row[RATIONALE]], image.size)
+        painted.append(COLOURS[kept.astype(int), true.astype(int)])
+    return painted
+
+
+@dataclass
+class MaskSheet:
+    """A row per run, and a column for each of the first test images."""
+
+    title: str
+    results: Sequence[Result]
+
+    def write(self, folder: Path) -> str:
+        from matplotlib.figure import Figure  # optional
+
+        if not self.results:
+            return ""
+        figure = Figure(figsize=(1.5 * IMAGES + 1.5, 0.85 * len(self.results) + 0.4), layout="constrained")
+        for panels, result in zip(figure.subplots(len(self.results), IMAGES, squeeze=False), self.results, strict=True):
+            for panel, mask in zip(panels, _painted_masks(result), strict=False):
+                panel.imshow(mask, interpolation="nearest")
+                panel.set(xticks=[], yticks=[])
+            panels[0].set_ylabel(result.run.name, rotation=0, ha="right", va="center")
+        return save_figure(figure, self.title, folder)

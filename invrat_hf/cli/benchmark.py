@@ -7,13 +7,13 @@ from typing import Any
 
 from ..api import registration  # noqa: F401  # for the processes of the runs, which start from this module
 from ..api.writing import replacing, write_json_lines
+from ..benchmarking import STUDIES, Study
 from ..benchmarking.bench import Bench
-from ..benchmarking.studies import STUDIES, Study
 from ..errors import InvRatError
 from ..options import BenchmarkOptions
+from . import run_command
 from .commands import train
 from .parsing import parse
-from .running import run_command
 
 __all__ = ["STUDIES", "run_study"]
 

@@ -9,10 +9,10 @@ from huggingface_hub import HfApi
 
 from ..api.writing import replacing
 from ..data.corpora import CORPORA, Corpus
-from ..data.corpora.card import save_corpus
+from ..data.corpora.base import save_corpus
 from ..errors import InvRatError, require_at_least
-from ..reporting.flags import as_flags
 from ..reporting.hub import require_access
+from ..reporting.terminal import as_flags
 from .parsing import Parser
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from ..options import GROUPS
-from ..reporting.flags import command_line
+from ..reporting.terminal import command_line
 
 logger = logging.getLogger(__name__)
 

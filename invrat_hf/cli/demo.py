@@ -9,8 +9,7 @@ from rich.table import Table
 from transformers import set_seed
 
 from ..data.columns import LABEL, TEXT, Columns
-from ..data.planting import SHORTCUT_START
-from ..data.toys import CLASSES, MARKERS, TRUE_SPANS, toy_reviews
+from ..data.planting import CLASSES, MARKERS, SHORTCUT_START, TRUE_SPANS, toy_reviews
 from ..errors import require_at_least
 from ..evaluation.answers import Answers
 from ..evaluation.scoring import score
@@ -19,7 +18,7 @@ from ..model.pipeline import RationaleExtractionPipeline
 from ..reporting.findings import plain_console
 from ..reporting.highlights import Highlight
 from ..training.arguments import InvRatTrainingArguments
-from ..training.progress import show_one_bar
+from ..training.callbacks import show_one_bar
 from ..training.trainer import InvRatTrainer
 from .parsing import COMMANDS
 

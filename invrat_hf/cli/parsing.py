@@ -13,7 +13,7 @@ import yaml
 
 from ..errors import InvRatError
 from ..options import GROUPS, EnvironmentOptions, MethodOptions, ModelOptions, ReadOptions
-from ..reporting.flags import REPEATED, as_flags, joined_keywords
+from ..reporting.terminal import REPEATED, as_flags, joined_keywords
 
 COMMANDS = {
     "inspect": "Show what is read from a file, and what in it would trouble training.",

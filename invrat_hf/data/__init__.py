@@ -3,15 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from .environments import (
-    environments_from_column,
-    environments_from_ratings,
-    environments_from_suspect,
-    infer_environments,
-    neutral_subset,
-)
+from .environments import environments_from_column, environments_from_ratings
+from .planting import toy_reviews
 from .reading import read_rows
-from .toys import toy_reviews
+from .suspects import environments_from_suspect, infer_environments, neutral_subset
 
 __all__ = [
     "Beer",

@@ -12,9 +12,19 @@ import pyarrow.compute as pc
 from datasets import ClassLabel, Dataset
 
 from ..errors import InvRatError
-from .columns import WEIGHT, find_column, label_column, require_column, text_column
-from .skipped import LINE, Skipped
-from .spelling import commonest_spellings, name_key, number, spell
+from .columns import (
+    LINE,
+    WEIGHT,
+    Skipped,
+    commonest_spellings,
+    find_column,
+    label_column,
+    name_key,
+    number,
+    require_column,
+    spell,
+    text_column,
+)
 from .spooling import as_dataset, subset, tables, values
 
 logger = logging.getLogger(__name__)

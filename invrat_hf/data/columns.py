@@ -1,14 +1,24 @@
-"""Find the user's text, label and environment columns."""
+"""The user's columns: their names, their roles, and how their cells are spelled."""
 
-from collections.abc import Sequence
+import datetime
+import logging
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import InvRatError
-from ..model.inputs.kinds import IMAGES, KINDS, TABLES, TEXT_PAIR, TEXTS, InputKind
-from ..model.inputs.problem_types import MULTI_LABEL
-from .skipped import LINE
-from .spelling import column_key
+from ..model.inputs.kinds import IMAGES, KINDS, MULTI_LABEL, TABLES, TEXT_PAIR, TEXTS, InputKind
 
+logger = logging.getLogger(__name__)
+
+
+_WHOLE_NUMBER = re.compile(r"[+-]?\d{1,15}(\.0*|(\.\d+)?e[+-]\d{1,2})", re.ASCII)
+LINE = "__invrat_line"  # a column: each row's line in its file, or its number where a format has no lines
+LINES_KEPT, LINES_SHOWN = 1000, 10
 LABEL, ENV = "label", "env"
 SUSPECT = "invrat_suspect"  # the value of a suspect that is taken out as an offset
 WEIGHT = "invrat_weight"  # how much the user wants a row to count
@@ -18,6 +28,68 @@ INPUTS = (*KINDS, "input_ids")
 _PAIRS = [("sentence1", "sentence2"), ("premise", "hypothesis"), ("text1", "text2"), ("text_a", "text_b"),
           ("question1", "question2")]  # fmt: skip
 GROUP = "invrat_group"  # a pair's text, whose rows are held out together
+
+
+def spell(value: object) -> str | None:
+    """A cell of any type as text, or None if it holds nothing."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def name_key(name: str) -> str:
+    """`Positive.` is `positive`, and `1.0` is `1`. `007` is not `7`, nor `1.10` `1.1`: these may be codes."""
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    key = key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
+    return str(int(float(key))) if _WHOLE_NUMBER.fullmatch(key) and float(key).is_integer() else key
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[ _-]+", " ", name_key(name.replace("\ufeff", "")))
+
+
+def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each distinct spelling, the commonest one of the same name."""
+    groups = defaultdict(list)
+    for name, _ in Counter(names).most_common():
+        groups[name_key(name)].append(name)
+    return {name: group[0] for group in groups.values() for name in group}
+
+
+def number(name: str | None) -> float | None:
+    try:
+        key = name_key(name or "")
+        value = float(f"{key[:-1].strip()}e-2" if key.endswith("%") else key)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+class Skipped:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._lines: defaultdict[str, list[int]] = defaultdict(list)
+        self._told: set[str] = set()
+
+    def add(self, reason: str, line: int) -> None:
+        self._counts[reason] += 1
+        if self._counts[reason] <= LINES_KEPT:
+            self._lines[reason].append(line)
+
+    def summary(self) -> list[dict[str, Any]]:
+        return [{"reason": why, "count": count, "lines": self._lines[why]} for why, count in self._counts.items()]
+
+    def warn(self, source: str) -> None:
+        for reason, count in self._counts.items():
+            if reason not in self._told:
+                self._told.add(reason)
+                lines = ", ".join(map(str, self._lines[reason][:LINES_SHOWN])) + ", ..." * (count > LINES_SHOWN)
+                plural = "s" * (count > 1)
+                logger.warning(f"Skipped {count} row{plural} of {source}: {reason} (line{plural} {lines}).")
 
 
 @dataclass

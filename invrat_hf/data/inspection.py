@@ -10,8 +10,7 @@ from datasets import Dataset
 
 from ..errors import InvRatError
 from .columns import ENV, LABEL, TEXT, Columns
-from .label_checks import label_set_warnings, label_warnings, too_many_environments
-from .label_sets import members, names_in
+from .labels import label_set_warnings, label_warnings, members, names_in, too_many_environments
 from .splits import row_keys
 from .spooling import values
 

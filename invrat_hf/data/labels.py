@@ -1,14 +1,24 @@
-"""Check that labels are classes, and number them."""
+"""Class names and numbers, cells that hold several labels, and what is doubtful about a file's labels."""
 
+import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from datasets import ClassLabel, Dataset
 
 from ..errors import InvRatError
-from .spelling import name_key, number
+from ..model.inputs.kinds import MULTI_LABEL
+from .cells import with_column
+from .columns import Columns, commonest_spellings, flag_columns, label_column, name_key, number, spell
+from .spooling import values
 
 logger = logging.getLogger(__name__)
+
 
 MAX_CLASSES = 1000
 MAX_FRACTIONAL_CLASSES = 10  # half-star ratings are still classes
@@ -17,6 +27,14 @@ SAY_WHICH = (
     "If a row may have several, set `problem_type='multi_label_classification'`. If each is a class of its own, set "
     "`problem_type='single_label_classification'`."
 )
+MAX_LABELS = 200
+SEPARATORS = {"|": r"\|", ";": ";", ",": ",", "+": r"(?<=\w) ?\+ ?(?=\w)"}  # the first that occurs; "C++" has none
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|(?i:true|false|none|null|nan)"""
+_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*)*\]")  # as JSON, Python or NumPy writes one
+MAX_ENVIRONMENTS = 1000
+FEW_ROWS, FEW_WITH_LABEL = 100, 10
+MIX_DIFFERENCE = 0.1  # in a class's share of an environment
+NAMES_SHOWN = 5
 
 
 def in_order(names: Collection[str]) -> list[str]:
@@ -93,3 +111,257 @@ def _combines_labels(name: str, names: Mapping[str, int]) -> bool:
 def joins_others(name: str, names: Collection[str], separator: str) -> bool:
     parts = [part.strip() for part in re.split(separator, name)]
     return len(parts) > 1 and all(part in names for part in parts)
+
+
+def holds_lists(rows: Dataset, column: str) -> bool:
+    """Whether the labels are lists, or were before they were saved as text. One-hot lists are classes."""
+    if (found := label_column(rows.column_names, column)) is None:
+        return bool(flag_columns(rows.column_names, column))
+    lists = []
+    for cell in values(rows, found):
+        if cell not in (None, ""):
+            if (listed := _as_list(cell)) is None:
+                return False
+            lists.append(listed)
+    is_one_hot = _are_flags(lists) and all(listed.count(1) == len(listed) - listed.count(0) == 1 for listed in lists)
+    return bool(lists) and not is_one_hot
+
+
+def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
+    """Read lists of names, of numbers or of zeros and ones, cells such as `billing, urgent`, or a column for each."""
+    if flagged := flag_columns(rows.column_names, columns.label):
+        return with_column(rows, columns.label, _flagged_sets(rows, flagged, source)).remove_columns(flagged)
+    found = label_column(rows.column_names, columns.label)
+    cells = [] if found is None else list(values(rows, found))
+    if found is None or all(cell in (None, "") for cell in cells):
+        return rows
+    if blank := sum(cell in (None, "") for cell in cells):
+        logger.warning(f"{blank:,} rows of {source} have nothing in column {found!r}, so no label applies to them.")
+    where = f"Column {found!r} of {source}"
+    plain = {text for cell in cells if _as_list(cell) is None and (text := spell(cell))}
+    parts = _by_known(plain, columns.known_labels) if columns.known_labels else _by_separator(plain, where)
+    lists = [parts.get(spell(cell) or "", []) if (listed := _as_list(cell)) is None else listed for cell in cells]
+    filled = [listed for listed, cell in zip(lists, cells, strict=True) if cell not in (None, "")]
+    if isinstance(feature := getattr(rows.features[found], "feature", None), ClassLabel):
+        lists = [[feature.names[place] for place in listed] for listed in lists]
+    elif _are_flags(filled):
+        _check_flags(filled, where)
+        lists = [[place for place, flag in enumerate(listed) if _flag(flag) == 1] for listed in lists]
+    elif odd := next((row for row in filled if any(isinstance(item, float) and item % 1 > 0 for item in row)), None):
+        raise InvRatError(
+            f"{where} has {str(odd)[:80]}, which lists no labels. Turn probabilities into flags of 0 or 1, or if each "
+            "cell is a class, set `problem_type='single_label_classification'`."
+        )
+    names = [[name for item in listed if (name := (spell(item) or "").strip())] for listed in lists]
+    usual = commonest_spellings(name for listed in names for name in listed)
+    sets = [spelled_set(map(usual.__getitem__, listed)) for listed in names]
+    return with_column(rows, found, known_only(sets, columns.known_labels, source) if is_scored else sets)
+
+
+def _flagged_sets(rows: Dataset, names: Sequence[str], source: str) -> list[str]:
+    flags = [[_flag(cell) for cell in values(rows, name)] for name in names]
+    for name, own in zip(names, flags, strict=True):
+        if odd := [row for row, flag in enumerate(own) if flag not in (0, 1)]:
+            raise InvRatError(
+                f"Row {odd[0] + 1} of {source} has {rows[odd[0]][name]!r} in column {name!r}. Make each flag 0 or 1, "
+                "or remove the rows in which one is unknown."
+            )
+    return [spelled_set(compress(names, row)) for row in zip(*flags, strict=True)]
+
+
+def _cut(text: str, mark: str) -> list[str]:
+    return [part.strip() for part in re.split(SEPARATORS[mark], text)]
+
+
+def _by_separator(cells: Collection[str], where: str) -> dict[str, list[str]]:
+    """Cut training cells at the first separator that occurs. Any other must be a part of the labels' names."""
+    mark = next((mark for mark, pattern in SEPARATORS.items() if any(re.search(pattern, text) for text in cells)), "|")
+    parts = {text: _cut(text, mark) for text in cells}
+    names = {name_key(name): name for listed in parts.values() for name in listed}
+    for other in SEPARATORS:
+        if len({name_key(part) for name in names.values() for part in _cut(name, other)}) < len(names):
+            examples = (min(text for text in cells if len(_cut(text, own)) > 1) for own in (mark, other))
+            raise InvRatError(
+                f"{where} sets labels apart by both {mark} and {other} as in {' and '.join(map(repr, examples))}. "
+                "Use one separator throughout."
+            )
+    if all(len(listed) == 1 for listed in parts.values()) and (
+        joined := sorted(text for text in cells if joins_others(text, cells, r"[\W_]+"))
+    ):
+        raise InvRatError(
+            f"{where} has {joined[0]!r}, which looks like several labels with a separator that is not known. Set them "
+            f"apart by one of {' '.join(SEPARATORS)} or write each cell as a list."
+        )
+    return parts
+
+
+def _by_known(cells: Collection[str], known: Collection[str]) -> dict[str, list[str]]:
+    """Cut each cell at whichever separators give labels that the model has, so that any file reads alike."""
+    keys, anywhere = set(map(name_key, known)), re.compile(f"({'|'.join(SEPARATORS.values())})")
+
+    def labels_in(text: str) -> list[str]:
+        pieces, labels = anywhere.split(text), []  # with the separators between them
+        while pieces:
+            ends = (end for end in range(len(pieces), 0, -2) if name_key("".join(pieces[:end])) in keys)
+            end = next(ends, 1)  # the longest name that is known
+            labels.append("".join(pieces[:end]).strip())
+            pieces = pieces[end + 1 :]
+        return labels
+
+    return {text: labels_in(text) for text in cells}
+
+
+def spelled_set(names: Iterable[str]) -> str:
+    return json.dumps(sorted(set(names)), ensure_ascii=False)
+
+
+def members(label_set: str) -> list[str]:
+    return json.loads(label_set)
+
+
+def names_in(labels: Sequence[str], columns: Columns) -> list[str]:
+    """The classes or the distinct labels of a training set."""
+    return _label_names(labels) if columns.has_label_sets else class_names(labels, columns.problem_type is None)
+
+
+def _label_names(sets: Sequence[str]) -> list[str]:
+    names = in_order({name for spelled in set(sets) for name in members(spelled)})
+    if len(names) < 2:
+        raise InvRatError(f"The training rows have only the labels {names}. Give each row a class, such as yes or no.")
+    if len(names) > MAX_LABELS:
+        raise InvRatError(
+            f"There are {len(names):,} labels, and the limit is {MAX_LABELS} where a row may have several. Drop the "
+            f"rarest, or check that a cell's labels are set apart by one of {' '.join(SEPARATORS)}"
+        )
+    return names
+
+
+def label_flags(sets: Sequence[str], id2label: Mapping[int, str], by_position: bool = False) -> np.ndarray:
+    """(rows, labels): whether each applies."""
+    pairs = [(row, name) for row, spelled in enumerate(sets) for name in members(spelled)]
+    rows, names = [row for row, _ in pairs], [name for _, name in pairs]
+    flags = np.zeros((len(sets), len(id2label)), dtype=bool)
+    flags[rows, label_numbers(names, id2label, by_position, rows)] = True
+    return flags
+
+
+def known_only(sets: Sequence[str], known: Collection[str], source: str) -> list[str]:
+    """Leave out the labels that a model has not learned, so that the others can still be scored."""
+    keys, lists = set(map(name_key, known)), list(map(members, sets))
+    counts = Counter(name for listed in lists for name in listed)
+    unknown = {name for name in counts if name_key(name) not in keys and number(name) is None}
+    if not unknown or unknown == set(counts):  # then they are spelled otherwise, which is refused
+        return list(sets)
+    named = ", ".join(f"{name[:60]!r} ({counts[name]:,} rows)" for name in sorted(unknown)[:5])
+    logger.warning(f"The model has not learned these labels of {source}, which are not scored: {named}.")
+    return [spelled_set(set(listed) - unknown) for listed in lists]
+
+
+def rarest_labels(sets: Sequence[str]) -> list[str]:
+    """One for each row, by which rows are held out in proportion. Many a whole set occurs only once."""
+    lists = list(map(members, sets))
+    counts = Counter(name for listed in lists for name in listed)
+    return [min(listed, key=counts.__getitem__, default="") for listed in lists]
+
+
+def _as_list(cell: Any) -> list[Any] | None:
+    if not (isinstance(cell, str) and _LIST.fullmatch(cell.strip())):
+        return cell if isinstance(cell, list) else None
+    try:
+        return json.loads(cell)
+    except ValueError:
+        return [item[1:-1] if item[0] in "'\"" else _flag(item) for item in re.findall(_ITEM, cell)]
+
+
+def _flag(item: Any) -> float | None:
+    """Return the number that an item is or spells, or None."""
+    value = number({"true": "1", "false": "0"}.get(text := str(item).lower(), text))
+    return int(value) if value is not None and value.is_integer() else value
+
+
+def _are_flags(lists: Sequence[list[Any]]) -> bool:
+    """Say whether the lists have a place for each label. Lists of the labels' own numbers repeat none, and differ."""
+    if not lists:
+        return False
+    width = Counter(map(len, lists)).most_common(1)[0][0]
+    rows = Counter(tuple(map(str, listed)) for listed in lists)
+    flags = {row: list(map(_flag, row)) for row in rows}
+    regular = [row for row in rows if len(row) == width > 1 and set(flags[row]) <= {-1, 0, 1}]
+    if len(regular) == len(rows) and not any(isinstance(item, str) for listed in lists for item in listed):
+        return True
+    cannot_be_numbers = any(len(set(flags[row])) < width or -1 in flags[row] for row in regular)
+    return cannot_be_numbers and sum(rows[row] for row in regular) > len(lists) / 2
+
+
+def _check_flags(lists: Sequence[list[Any]], where: str) -> None:
+    """Allow 0 for no, or -1 where there is no 0."""
+    width = Counter(map(len, lists)).most_common(1)[0][0]
+    allowed = {1, 0 if any(_flag(item) == 0 for listed in lists for item in listed) else -1}
+    if odd := next((listed for listed in lists if len(listed) != width or set(map(_flag, listed)) - allowed), None):
+        raise InvRatError(
+            f"{where} has {width} flags of 0 or 1 in most rows, and {str(odd)[:80]} in another. Make each flag 0 or 1, "
+            "or remove the rows in which one is unknown."
+        )
+
+
+def problem_type_of(train: Any, columns: Columns) -> str | None:
+    """What the user said, or else what the training rows' labels show beyond doubt."""
+    if columns.problem_type is None and isinstance(train, Dataset) and holds_lists(train, columns.label):
+        logger.info("The labels are lists, so a row may have any number of them.")
+        return MULTI_LABEL
+    return columns.problem_type
+
+
+def too_many_environments(count: int, rows: int) -> bool:
+    return count > min(MAX_ENVIRONMENTS, max(rows / 2, 2))
+
+
+def label_warnings(labels: Sequence[str], environments: Sequence[str | None], balanced: bool = False) -> list[str]:
+    """Warnings about these rows. `environments` is empty if there are none. `balanced` is `balance_labels`."""
+    warnings, classes = [], Counter(labels)
+    if rare := [name for name, size in classes.items() if size < 3 and size < max(classes.values()) / 2.5]:
+        warnings.append(f"The labels {_listed(rare)} have under 3 rows each. Are they typing errors, or totals?")
+    if joined := [name for name in classes if joins_others(name, classes, r"\+")]:
+        warnings.append(f"Each of {_listed(joined)} is taken for one class, and looks like several labels. {SAY_WHICH}")
+    pairs = Counter(pair for pair in zip(environments, labels, strict=False) if pair[0] is not None)
+    sizes = Counter(name for name in environments if name is not None)
+    if not 1 < len(sizes) <= MAX_ENVIRONMENTS or not 1 < len(classes) <= MAX_CLASSES or not pairs:
+        return warnings
+
+    table = np.array([[pairs[name, label] for label in classes] for name in sizes])
+    table = table[:, table.any(0)]
+    if tiny := [name for name, size in sizes.items() if size < min(FEW_ROWS, max(sizes.values()) / 10)]:
+        warnings.append(
+            f"The environments {_listed(tiny)} are tiny, under {FEW_ROWS} rows each, and will mostly add noise. "
+            f"Merge them with `env_min_rows={FEW_ROWS}`."
+        )
+    shares, overall = table / table.sum(1, keepdims=True), table.sum(0) / table.sum()
+    if 1 - table.max(1).sum() / table.sum() < 0.1 * (1 - overall.max()):
+        warnings.append(
+            "The environment is the label, or nearly: knowing it leaves nothing for the words to explain. "
+            "Choose an `env_column` in each of whose values every class occurs."
+        )
+    elif not balanced and np.ptp(shares, axis=0).max() > MIX_DIFFERENCE and _is_beyond_chance(table):
+        warnings.append(
+            "The mix of labels differs between environments, which rewards words that reveal the environment. If "
+            "that comes from how the rows were collected, train with `balance_labels`; if it comes from the cause "
+            "itself, do not."
+        )
+    return warnings
+
+
+def _is_beyond_chance(table: np.ndarray) -> bool:
+    from scipy.stats import chi2_contingency  # slow to import, and seldom needed
+
+    return bool(chi2_contingency(table, correction=False).pvalue < 0.001)
+
+
+def label_set_warnings(counts: Mapping[str, int]) -> list[str]:
+    """From the number of rows with each of several labels."""
+    rare = [name for name, count in counts.items() if count < FEW_WITH_LABEL]
+    return [f"The labels {_listed(rare)} have under {FEW_WITH_LABEL} rows each, too few to learn from."] * bool(rare)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
+    return ", ".join(repr(name[:60]) for name in names[:NAMES_SHOWN]) + more

@@ -5,14 +5,15 @@ changed, then the share of rows that are of a new kind. What a step gives back o
 so the parts add up. Only the model's errors on the new rows count, since it may have been trained on the old ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2_contingency, false_discovery_control, fisher_exact
+from scipy.stats import chi2_contingency, false_discovery_control, fisher_exact, rankdata
 
-from ..cues.association import neg_log_p
+from ..auditing.trials import Answer, Answerer
+from ..cues.table import neg_log_p
 from .comparison import Comparison
 
 Finding = dict[str, Any]
@@ -23,6 +24,8 @@ LEAST_FALL = 0.01  # that a finding accounts for
 MOST_WEIGHT = 10.0  # of a step, or a few rows would stand for a whole group
 UNLIKE = 0.95  # a row is of a new kind if it is more unlike the old rows than this share of them are
 EXAMPLES, WORDINGS = 3, 5
+TRIED_ROWS, TO_LABEL = 200, 50
+RESTS = 0.1  # of the answers to the rows that hold it
 
 
 @dataclass
@@ -195,3 +198,39 @@ def changed_in_frequency(comparison: Comparison, inside: np.ndarray, outside: np
 def _clearly_more(first: np.ndarray, second: np.ndarray, level: float) -> bool:
     counts = [[flags.sum(), (~flags).sum()] for flags in (first, second)]
     return bool(fisher_exact(counts, alternative="greater").pvalue < level)
+
+
+def novelties(comparison: Comparison, answers: Sequence[Answer], answerer: Answerer) -> list[Finding]:
+    """Return what is far commoner in the new rows, each with the answers that change without it."""
+    is_new, found = comparison.is_new, []
+    first = int(is_new.argmax())
+    for cue in changed_in_frequency(comparison, is_new, ~is_new):
+        holders = comparison.holders(cue)
+        rows = np.flatnonzero(holders & is_new)[:TRIED_ROWS]
+        after = answerer(comparison.without(rows, cue))
+        turned = [(row, label) for row, (label, _) in zip(rows, after, strict=True) if label != answers[row - first][0]]
+        sides = {"then": ~is_new, "now": is_new}
+        rates = {
+            name: {"rows": int(holders[at].sum()), "share": float(holders[at].mean())} for name, at in sides.items()
+        }
+        examples = [
+            comparison.example(row, cue) | {"answer": answers[row - first][0], "without": label}
+            for row, label in turned[:EXAMPLES]
+        ]
+        changed = len(turned) / len(rows)
+        found.append({"kind": "novelty", "changed": changed, "examples": examples} | comparison.describe(cue) | rates)
+    return sorted(found, key=lambda finding: -finding["changed"] * finding["now"]["share"])
+
+
+def rests_on(novelty: Finding) -> bool:
+    return bool(novelty["changed"] >= RESTS and novelty["changed"] * novelty["now"]["share"] >= LEAST_FALL)
+
+
+def worth_labelling(comparison: Comparison, answers: Sequence[Answer], lines: Sequence[int]) -> list[dict[str, Any]]:
+    """Return the new rows that are both unlike the old ones and answered least surely."""
+    first = int(comparison.is_new.argmax())
+    worth = rankdata(comparison.unlikeness[first:]) - rankdata([score for _, score in answers])
+    return [
+        {"row": lines[row], "answer": answers[row][0], "score": answers[row][1]} | comparison.example(first + row, None)
+        for row in np.argsort(-worth, kind="stable")[:TO_LABEL].tolist()
+    ]

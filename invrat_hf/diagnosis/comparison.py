@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import normalize
 
-from ..auditing.column_evidence import ColumnEvidence
+from ..auditing.columns import ColumnEvidence
 from ..auditing.edits import Wording, any_of, deleted
 from ..auditing.evidence import can_be_banned, excerpt, wordings_of
 from ..cues.ngrams import find_cues, outside_boilerplate

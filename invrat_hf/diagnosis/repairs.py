@@ -12,8 +12,8 @@ from pandas import DataFrame
 from tqdm.auto import tqdm
 
 from ..errors import InvRatError
-from ..evaluation.checks.base import Z
-from ..reporting.flags import joined_keywords
+from ..evaluation.answer_checks import Z
+from ..reporting.terminal import joined_keywords
 from .causes import Finding
 
 logger = logging.getLogger(__name__)

@@ -1,10 +1,16 @@
 """Metrics on plain lists, and scoring a model with them."""
 
-from .faithfulness import aopc, comprehensiveness, sufficiency
-from .judges import eval_x
-from .rationales import auprc, iou_f1, token_mask, token_scores, trapezoid_auprc
-from .selections import selection_rates
-from .shortcuts import bias_highlighted, flip_rate
+from .rationales import (
+    auprc,
+    bias_highlighted,
+    flip_rate,
+    iou_f1,
+    selection_rates,
+    token_mask,
+    token_scores,
+    trapezoid_auprc,
+)
+from .scoring import aopc, comprehensiveness, eval_x, sufficiency
 
 __all__ = [
     "aopc",

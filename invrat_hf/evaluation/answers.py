@@ -9,19 +9,16 @@ import numpy as np
 from datasets import Dataset, concatenate_datasets
 from tqdm.auto import tqdm
 
-from ..data.annotations import ANNOTATIONS, RATIONALE
 from ..data.columns import ENV, LABEL, RECORD, SUSPECT, Columns, input_column
-from ..data.label_sets import label_flags, members, spelled_set
-from ..data.labels import label_numbers
+from ..data.inputs import standardise
+from ..data.labels import label_flags, label_numbers, members, spelled_set
 from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
-from ..data.spans import Spans, read_spans
+from ..data.spans import ANNOTATIONS, RATIONALE, Spans, read_spans
 from ..data.spooling import values
-from ..data.standard import standardise
 from ..model.configuration import has_class_names
-from ..model.inputs.column_numbers import decimal_marks, with_marks
-from ..model.inputs.kinds import InputKind
+from ..model.inputs.cells import decimal_marks, with_marks
+from ..model.inputs.kinds import SINGLE_LABEL, InputKind
 from ..model.inputs.plain_text import joined
-from ..model.inputs.problem_types import SINGLE_LABEL
 from ..model.inputs.records import moved
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import evaluate
 from datasets import Features, List, Value
 
-from .faithfulness import aopc, comprehensiveness, sufficiency
 from .rationales import auprc, iou_f1, token_scores
+from .scoring import aopc, comprehensiveness, sufficiency
 
 __all__ = ["AOPC", "AUPRC", "Comprehensiveness", "IouF1", "Sufficiency", "TokenScores"]
 

@@ -1,12 +1,13 @@
-"""Rationales against those that people marked (ERASER; DeYoung and others 2020)."""
+"""Metrics of rationales, against gold ones and against a planted shortcut."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import starmap
 from statistics import fmean
 from typing import Any, TypeVar
 
 import numpy as np
 import regex
+from numpy.typing import ArrayLike
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve, precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -105,3 +106,34 @@ def trapezoid_auprc(scores: Sequence[Sequence[float]], references: Sequence[Sequ
     pairs = [(gold, ranking) for ranking, gold in zip(scores, references, strict=True) if any(gold)]
     areas = [auc(recall, precision) for precision, recall, _ in starmap(precision_recall_curve, pairs)]
     return fmean(areas) if areas else 0.0
+
+
+def selection_rates(predictions: Sequence[ArrayLike], references: Sequence[ArrayLike]) -> dict[str, float]:
+    """Of 0/1 masks, per input and then averaged: the true positive, false discovery and false positive rates."""
+    rates = []
+    for predicted, truth in zip(predictions, references, strict=True):
+        kept, true = np.asarray(predicted, dtype=bool), np.asarray(truth, dtype=bool)
+        hits, misses = (kept & true).sum(), (kept & ~true).sum()
+        rates.append((hits / max(true.sum(), 1), misses / max(kept.sum(), 1), misses / max((~true).sum(), 1)))
+    return dict(zip(("tpr", "fdr", "fpr"), map(fmean, zip(*rates, strict=True)), strict=True))
+
+
+def bias_highlighted(rationales: Sequence[Sequence[Mapping[str, Any]]], shortcuts: Sequence[tuple[int, int]]) -> float:
+    """The share of texts whose rationale touches the shortcut.
+
+    Args:
+        rationales: Each text's spans, as the pipeline returns them.
+        shortcuts: Each text's `[start, end)` character offsets of the shortcut.
+    """
+    return fmean(
+        any(span["start"] < end and start < span["end"] for span in rationale)
+        for rationale, (start, end) in zip(rationales, shortcuts, strict=True)
+    )
+
+
+def flip_rate(predictions: Sequence[Hashable], flipped_predictions: Sequence[Hashable]) -> float:
+    """The share of predictions that change when the shortcut is swapped for that of another class.
+
+    Unlike `bias_highlighted`, it also catches a generator that reads the shortcut without selecting it.
+    """
+    return fmean(first != second for first, second in zip(predictions, flipped_predictions, strict=True))

@@ -1,31 +1,171 @@
-"""Score a model's answers to labelled rows."""
+"""Score a model's answers, and whether its rationales are the reason: by deleting them, and by another predictor."""
 
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from ..data.annotations import ANNOTATIONS, CONTROL, RATIONALE, SHORTCUT, is_listing, read_annotation
+from ..data.labels import label_numbers
 from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
-from ..model.inputs.base import Rationale
+from ..data.spans import ANNOTATIONS, CONTROL, RATIONALE, SHORTCUT, is_listing, read_annotation
+from ..errors import InvRatError
+from ..model.inputs.units import Originals, Rationale
+from ..model.masking.counted_samplers import RandomSampler
+from ..model.modeling import InvRatModel
+from ..model.pipeline import RationaleExtractionPipeline
 from .answers import Answers, each_result
-from .classification import classification_metrics, probability_metrics, worst_group_accuracy
-from .judges import agreement
-from .label_metrics import label_metrics, label_probability_metrics
+from .classification import (
+    classification_metrics,
+    label_metrics,
+    label_probability_metrics,
+    probability_metrics,
+    worst_group_accuracy,
+)
 from .rationales import (
+    TOKEN,
     auprc,
+    bias_highlighted,
+    flip_rate,
     iou_f1,
     loud_words,
     runs_of,
+    selection_rates,
     shifted_at_random,
     token_mask,
     token_scores,
     token_values,
     trapezoid_auprc,
 )
-from .selections import selection_rates
-from .shortcuts import bias_highlighted, flip_rate
 
+SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
+Probabilities = Sequence[Sequence[float]]  # of each class, for each text
+BATCH_ROWS = 32
 TOUCHED = {SHORTCUT: "bias_highlighted", CONTROL: "control_highlighted"}
+
+
+def comprehensiveness(full: Probabilities, without_rationale: Probabilities) -> float:
+    """The mean fall in the predicted class's probability when the rationale is deleted. Higher is better."""
+    return _mean_fall(full, without_rationale)
+
+
+def sufficiency(full: Probabilities, rationale_only: Probabilities) -> float:
+    """The mean fall in the predicted class's probability when all else is deleted. Lower is better."""
+    return _mean_fall(full, rationale_only)
+
+
+def aopc(full: Probabilities, edited: Sequence[Probabilities]) -> float:
+    """The mean of either over several sizes of rationale. `edited` has the probabilities for each size."""
+    return fmean(_mean_fall(full, edit) for edit in edited)
+
+
+def _mean_fall(full: Probabilities, edited: Probabilities) -> float:
+    return fmean(max(before) - after[int(np.argmax(before))] for before, after in zip(full, edited, strict=True))
+
+
+def faithfulness(extract: RationaleExtractionPipeline, texts: Sequence[str]) -> dict[str, float]:
+    """All of the above for a pipeline, and for a random selection of the same size. It reads each text 25 times."""
+    results = list(each_result(extract, texts, len(texts), all_units=True))
+    full = [list(result["probabilities"].values()) for result in results]
+
+    def answers(masks: Sequence[Sequence[int]], side: int) -> Probabilities:
+        edited = (_only(text, mask, side) for text, mask in zip(texts, masks, strict=True))
+        return [list(result["probabilities"].values()) for result in each_result(extract, edited, len(texts))]
+
+    def measure(masks: list[list[int]], scores: list[list[float]]) -> dict[str, float]:
+        tops = [[_top(word_scores, share) for word_scores in scores] for share in SHARES]
+        return {
+            "comprehensiveness": comprehensiveness(full, answers(masks, 0)),
+            "sufficiency": sufficiency(full, answers(masks, 1)),
+            "aopc_comprehensiveness": aopc(full, [answers(top, 0) for top in tops]),
+            "aopc_sufficiency": aopc(full, [answers(top, 1) for top in tops]),
+        }
+
+    masks = [token_mask(text, result["rationale"]) for text, result in zip(texts, results, strict=True)]
+    scores = [token_values(text, result["units"]) for text, result in zip(texts, results, strict=True)]
+    random = np.random.default_rng(0)
+    chance = measure(shifted_at_random(masks, random), shifted_at_random(scores, random))
+    return measure(masks, scores) | {f"random_{name}": value for name, value in chance.items()}
+
+
+def _top(scores: list[float], share: float) -> list[int]:
+    ranks = np.argsort(np.negative(scores), kind="stable").argsort()
+    return (ranks < math.ceil(share * len(scores))).astype(int).tolist()
+
+
+def _only(text: str, mask: Sequence[int], side: int) -> str:
+    """The text with a space for each token whose mask is not `side`."""
+    sides = iter(mask)
+    return " ".join(TOKEN.sub(lambda token: token[0] if next(sides) == side else " ", text).split())
+
+
+def eval_x(
+    judge: InvRatModel, inputs: Sequence[Any], rationales: Sequence[Rationale], labels: Sequence[str]
+) -> dict[str, float]:
+    """Accuracy and loss of a model trained with `objective='evalx'` on any selector's rationales, and on random ones.
+
+    The judge never met that selector, so a label that is written into the mask counts for nothing.
+    """
+    if not isinstance(judge.sampler, RandomSampler):
+        raise InvRatError("A judge must have learned from random masks. Train one with `objective='evalx'`.")
+    classes = torch.tensor(label_numbers([str(label) for label in labels], judge.config.id2label, False))
+    scores = {}
+    for prefix, raw in _read_with_and_without_skill(judge, judge.predictor, inputs, rationales):
+        logits = judge.calibrated(raw)
+        scores[f"{prefix}evalx_accuracy"] = (logits.argmax(1) == classes).double().mean().item()
+        scores[f"{prefix}evalx_loss"] = torch.nn.functional.cross_entropy(logits, classes).item()
+    return scores
+
+
+@torch.no_grad()
+def agreement(model: InvRatModel, inputs: Sequence[Any], rationales: Sequence[Rationale]) -> dict[str, float]:
+    """How often the explained classifier answers the rationale as it does the whole input, and a random selection."""
+    classifier = model.given_classifier
+    assert classifier is not None
+    batches = (model.processor.load(inputs[start : start + BATCH_ROWS]) for start in range(0, len(inputs), BATCH_ROWS))
+    whole = torch.cat([classifier.answer(loaded, model.token_flags, model.device).cpu() for loaded in batches])
+    return {
+        f"{prefix}agreement": fmean((logits.argmax(1) == whole).tolist())
+        for prefix, logits in _read_with_and_without_skill(model, classifier, inputs, rationales)
+    }
+
+
+@torch.no_grad()
+def _read_with_and_without_skill(
+    model: InvRatModel, reader: Any, inputs: Sequence[Any], rationales: Sequence[Rationale]
+) -> Iterator[tuple[str, Tensor]]:
+    processor, random = model.processor, np.random.default_rng(0)
+    for prefix, mask_of in (("", processor.mask), ("random_", partial(_moved, model, random))):
+        logits = []
+        for start in range(0, len(inputs), BATCH_ROWS):
+            loaded = processor.load(inputs[start : start + BATCH_ROWS])
+            masks = [mask_of(*pair) for pair in zip(loaded, rationales[start : start + BATCH_ROWS], strict=True)]
+            batch: dict[str, Any] = processor.batch(loaded) | {
+                "originals": Originals(loaded),
+                "rationale_mask": pad_sequence(masks, True),
+            }
+            units, mask = model.find_units(**{name: tensor.to(model.device) for name, tensor in batch.items()})
+            assert mask is not None
+            logits.append(model.read(units, mask, reader).logits.cpu())
+        yield prefix, torch.cat(logits)
+
+
+def _moved(model: InvRatModel, random: np.random.Generator, loaded: Any, rationale: Rationale) -> Tensor:
+    """The mask of a selection of the same size and shape at a random place. Words and patches stay whole."""
+    processor = model.processor
+    if not model.config.inputs.has_tokens:
+        mask, side = processor.mask(loaded, rationale), getattr(processor, "side", 1)
+        return mask.roll(
+            [side * int(random.integers(-(-length // side))) for length in mask.shape], list(range(mask.ndim))
+        )
+    words, kept = list(TOKEN.finditer(loaded.text)), token_mask(loaded.text, rationale)
+    runs = runs_of(np.roll(kept, random.integers(max(len(kept), 1))).tolist())
+    return processor.mask(loaded, [{"start": words[start].start(), "end": words[end - 1].end()} for start, end in runs])
 
 
 def score(answers: Answers) -> dict[str, float]:

@@ -11,14 +11,18 @@ from ..cues.tfidf import tfidf_hits
 from ..data.columns import TABLE, TEXT
 from ..data.spooling import sample_mask
 from ..model.inputs.sentences import sentence_counts
+from .answer_checks import (
+    MIN_ROWS,
+    Check,
+    beside_baselines,
+    beside_validation,
+    better_than_guessing,
+    every_class_answered,
+    worst_group,
+)
 from .answers import Answers, Fold
-from .checks.answers import beside_baselines, beside_validation, better_than_guessing, every_class_answered, worst_group
-from .checks.base import MIN_ROWS, Check
-from .checks.rationales import MANY_SENTENCES, invariance, mask_carries_label, selection_depends_on_input
-from .checks.rows import WORD_CHARACTERS, leakage, training_texts
-from .checks.several_labels import checks_of_labels
-from .checks.shortcuts import shortcuts_in_use
-from .checks.tables import boosting_hits
+from .rationale_checks import MANY_SENTENCES, invariance, mask_carries_label, selection_depends_on_input
+from .training_checks import WORD_CHARACTERS, boosting_hits, checks_of_labels, leakage, shortcuts_in_use, training_texts
 
 logger = logging.getLogger(__name__)
 

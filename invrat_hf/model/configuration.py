@@ -10,8 +10,7 @@ from ..errors import InvRatError, require_at_least, require_choice
 from .encoders.gru import GRUEncoderConfig
 from .encoders.ngrams import NgramEncoderConfig
 from .inputs.bans import check_terms
-from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, PAIRS, PHOTOGRAPHS, RECORDS, InputKind
-from .inputs.problem_types import MULTI_LABEL
+from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, MULTI_LABEL, PAIRS, PHOTOGRAPHS, RECORDS, InputKind
 from .inputs.segmentation import TEXT_UNITS
 from .registry import IMPUTERS, SAMPLERS
 from .targets import OneClass, SeveralLabels
@@ -90,7 +89,7 @@ class InvRatConfig(PreTrainedConfig):
     longest_window: int = 512  # of tokens, that any pretrained model is given at once
     rare_unit_rate: float = 0.05  # see `UnitFilter`
     score_floor: float = -2.0  # see `SettleSampler`
-    irrelevant_score: float = -6.0  # see `Gate`
+    irrelevant_score: float = -6.0  # see `LinearGenerator`
 
     # Set by `from_encoder`.
     encoder_config: Any = None
@@ -115,7 +114,7 @@ class InvRatConfig(PreTrainedConfig):
     stores_rare_values: bool = True  # as formats 1 and 2 did; see inputs/privacy.py
     # Set by the trainer.
     ngram_count: int = 0
-    relevance_per_label: bool = False  # see `Gate`
+    relevance_per_label: bool = False  # see `LinearGenerator`
     keeps_subject: bool = False  # the rationale is every unit on the subject, however soon the answer is settled
     logit_scale: float = 1.0  # the calibration
     logit_bias: list[float] | None = None

@@ -23,25 +23,27 @@ from transformers import (
 
 from ..errors import InvRatError, require_at_least
 from .configuration import TABLE_SETTLED_WITHIN, InvRatConfig
-from .encoders.additive import AdditiveConfig
-from .encoders.arrays import CNNEncoderConfig, MLPEncoderConfig
+from .encoders.arrays import AdditiveConfig, CNNEncoderConfig, MLPEncoderConfig
+from .encoders.cpu import suits_int8
 from .encoders.gru import GRUEncoder, GRUEncoderConfig
-from .encoders.int8 import suits_int8
 from .encoders.ngrams import NgramEncoderConfig
-from .encoders.repository import Repository, SentenceRecipe, sentence_recipe
-from .encoders.sentence_vectors import weights_digest
+from .encoders.repository import Repository, SentenceRecipe, sentence_recipe, weights_digest
 from .encoders.token_windows import window_size
 from .encoders.vision import PatchEncoder, VisionConfig
 from .encoders.word_vectors import WordVectors, names_vector_file
-from .inputs.added_tokens import lacking_characters
 from .inputs.bans import check_terms, deleting, with_normalizer
 from .inputs.frames import with_frame_types
 from .inputs.image import common_shape
-from .inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, TEXT_PAIR, TEXTS, InputKind
-from .inputs.problem_types import MULTI_LABEL
+from .inputs.kinds import ADDITIVE_TABLES, IMAGES, MULTI_LABEL, TABLES, TEXT_PAIR, TEXTS, InputKind
 from .inputs.sentences import MARK, MOST_WORDS
 from .inputs.table_columns import Reader, table_columns
-from .inputs.tokenization import build_piece_tokenizer, build_word_tokenizer, require_fast, special_token_frame
+from .inputs.tokenization import (
+    build_piece_tokenizer,
+    build_word_tokenizer,
+    lacking_characters,
+    require_fast,
+    special_token_frame,
+)
 from .networks.wrapped import check_kind, class_names_of
 
 GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"

@@ -33,21 +33,17 @@ from .from_encoder import (
     start_table,
     start_text,
 )
-from .inputs.added_tokens import with_added_tokens
 from .inputs.bans import with_bans
 from .inputs.frames import from_arrow
-from .inputs.tokenization import require_fast, token_flags
+from .inputs.tokenization import require_fast, token_flags, with_added_tokens
 from .inputs.units import Originals, Precomputed, Units
 from .masking.samplers import Selection
-from .networks.aware_head import AwareHead
-from .networks.column_votes import ColumnPredictor, LoudnessGate
-from .networks.columns_beside import ColumnsBeside
+from .networks.column_votes import ColumnPredictor, ColumnsBeside, MarginGenerator
+from .networks.outputs import PredictorOutput
 from .networks.patches import PatchGenerator, PatchPredictor
-from .networks.players import ArrayGenerator, Generator, IntrospectionGate, Predictor
-from .networks.readings import Reading
+from .networks.players import ArrayGenerator, AwareHead, Generator, IntrospectionGate, Predictor, UnitFilter
 from .networks.trunk import Trunk, copy_weights
-from .networks.unit_filter import UnitFilter
-from .networks.voting import Gate, VotingPredictor
+from .networks.voting import LinearGenerator, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
 from .registry import IMPUTERS, PROCESSORS, SAMPLERS
 from .saving import SavedModel
@@ -57,8 +53,8 @@ logger = logging.getLogger(__name__)
 PLAYERS = ("generator", "predictor", "adversary")
 # The generator and the predictor of each kind of input, where its units cast votes and where an encoder is trained.
 VOTING_NETWORKS: dict[str, Any] = {
-    "text": (Gate, VotingPredictor),
-    "table": (LoudnessGate, ColumnPredictor),
+    "text": (LinearGenerator, VotingPredictor),
+    "table": (MarginGenerator, ColumnPredictor),
     "image": (PatchGenerator, PatchPredictor),
 }
 TRAINED_NETWORKS: dict[str, Any] = dict.fromkeys(VOTING_NETWORKS, (ArrayGenerator, Predictor)) | {
@@ -353,7 +349,7 @@ class InvRatModel(SavedModel):
         words: Units = self.processor.cut(units.inputs, units.readable, self.token_flags, "word")
         return words
 
-    def _deciding(self, known: Reading | None, logits: Tensor) -> Tensor:
+    def _deciding(self, known: PredictorOutput | None, logits: Tensor) -> Tensor:
         """What (batch, steps, classes) logits come to, with those of the input's other half."""
         return self.config.target.deciding(logits if known is None else logits + known.logits[:, None])
 
@@ -385,12 +381,17 @@ class InvRatModel(SavedModel):
             units.folds = torch.full((len(inputs),), units.precomputed.fold, device=inputs.device)
         return units, mask
 
-    def introspect(self, units: Units) -> Reading | None:
+    def introspect(self, units: Units) -> PredictorOutput | None:
         """What the introspective generator's own classifier makes of the full input."""
         return None if self.introspector is None else self.introspector(units, units.present.float())
 
     def select(
-        self, units: Units, opinion: Reading | None, draws: int = 1, known: Reading | None = None, shorten: bool = True
+        self,
+        units: Units,
+        opinion: PredictorOutput | None,
+        draws: int = 1,
+        known: PredictorOutput | None = None,
+        shorten: bool = True,
     ) -> Selection:
         """With `draws` rows for each input. `known` is what the columns beside a text say."""
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
@@ -409,7 +410,7 @@ class InvRatModel(SavedModel):
 
     def read(
         self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None, rehearse: bool = False
-    ) -> Reading:
+    ) -> PredictorOutput:
         """What the predictor, or another, makes of the masked and imputed inputs."""
         fills = self.imputer(units, mask, imputations or self.config.inference_imputations)
         return (by or self.predictor)(units, mask, rehearse, fills)
@@ -486,7 +487,7 @@ class InvRatModel(SavedModel):
             self.introspector, self.introspection_gate = Predictor(config), IntrospectionGate(config)
 
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, AwareHead | UnitFilter | Gate):
+        if isinstance(module, AwareHead | UnitFilter | LinearGenerator):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=0.02)

@@ -8,7 +8,7 @@ from transformers import Pipeline
 
 from ..errors import InvRatError
 from .encoders.gru import prefers_cpu
-from .inputs.column_numbers import decimal_marks, with_marks
+from .inputs.cells import decimal_marks, with_marks
 from .inputs.image import overlay as draw_overlay
 
 TASK = "rationale-extraction"

@@ -1,8 +1,18 @@
-"""Save a model so that a kill loses nothing, and with the code that loads it where the package is not installed."""
+"""Save a model so that a kill loses nothing, with the code that loads it where the package is not installed.
 
+Transformers follows imports between sibling files only. So `inputs/text.py` is saved as `inputs_text.py`, with its
+relative imports rewritten.
+"""
+
+import json
+import logging
 import os
+import re
+import shutil
+import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +23,113 @@ from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
 
 from ..errors import InvRatError
-from .configuration import FORMAT_VERSION
-from .disclosure import announce_upload
-from .remote_code import AUTO_MAP, flat_sources
-from .staging import require_free_names, staged
+from .configuration import FORMAT_VERSION, InvRatConfig
+from .inputs.privacy import RULE
+from .masking.imputers import stored_rows_notice
 
+logger = logging.getLogger(__name__)
+
+
+STAGING = ".invrat-saving-"
+AUTO_MAP = {
+    "AutoConfig": "configuration.InvRatConfig",
+    "AutoModel": "modeling.InvRatModel",
+    "AutoModelForSequenceClassification": "modeling.InvRatModel",
+}
+_HERE = Path(__file__).parent
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]+) import", re.MULTILINE)
 NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "blinkers.", "beside.", "token_flags")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 WEIGHTS, CHECKSUM = "model.safetensors", "crc32"
+
+
+@contextmanager
+def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a place to write files, which replace those in `folder` only once all are whole."""
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=folder) as staging:
+        yield Path(staging)
+        mode = _usual_mode(Path(staging))
+        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == "config.json"):  # it marks a model
+            if (old := Path(folder, file.name)).exists():
+                _copy_access(old, file)
+            elif file.is_file():
+                file.chmod(mode)  # safetensors makes its files private
+            file.replace(old)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    for owner in ({"group": old.stat().st_gid}, {"user": old.stat().st_uid}):
+        with suppress(OSError, AttributeError):  # only root may give a file away, and Windows has no such call
+            shutil.chown(new, **owner)
+    shutil.copymode(old, new)
+
+
+def _usual_mode(folder: Path) -> int:
+    """Return what the umask gives a new file. Asking for the umask itself would change it for other threads."""
+    (probe := folder / "_mode").touch()
+    mode = probe.stat().st_mode & 0o777
+    probe.unlink()
+    return mode
+
+
+def saved_format(folder: str | os.PathLike[str]) -> int | None:
+    """Return the format of the `InvRatModel` in a folder, or None if it holds none."""
+    with suppress(OSError, ValueError, AttributeError):
+        config = json.loads(Path(folder, "config.json").read_bytes())
+        if config.get("model_type") == InvRatConfig.model_type:
+            return int(config.get("format_version", 1))
+    return None
+
+
+def require_free_names(folder: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """Refuse to save a model over files that do not belong to an earlier one."""
+    if saved_format(folder) is None and (taken := sorted(n for n in names if os.path.lexists(Path(folder, n)))):
+        raise InvRatError(
+            f"{folder} holds {', '.join(taken[:5])}{', ...' * (len(taken) > 5)}, which saving a model there would "
+            "replace. Choose a folder of its own for the model."
+        )
+
+
+def flat_sources() -> dict[str, bytes]:
+    """The model, the pipeline and all that they import, by file name."""
+    sources: dict[str, bytes] = {}
+    # A model that was itself loaded as remote code has its pipeline only if that was loaded too.
+    waiting = [path for name in ("modeling.py", "pipeline.py") if (path := _HERE / name).exists()]
+
+    def flatten_import(found: re.Match[str]) -> str:
+        waiting.append(path.parents[len(found[1]) - 1].joinpath(*found[2].split(".")).with_suffix(".py"))
+        return f"from .{_flat_name(waiting[-1]).removesuffix('.py')} import"
+
+    while waiting:
+        if _flat_name(path := waiting.pop()) not in sources:
+            sources[_flat_name(path)] = _RELATIVE_IMPORT.sub(flatten_import, path.read_text(encoding="utf-8")).encode()
+    return sources
+
+
+def _flat_name(path: Path) -> str:
+    return "_".join(path.relative_to(_HERE).parts) if path.is_relative_to(_HERE) else path.name
+
+
+def what_it_holds(config: Any) -> list[str]:
+    """Return a sentence for each kind of thing that whoever has the model can read in it."""
+    has_table = config.inputs.has_features or config.table_config is not None
+    kinds = ["words and pairs of words"] * config.inputs.has_tokens + ["categories and ranges of numbers"] * has_table
+    lines = ["It names its classes and columns" + (", and its banned terms." if config.banned_terms else ".")]
+    if config.stores_rare_values:
+        lines.append(
+            "It was started before format 3, so it may list a word or a cell of one single training row, and name its "
+            "environments. Train it again to be rid of those."
+        )
+    elif kinds:
+        lines.append(f"It can list the {', and the '.join(kinds)} that are in {RULE}, and no rarer ones.")
+    if notice := stored_rows_notice(config):
+        lines.append(notice)
+    return [*lines, "Its weights were learned from the rows, and like any model's can give away something of them."]
+
+
+def announce_upload(config: Any) -> None:
+    level = logging.WARNING if config.stores_rare_values or stored_rows_notice(config) else logging.INFO
+    logger.log(level, " ".join(["Whoever gets the model learns this much of your rows.", *what_it_holds(config)]))
 
 
 def check_weights(file: str | os.PathLike[str]) -> None:

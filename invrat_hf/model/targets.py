@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..errors import InvRatError
 from .inputs.units import Asked, Units
-from .networks.readings import lead_direction, no_and_yes
+from .networks.outputs import lead_direction, no_and_yes
 
 Explain = Callable[[Mapping[str, Any]], dict[str, Any]]  # from an input's outputs to its rationale
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,13 +11,28 @@ from ..errors import InvRatError
 from ..model.configuration import TRAINED_INSTEAD, changed, reads_units_alone
 from ..model.inputs.units import Units
 from ..model.modeling import PLAYERS, InvRatModel
-from .estimators import ESTIMATORS, Reinforce
-from .invariance import CITATION, invariance_losses
-from .regimes import REGIMES, Regime
-from .rounds import Losses, Round
+from .invrat import CITATION, invariance_losses
+from .rounds import ESTIMATORS, Losses, Reinforce, Round
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
 OVERRIDES = ("estimator", "mask_samples", "imputations", "regime")
+
+
+class Regime(NamedTuple):
+    imitates: bool  # the labels are the classifier's answers: post-hoc, as against in-situ
+    freezes: bool  # the classifier is the predictor
+
+    @property
+    def needs_classifier(self) -> bool:
+        return self.imitates or self.freezes
+
+
+REGIMES = {
+    "free": Regime(imitates=False, freezes=False),
+    "fixed": Regime(imitates=False, freezes=True),
+    "self": Regime(imitates=True, freezes=True),
+    "surrogate": Regime(imitates=True, freezes=False),
+}
 
 
 class Objective(ABC):
@@ -77,7 +92,7 @@ class Objective(ABC):
             )
         return regime
 
-    def wishes(self, model: InvRatModel) -> dict[str, Any]:
+    def default_settings(self, model: InvRatModel) -> dict[str, Any]:
         """The settings that it requires, and those that it prefers where the user left them open. Nothing changes."""
         left_open = model.open_settings | {name for name in OVERRIDES if not getattr(self.args, name)}
         preferred = {} if model.config.inputs.casts_votes else self.settings | self.by_kind.get(model.config.kind, {})
@@ -88,22 +103,26 @@ class Objective(ABC):
         if model.config.inputs.casts_votes and not self.suits_frozen_encoder:
             others = " or ".join(name for name, cls in OBJECTIVES.items() if cls.suits_frozen_encoder)
             raise InvRatError(f"{self.name} trains an encoder, as {others} need not. {TRAINED_INSTEAD}")
-        wishes, classifier = self.wishes(model), model.given_classifier
-        game = {name: wishes.pop(name, getattr(self, name)) for name in OVERRIDES}
+        default_settings, classifier = self.default_settings(model), model.given_classifier
+        game = {name: default_settings.pop(name, getattr(self, name)) for name in OVERRIDES}
         if REGIMES[game["regime"]].freezes and classifier is not None:
-            if wishes.get("folded", model.config.folded):
+            if default_settings.get("folded", model.config.folded):
                 raise InvRatError("A frozen classifier has no encoder to share. Use another `objective`.")
-            wishes["frozen_predictor"] = True
+            default_settings["frozen_predictor"] = True
             if model.config.inputs.has_tokens and "imputer" in model.open_settings:
-                wishes["imputer"] = "removal"  # it takes the rationale as a shorter text, not one with made-up words
+                default_settings["imputer"] = (
+                    "removal"  # it takes the rationale as a shorter text, not one with made-up words
+                )
             if self.args.estimator is None and not classifier.is_differentiable:
                 game |= {
                     "estimator": Reinforce.name,
                     "mask_samples": self.args.mask_samples or max(game["mask_samples"], 4),
                 }
-        elif self.args.estimator is None and self.selects and reads_units_alone(changed(model.config, wishes)):
+        elif (
+            self.args.estimator is None and self.selects and reads_units_alone(changed(model.config, default_settings))
+        ):
             game["estimator"] = ESTIMATORS[game["estimator"]].for_exact_effects or game["estimator"]
-        return wishes, game
+        return default_settings, game
 
     def equip(self, model: InvRatModel) -> None:
         """Add to the model any part that this objective needs. After the trainer's plan, that is a subclass's own."""

@@ -19,15 +19,21 @@ class ERM(Objective):
     sampler = "all"
     selects = composable = False
 
-    def wishes(self, model: InvRatModel) -> dict[str, Any]:
+    def default_settings(self, model: InvRatModel) -> dict[str, Any]:
         kind, whole = (
             model.config.inputs,
             {"sampler": self.sampler, "sparsity": 1.0, "keep": None, "chunk_length": None},
         )
         if kind.has_tokens:
-            return super().wishes(model) | whole | {"unit": kind.units[-1]}  # words, which are read in context
+            return (
+                super().default_settings(model) | whole | {"unit": kind.units[-1]}
+            )  # words, which are read in context
         fills = {"imputer": "constant", "fill_value": kind.absent_value}
-        return super().wishes(model) | whole | {name: fills[name] for name in fills if name in model.open_settings}
+        return (
+            super().default_settings(model)
+            | whole
+            | {name: fills[name] for name in fills if name in model.open_settings}
+        )
 
     def losses(self, play: Round) -> Losses:
         loss = play.loss(play.reading)

@@ -24,7 +24,7 @@ class LEX(Objective):
     }
 
     def losses(self, play: Round) -> Losses:
-        return Losses(play.own_costs, play.lesson_loss, logged={"predictor_loss": play.own_costs})
+        return Losses(play.own_costs, play.predictor_loss, logged={"predictor_loss": play.own_costs})
 
 
 class L2X(LEX):
@@ -40,11 +40,14 @@ class L2X(LEX):
 class _FreeSize(L2X):
     """As many units as are worth their price, unless the user has set a size."""
 
-    def wishes(self, model: InvRatModel) -> dict[str, Any]:
-        wishes = super().wishes(model)
-        if "sparsity" in model.open_settings and SAMPLERS[wishes.get("sampler", model.config.sampler)].may_want_none:
-            wishes |= {name: value for name, value in FREE_SIZE.items() if name in model.open_settings}
-        return wishes
+    def default_settings(self, model: InvRatModel) -> dict[str, Any]:
+        default_settings = super().default_settings(model)
+        if (
+            "sparsity" in model.open_settings
+            and SAMPLERS[default_settings.get("sampler", model.config.sampler)].may_want_none
+        ):
+            default_settings |= {name: value for name, value in FREE_SIZE.items() if name in model.open_settings}
+        return default_settings
 
 
 class INVASE(_FreeSize):

@@ -1,15 +1,17 @@
-"""An audit in words. The terminal, a notebook and the page all show these lines."""
+"""An audit in words, for the terminal, a notebook and the page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
+from string import Template
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from .findings import Findings
-from .flags import as_flags
-from .terminal import printable
+from .page import source_hash, template
+from .terminal import as_flags, flags_of, printable
 
 GROUPS_SHOWN, IN_FULL = 4, 3  # per suspect; and the suspects that are shown in full though they do not stand out
 FEW = 10  # texts, from which a rate is given
@@ -27,6 +29,13 @@ NAMES = {
     "shift": "the shifting link of {text!r}",
     "gaps": "the gaps in {text!r}",
     "proxy": "the proxy {text!r}",
+}
+CLASSES_SHOWN, GROUPS_ON_PAGE = 8, 40
+TERMS = {
+    "Cue": "A word, a phrase, or a first or last token, that many texts hold.",
+    "Shortcut": "A cue, a format or a source that goes with the label in these rows, and need not do so elsewhere.",
+    "Stands out": "It sets many texts apart, as words of like meaning do not; or environments disagree on it.",
+    "Accuracy resting on it": "What TF-IDF loses, on rows that it has not seen, when the cue is dealt out at random.",
 }
 
 
@@ -154,3 +163,97 @@ def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
     shown = sorted(sorted(counts, key=departure)[-GROUPS_SHOWN:], key=list(counts).index)
     lines = [f"{name}: " + ", ".join(f"{counts[name][label]:,} {label}" for label in labels) for name in shown]
     return lines + [f"({len(counts) - len(shown)} more under --json)"] * (len(counts) > len(shown))
+
+
+def add(parent: Element, tag: str, text: str = "", style: str = "", **attributes: str) -> Element:
+    element = SubElement(parent, tag, attributes | ({"class": style} if style else {}))
+    element.text = printable(text)
+    return element
+
+
+def add_quote(parent: Element, opening: str, example: dict[str, Any]) -> None:
+    """The example's `spans` are marked."""
+    quote, text = add(parent, "blockquote"), example["text"]
+    add(quote, "b", f"{opening}: ")
+    start, end = next(iter(example.get("spans", ())), (len(text), len(text)))
+    words = add(quote, "bdi", text[:start])
+    if end > start:
+        add(words, "mark", text[start:end]).tail = printable(text[end:])
+
+
+def add_table(parent: Element, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> None:
+    table = add(add(parent, "div", style="scroll"), "table")
+    if caption:
+        add(table, "caption", caption, "muted")
+    head = add(add(table, "thead"), "tr")
+    for name in header:
+        add(head, "th", name, scope="col")
+    for first, *cells in rows:
+        line = add(table, "tr")
+        add(line, "th", first, scope="row")
+        for cell in cells:
+            add(line, "td", cell)
+
+
+def whole_page(title: str, main: Element) -> str:
+    parts = {
+        part.tag: tostring(part, "unicode", method="html") for part in (add(Element("head"), "title", title), main)
+    }
+    sources = {"style": template("page.css"), "script": template("findings.js")}
+    hashes = {f"{name}_hash": source_hash(source) for name, source in sources.items()}
+    return Template(template("findings.html")).substitute(parts | sources | hashes)
+
+
+def audit_page(title: str, found: Audit) -> str:
+    main = Element("main")
+    add(main, "h1", title)
+    top = add(main, "section", id="conclusion")
+    for place, note in enumerate(found.notes):
+        add(top, "p", as_flags(note), "muted" if place else "verdict")
+    chosen = add(main, "p", "Tick the findings that you judge shortcuts, and train with: ", "command")
+    add(chosen, "code", found["next_command"], id="command", **{"data-start": found["plain_command"]}).tail = " "
+    add(chosen, "button", "Copy", id="copy", type="button")
+    add(main, "h2", "Findings")
+    add(main, "p", opening(found), "muted")
+    for place, suspect in enumerate(in_order(found), start=1):
+        _finding(add(main, "article"), place, suspect)
+    for line in asides(found):
+        add(main, "p", line)
+    add(main, "h2", "Label by environment" if found["compares_environments"] else "Labels")
+    _table(main, found["totals"])
+    add(main, "h2", "What the words mean")
+    terms = add(main, "dl")
+    for term, meaning in TERMS.items():
+        add(terms, "dt", term)
+        add(terms, "dd", meaning)
+    return whole_page(title, main)
+
+
+def _finding(article: Element, place: int, suspect: dict[str, Any]) -> None:
+    add(article, "h3", f"{place}. {heading(suspect)}", "bad" * suspect["stands_out"])
+    facts = add(article, "ul")
+    for line in measures(suspect):
+        add(facts, "li", line)
+    _table(article, suspect.get("counts", {}))
+    for pair in suspect.get("pairs", ()):
+        add(article, "p", f"When {EDITS[pair['edit']]}:", "muted")
+        for side in (pair["before"], pair["after"]):
+            add_quote(article, f"{side['label']} ({side['score']:.0%})", side)
+    for row in () if suspect.get("pairs") else suspect.get("examples", ()):
+        add_quote(article, row["label"], row)
+    if suspect["repair"]:
+        state = {"checked": ""} if suspect["is_in_next_command"] else {}
+        box = add(
+            add(article, "label", style="beside"), "input", type="checkbox", value=flags_of(suspect["repair"]), **state
+        )
+        box.tail = " It is a shortcut: take it out"
+
+
+def _table(parent: Element, counts: dict[str, dict[str, int]]) -> None:
+    if not counts:
+        return
+    totals = {label: sum(row[label] for row in counts.values()) for label in next(iter(counts.values()))}
+    labels = sorted(sorted(totals, key=lambda label: -totals[label])[:CLASSES_SHOWN])
+    is_part = len(labels) < len(totals) or len(counts) > GROUPS_ON_PAGE
+    rows = [[name, *(f"{row[label]:,}" for label in labels)] for name, row in list(counts.items())[:GROUPS_ON_PAGE]]
+    add_table(parent, ["Rows", *labels], rows, f"Part of {len(counts):,} groups and {len(totals):,} labels" * is_part)

@@ -1,4 +1,4 @@
-"""A model card, from what training knows. It holds no row's text and no path."""
+"""Write a model's card, which names no environment and holds no row."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from ..evaluation.checks.rows import overlap_notice
+from ..evaluation.training_checks import overlap_notice
 from ..evaluation.verdict import in_words
 from ..model.configuration import InvRatConfig
-from ..model.disclosure import what_it_holds
 from ..model.pipeline import TASK
-from ..objectives.regimes import REGIMES
-from .markdown import markdown
+from ..model.saving import what_it_holds
+from ..objectives.base import REGIMES
 from .page import template, what_is_kept
 from .terminal import printable
 
+_ENVIRONMENT_METRIC = re.compile(r"((?:eval|test)(?:_.+?)??_env_)(?<!worst_env_)(.*)(_accuracy|_macro_f1)", re.DOTALL)
 SPLITS = {"eval": "validation", "test": "test"}
 METRICS = {
     "accuracy": "Accuracy",
@@ -37,6 +37,32 @@ RULES = {
     "invariant_score": "The checkpoint with the best macro-F1 on the validation rows was kept, after a cost for "
     "whatever knowing the environment was still worth there, and for an environment that lagged.",
 }
+IMITATION = "\nIt explains another classifier, so its accuracies are agreements with that one's answers."
+_MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]) + "\n"
+
+
+def with_numbered_environments(results: Mapping[str, Any]) -> dict[str, Any]:
+    """Number the environments from 1, in the order of `environment_rows` and then of the scores."""
+    numbers: dict[str, str] = {}
+
+    def number(name: str) -> str:
+        return numbers.setdefault(name, str(len(numbers) + 1))
+
+    sizes = {number(name): size for name, size in results.get("environment_rows", {}).items()}
+    numbered = {
+        f"{found[1]}{number(found[2])}{found[3]}" if (found := _ENVIRONMENT_METRIC.fullmatch(key)) else key: value
+        for key, value in results.items()
+    } | {"environment_rows": sizes}
+    if "name" in (worst := results.get("verdict", {}).get("worst_environment", {})):
+        name = number(worst["name"])  # it may also be a suspect's value
+        before, _, after = worst["summary"].rpartition(f"{worst['name']!r}, with")
+        worst = worst | {"name": name, "summary": f"{before}{name!r}, with{after}"}
+        numbered["verdict"] = results["verdict"] | {"worst_environment": worst}
+    return numbered
 
 
 class Snippet(NamedTuple):
@@ -50,8 +76,6 @@ SNIPPETS = {
     "table": Snippet("a table's row", "dict.fromkeys(extract.model.processor.names)", "feature"),
     "image": Snippet("an image", '"picture.png"', "box"),
 }
-IMITATION = "\nIt explains another classifier, so its accuracies are agreements with that one's answers."
-_MODEL_ID = re.compile(r"^model_id = .*$", re.MULTILINE)
 
 
 def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **metadata: Any) -> str:

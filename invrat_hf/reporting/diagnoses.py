@@ -8,8 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from .audits import listed_wordings
-from .elements import add, add_quote, add_table, whole_page
+from .audits import add, add_quote, add_table, listed_wordings, whole_page
 from .findings import Findings
 from .terminal import printable
 

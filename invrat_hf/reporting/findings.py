@@ -9,8 +9,7 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from .flags import as_flags
-from .terminal import printable, spelled_value
+from .terminal import as_flags, printable, spelled_value
 
 CLASSES_SHOWN, ENVIRONMENTS_SHOWN = 8, 20
 # Without the classes a notebook would typeset whatever stands between two dollar signs.

@@ -10,9 +10,8 @@ from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InvRatError
 from ..model.configuration import InvRatConfig
-from ..model.disclosure import announce_upload
 from ..model.pipeline import TASK, RationaleExtractionPipeline
-from ..model.remote_code import AUTO_MAP, flat_sources
+from ..model.saving import AUTO_MAP, announce_upload, flat_sources
 from .card import with_model_id
 
 CARD, RESULTS = "README.md", "all_results.json"

@@ -1,31 +1,179 @@
-"""One self-contained HTML page of a model's answers, or of two models' side by side."""
+"""Write the report's page: each kind of input, the parts that a model kept, and the words that weigh most."""
 
 import base64
 import hashlib
 import json
 import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageOps
 
-from ..data.label_sets import members
+from ..data.labels import members
+from ..data.spans import RATIONALE
+from ..evaluation.answer_checks import clearly_ahead
 from ..evaluation.answers import ROW_ID, Answers
-from ..evaluation.checks.answers import clearly_ahead
-from ..evaluation.scoring import score
+from ..evaluation.rationales import TOKEN
+from ..evaluation.scoring import annotations, score
 from ..evaluation.verdict import verdict
 from ..model.configuration import InvRatConfig, size_setting
+from ..model.inputs.image_files import open_image
+from ..model.inputs.kinds import TEXT_PAIR
 from ..model.targets import each_answer
-from .page_inputs import VIEWS, rounded
-from .page_words import Said, weighty_words
+from .highlights import data_address, strong_words
+from .terminal import spelled_value
 from .vote_plots import has_votes, votes_of
 
+CLASSES, WORDS = 8, 8
+CLEARLY = 2.0  # standard errors, by which a word must weigh more for one class than for the others
+THUMBNAIL = 160
 SCRIPTS = ("elements", "rows", "list", "summary")  # in the order in which they run
 CURVES = ("predictor_loss", "gap", "eval_accuracy")
+
+
+class Part(NamedTuple):
+    """One occurrence of a word or a column in a rationale."""
+
+    name: str
+    weight: float  # for the row's answer
+    place: list[int]  # as the page marks it
+
+
+class Said(NamedTuple):
+    """One answer. A row has any number where it may have several labels."""
+
+    row: int
+    label: str
+    parts: Sequence[Part]
+
+
+def weighty_words(answers: Sequence[Said], rival: Sequence[Said] | None, filters: bool) -> list[dict[str, Any]]:
+    """With `filters`, what weighs alike for all classes is filler."""
+    weights: defaultdict[str, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for place, answer in enumerate(answers):
+        for part in answer.parts:
+            weights[part.name][place] += part.weight
+    of_rival = None if rival is None else {(answer.row, part.name) for answer in rival for part in answer.parts}
+    groups = []
+    for label, _ in sorted(Counter(answer.label for answer in answers).most_common(CLASSES)):
+        inside = np.array([answer.label == label for answer in answers])
+        leads = {name: _lead(by_answer, inside, filters) for name, by_answer in weights.items()}
+        names = sorted((name for name in leads if leads[name] > 0), key=lambda name: (-leads[name], name))[:WORDS]
+        words = [_listed(name, [answers[at] for at in weights[name] if inside[at]], of_rival) for name in names]
+        groups += [{"label": label, "words": words}] * bool(words)
+    return groups
+
+
+def _lead(by_row: dict[int, float], inside: np.ndarray, filters: bool) -> float:
+    """Its mean weight in the rows with that answer, less that in the others; or 0 if that could be chance."""
+    is_inside, weights, count = inside[list(by_row)], np.array(list(by_row.values())), int(inside.sum())
+    terms = weights * np.where(is_inside, 1 / count, -filters / max(len(inside) - count, 1))
+    is_clear = weights[is_inside].sum() > 0 and (not filters or terms.sum() > CLEARLY * np.sqrt((terms**2).sum()))
+    return float(terms.sum()) * bool(is_clear)
+
+
+def _listed(name: str, answers: list[Said], of_rival: set[tuple[int, str]] | None) -> dict[str, Any]:
+    places = {answer.row: [part.place for part in answer.parts if part.name == name] for answer in answers}
+    also = None if of_rival is None else sum((row, name) in of_rival for row in places)
+    return {"word": name, "rows": places, "also": also}
+
+
+def rounded(value: float | None) -> float | None:
+    return round(value, 3) if value is not None and math.isfinite(value) else None
+
+
+class Texts:
+    """A rationale is a list of `[start, end, contribution]`, and then of `[start, end, share, 1]` for strong words."""
+
+    def __init__(self, answers: Answers) -> None:
+        self.answers = answers
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [TEXT_PAIR] if self.answers.kind.has_pair else self.answers.extract.model.processor.names
+
+    def rows(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"inputs": self.answers.inputs, "gold": self.answers.gold}
+        if self.names:
+            beside = [[spelled_value(record[name]) for name in self.names] for record in self.answers.records or ()]
+            found |= {"columns": self.names, "beside": beside}
+        return found
+
+    def columns(self, eligible: Sequence[dict[str, Any]]) -> list[list[Any]]:
+        """Of those beside a text."""
+        return [[self.names.index(part["feature"]), rounded(part["contribution"])] for part in eligible]
+
+    def parts(self, row: int, rationale: Sequence[dict[str, Any]]) -> Any:
+        spans = [[span["start"], span["end"], rounded(span.get("contribution"))] for span in rationale]
+        return spans + [[word["start"], word["end"], rounded(word["share"]), 1] for word in strong_words(rationale)]
+
+    def kept(self, rationale: Sequence[dict[str, Any]]) -> list[Part]:
+        """Where words have no shares, a span's contribution is shared out evenly."""
+        parts = []
+        for span in rationale:
+            tokens = [
+                {"text": token[0], "start": span["start"] + token.start(), "end": span["start"] + token.end()}
+                for token in TOKEN.finditer(span["text"])
+            ]
+            even = span.get("contribution", len(tokens)) / max(len(tokens), 1)
+            for word in span.get("words", tokens):
+                parts.append(Part(word["text"].casefold(), word.get("share", even), [word["start"], word["end"]]))
+        return parts
+
+
+class Rows(Texts):
+    """A rationale is a list of `[column, contribution]`."""
+
+    def rows(self) -> dict[str, Any]:
+        loaded = self.answers.extract.model.processor.load(self.answers.inputs)
+        cells = [[spelled_value(cell) for cell in row.values()] for row in loaded]
+        return {"columns": self.names, "inputs": cells, "gold": self._gold()}
+
+    def _gold(self) -> list[Any] | None:
+        gold = annotations(self.answers).get(RATIONALE)
+        return gold and [self.parts(row, marked) for row, marked in enumerate(gold)]
+
+    def parts(self, row: int, rationale: Sequence[dict[str, Any]]) -> Any:
+        places = np.flatnonzero(self.answers.mask(row, list(rationale))).tolist()
+        contributions = {part["feature"]: part.get("contribution") for part in rationale}
+        return [[place, rounded(contributions[self.names[place]])] for place in places]
+
+    def kept(self, rationale: Sequence[dict[str, Any]]) -> list[Part]:
+        return [
+            Part(part["feature"], part.get("contribution", 1.0), [self._places[part["feature"]]]) for part in rationale
+        ]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+
+class Images(Rows):
+    """A rationale is a picture with one bit per pixel."""
+
+    def rows(self) -> dict[str, Any]:
+        pictures = []
+        for given in self.answers.inputs:
+            image = open_image(given, THUMBNAIL)
+            pictures.append(data_address(ImageOps.contain(image, (min(max(image.size), THUMBNAIL),) * 2)))
+        return {"inputs": pictures, "gold": self._gold()}
+
+    def parts(self, row: int, rationale: Sequence[dict[str, Any]]) -> Any:
+        mask = Image.fromarray(self.answers.mask(row, list(rationale)) > 0)
+        mask.info["transparency"] = 0
+        return data_address(mask)
+
+    def kept(self, rationale: Sequence[dict[str, Any]]) -> list[Part]:
+        return []
+
+
+VIEWS = {"text": Texts, "table": Rows, "image": Images}
 
 
 @dataclass

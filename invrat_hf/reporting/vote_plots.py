@@ -10,8 +10,8 @@ import numpy as np
 from rich.console import RenderableType
 from rich.table import Table
 
-from ..model.inputs.binned_table import bin_counts
-from ..model.inputs.dates import date_after
+from ..model.inputs.table import bin_counts
+from ..model.inputs.table_columns import date_after
 from ..model.modeling import InvRatModel
 from .findings import Findings
 from .terminal import printable, spelled_value

@@ -2,16 +2,100 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+from scipy.special import expit, softmax
+from scipy.stats import chi2, false_discovery_control
+from sklearn.linear_model import LogisticRegression
 
-from .bins import Binned
-from .pairs import paying_pairs
-from .shapes import Shapes, fit_shapes
-from .shifts import Shift, shifting_columns
+from ..data.spooling import sample_mask
+from .shapes import GROUPS, Binned, Shapes, fit_shapes
 
+MIN_ROWS, MAX_ROWS = 50, 20_000  # of one environment
+STRONG = 3.0  # standard errors, from which a column helps to say how noisy an environment is
+PRECISION = 0.25  # of the prior on a standardised vote's weight
+MAX_PAIRS, PAIRED_ROWS, MAX_CLASSES = 10, 30_000, 4
+LEVEL = 0.05  # for all pairs together
+PAYS = 0.0005  # nats per row
 TESTED_COLUMNS = 50  # the loudest are tested for shifts and for pairs
 TESTED_VOTES = 20_000_000  # rows times those columns times classes
+
+
+@dataclass
+class Shift:
+    column: int
+    gains: dict[int, float]  # by environment; 1 where the vote is as it should be
+    q_value: float
+    trust: float  # from 0 to 1: the gain that is left if the next environment falls as far again below the lowest
+
+
+def shifting_columns(
+    votes: Sequence[np.ndarray], rest: np.ndarray, labels: np.ndarray, environments: np.ndarray, rate: float
+) -> list[Shift]:
+    """Of each column's (rows, classes) votes and the `rest` of the logits. `rate` is that of false discoveries."""
+    # Each row is a contest between the two classes that the fit finds likeliest.
+    rivals = np.sort(np.argsort(-(rest + sum(votes)), axis=1)[:, :2])
+    leads = np.stack([np.diff(np.take_along_axis(cast, rivals, 1))[:, 0] for cast in (*votes, rest)], 1)
+    is_contest, wins = (rivals == labels[:, None]).any(1), rivals[:, 1] == labels
+    found = {}
+    for environment in np.unique(environments).tolist():
+        rows = np.flatnonzero(is_contest & (environments == environment))[:MAX_ROWS]
+        if len(rows) >= MIN_ROWS and len(set(wins[rows])) > 1:
+            found[environment] = _gains(leads[rows], wins[rows], leads.std(0) + 1e-9)
+    if len(found) < 2:
+        return []
+    gains, errors = np.array(list(found.values())).swapaxes(0, 1)[..., :-1]  # (environments, columns)
+    # Where labels are noisier every gain is lower, and no column is to blame.
+    is_strong = (gains / errors**2).sum(0) > STRONG * np.sqrt((errors**-2).sum(0))
+    typical = np.median(np.c_[gains[:, is_strong], np.ones(len(gains))], axis=1, keepdims=True).clip(0.1)
+    q_values = false_discovery_control(np.maximum(_alike(gains, errors), _alike(gains / typical, errors / typical)))
+    lowest, highest = ((gains + errors) / typical).min(0), ((gains - errors) / typical).max(0)
+    trust = (lowest - (highest - lowest).clip(0)).clip(0, 1)
+    return [
+        Shift(column, dict(zip(found, gains[:, column].tolist(), strict=True)), *map(float, (q_value, trust[column])))
+        for column, q_value in sorted(enumerate(q_values), key=lambda pair: pair[1])
+        if q_value < rate
+    ]
+
+
+def _gains(leads: np.ndarray, wins: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """And their standard errors. That of a column which does not vary here is vast."""
+    features = (leads - leads.mean(0)) / spreads
+    fit = LogisticRegression(C=1 / PRECISION, solver="newton-cholesky").fit(features, wins)
+    sureness, features = expit(fit.decision_function(features)), np.c_[features, np.ones(len(wins))]
+    curvature = (features.T * (sureness * (1 - sureness))) @ features + 1e-6 * np.eye(features.shape[1])
+    return fit.coef_[0] / spreads, np.sqrt(np.linalg.inv(curvature).diagonal()[:-1]) / spreads
+
+
+def _alike(gains: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The p-values of Cochran's Q."""
+    mean = np.average(gains, axis=0, weights=errors**-2)
+    return chi2.sf((((gains - mean) / errors) ** 2).sum(0), len(gains) - 1)
+
+
+def paying_pairs(columns: Sequence[Binned], labels: np.ndarray, logits: np.ndarray) -> list[tuple[int, int]]:
+    """The best first."""
+    rows = np.flatnonzero(sample_mask(len(labels), PAIRED_ROWS))
+    holds = np.hstack([np.eye(GROUPS, dtype=np.float32)[column.coarse[rows]] for column in columns])
+    probabilities, labels = softmax(logits[rows], 1).astype(np.float32), labels[rows]
+    # Of two classes, the second says what the first does.
+    classes = np.argsort(-np.bincount(labels), kind="stable")[: min(logits.shape[1] - 1, MAX_CLASSES)]
+
+    def by_cell(values: np.ndarray) -> np.ndarray:
+        """(columns, columns, groups, groups): their sums."""
+        return ((holds.T * values) @ holds).reshape(len(columns), GROUPS, len(columns), GROUPS).swapaxes(1, 2)
+
+    statistic = freedom = np.zeros((len(columns), len(columns)))
+    for number in classes:
+        chances = probabilities[:, number]
+        errors, variances = by_cell((labels == number) - chances), by_cell(chances * (1 - chances))
+        # The 1 keeps cells with hardly a row from counting, on both sides.
+        statistic = statistic + (errors**2 / (variances + 1)).sum((2, 3))
+        freedom = freedom + (variances / (variances + 1)).sum((2, 3))
+    pairs, gains = list(combinations(range(len(columns)), 2)), (statistic - freedom) / 2 / len(rows)
+    is_clear = (chi2.sf(statistic, freedom.clip(1)) * len(pairs) < LEVEL) & (gains > PAYS)
+    return sorted((pair for pair in pairs if is_clear[pair]), key=lambda pair: -gains[pair])[:MAX_PAIRS]
 
 
 @dataclass
@@ -39,7 +123,7 @@ def fit_additive(
     free = [columns[place] for place in places]
     if damped:
         shapes = fit_shapes([*free, *sources], labels, offsets, weights)
-    tested, pairs = _loudest(free, shapes), []
+    tested, pairs = _strongest(free, shapes), []
     if len(tested) > 1:
         found = paying_pairs([free[at] for at in tested], labels, offsets + shapes.logits([*free, *sources]))
         pairs = [(places[tested[first]], places[tested[second]]) for first, second in found]
@@ -60,7 +144,7 @@ def find_shifts(
     rate: float = 0.05,
 ) -> list[Shift]:
     """`shapes` are those of the columns and then of the `source`, which holds the environments."""
-    tested = _loudest(columns, shapes)
+    tested = _strongest(columns, shapes)
     rows = np.random.default_rng(0).permutation(len(labels))[: TESTED_VOTES // len(tested) // offsets.shape[1]]
     votes = [shapes.votes[place][columns[place].bins[rows]] for place in tested]
     rest = (offsets + shapes.logits([*columns, source]))[rows] - sum(votes)
@@ -70,6 +154,6 @@ def find_shifts(
     return shifts
 
 
-def _loudest(columns: Sequence[Binned], shapes: Shapes) -> list[int]:
+def _strongest(columns: Sequence[Binned], shapes: Shapes) -> list[int]:
     powers = [column.counts @ (votes**2).sum(1) for column, votes in zip(columns, shapes.votes, strict=False)]
     return sorted(np.argsort(powers, kind="stable")[::-1][:TESTED_COLUMNS].tolist())

@@ -7,6 +7,7 @@ spike is found, and an idle column falls silent, with no rows held out.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from scipy import sparse
 from scipy.linalg import helmert
 from scipy.optimize import minimize
 
-from .bins import Binned
+from ..model.inputs.table import bin_counts
+from ..model.inputs.table_columns import Column
 
+GROUPS = 16  # into which a column's bins fall, where it votes with another; a year's months stay apart
 ROUNDS = 5  # of fitting, and then setting the widths
 WIDE = 10.0  # the prior of the base, and of a nuisance
 INERTIA = 0.3  # a width counts as much as this many weights that confirm it
@@ -23,6 +26,50 @@ WIDTH = 0.3  # of a category's prior at first,
 CURVE_WIDTHS, STEP_WIDTH = {1: 4.0, 4: 1.0, 16: 0.5}, 0.3  # and times that, of curves with so many pieces and of steps
 COMMON = 0.02  # of the rows
 UNSURE = 0.7  # a fitted model's curvature, over that of the base rates
+
+
+@dataclass
+class Binned:
+    """One column. If it is ordered, its last bin is for the missing values and outside that order."""
+
+    bins: np.ndarray  # (rows,)
+    size: int
+    is_ordered: bool = False
+    is_nuisance: bool = False  # it takes all the credit that it can, since its votes are not penalised
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.bins, minlength=self.size)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Of the ordered bins, from 0 to 1: between their places among the rows and among the bins."""
+        counts = self.counts[:-1]
+        ranks = (counts.cumsum() - counts / 2) / max(counts.sum(), 1) + np.linspace(0, 1, len(counts))
+        return (ranks - ranks[0]) / (ranks[-1] - ranks[0] or 1)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """For each bin, a number below `GROUPS`. Categories come commonest first, and the rare ones share the last."""
+        if not self.is_ordered:
+            return np.arange(self.size).clip(max=GROUPS - 1)
+        if self.size <= GROUPS:
+            return np.arange(self.size)
+        return np.append((self.ranks * (GROUPS - 1)).astype(int).clip(max=GROUPS - 2), GROUPS - 1)
+
+    @property
+    def coarse(self) -> np.ndarray:
+        """(rows,)."""
+        return self.groups[self.bins]
+
+    def paired_with(self, other: "Binned") -> "Binned":
+        return Binned(self.coarse * GROUPS + other.coarse, GROUPS**2)
+
+
+def binned_columns(bins: np.ndarray, columns: Sequence[Column]) -> list[Binned]:
+    """Of (rows, columns) bins."""
+    kinds = zip(np.ascontiguousarray(bins.T), bin_counts(columns), columns, strict=True)
+    return [Binned(codes, size, "edges" in column) for codes, size, column in kinds]
 
 
 @dataclass

@@ -1,7 +1,8 @@
-"""`TrainingArguments` with the settings of the game, and defaults that suit it."""
+"""`TrainingArguments` with the settings of the game, and the checks of those that work otherwise here."""
 
 import logging
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +11,41 @@ from transformers import TrainingArguments, is_torch_xla_available
 
 from ..data.columns import Columns
 from ..errors import InvRatError, require_at_least, require_choice
+from ..model.configuration import InvRatConfig
 from ..model.inputs.kinds import TEXT_PAIR
+from ..model.modeling import PLAYERS
 from ..objectives import OBJECTIVES
-from ..objectives.estimators import ESTIMATORS
-from ..objectives.invariance import GAP_FUNCTIONS
-from ..objectives.regimes import REGIMES
+from ..objectives.base import REGIMES
+from ..objectives.invrat import GAP_FUNCTIONS
+from ..objectives.rounds import ESTIMATORS
 from ..options import MethodOptions
 from .best_checkpoint import RULE
-from .compatibility import check_fields
-from .schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
+
+JOINT = "joint"
+_SHARDED = "Each player's gradient is taken on its own, which sharded training does not allow."
+REFUSED = {
+    "label_smoothing_factor": "The objectives use plain cross-entropy.",
+    "remove_unused_columns": "It would remove the environments.",
+    "neftune_noise_alpha": "The generator and the predictor have no one embedding layer to add noise to.",
+    "optim_target_modules": "The players have parameter groups of their own, which such optimizers would replace.",
+    "ddp_static_graph": "Players rest, so the graph changes from step to step.",
+    **dict.fromkeys(("fsdp", "deepspeed", "parallelism_config"), _SHARDED),
+}
+# The value that each is given instead, and why.
+OVERRULED: dict[str, tuple[Any, str]] = {
+    "prediction_loss_only": (False, "the scores and the choice of a checkpoint need the logits"),
+    "eval_do_concat_batches": (True, "the scores need all the logits together"),
+    "eval_use_gather_object": (False, "every output is a tensor"),
+    "dataloader_in_order": (True, "the scores find each row's environment by its place"),
+    "label_names": (None, "the label's column is named with `label_column`"),
+    "length_column_name": ("length", "the trainer measures the texts itself"),
+    "use_liger_kernel": (False, "Liger has no kernel for this model"),
+    "use_cache": (False, "this model generates nothing"),
+    "ddp_find_unused_parameters": (True, "players rest"),
+}
 _METRIC_SCHEDULERS = ("reduce_lr_on_plateau", "greedy")
 _SAMPLING_STRATEGIES = ("random", "group_by_length", "sequential")
 _LOWEST = {
@@ -41,6 +65,52 @@ _LOWEST = {
     "per_device_eval_batch_size": 1,
     "gradient_accumulation_steps": 1,
 }
+
+
+class Schedule:
+    """`joint`, or turns such as `1:3:3`. The turn follows from the step, so it survives resuming."""
+
+    def __init__(self, pattern: str, has_adversary: bool) -> None:
+        players = PLAYERS if has_adversary else PLAYERS[:2]
+        if pattern == JOINT:
+            self._cycle = [frozenset(players)]
+        elif re.fullmatch(r"[1-9]\d{0,3}(:[1-9]\d{0,3}){2}", pattern):
+            turns = zip(players, map(int, pattern.split(":")), strict=False)
+            self._cycle = [frozenset([player]) for player, count in turns for _ in range(count)]
+        else:
+            raise InvRatError(
+                f"Unknown schedule {pattern!r}. Set `schedule` to {JOINT}, or to the turns of generator, predictor "
+                "and adversary, such as 1:3:3."
+            )
+
+    def movers(self, step: int) -> frozenset[str]:
+        return self._cycle[step % len(self._cycle)]
+
+
+def check_fields(args: TrainingArguments) -> None:
+    for name, reason in REFUSED.items():
+        if getattr(args, name, None):
+            raise InvRatError(f"{reason} Leave out `{name}`.")
+    for name, (value, reason) in OVERRULED.items():
+        if getattr(args, name, value) not in (value, None, ["labels"]):
+            logger.warning(f"`{name}` has no effect here: {reason}.")
+            setattr(args, name, value)
+
+
+def check_against_model(args: Any, config: InvRatConfig, rows: int, has_own_metrics: bool) -> None:
+    """`args` are the trainer's own copy."""
+    if args.batch_eval_metrics and not has_own_metrics:
+        logger.warning("`batch_eval_metrics` has no effect here: it is for a `compute_metrics` of your own.")
+        args.batch_eval_metrics = False
+    elif args.batch_eval_metrics:
+        logger.warning("With `batch_eval_metrics` there are only your own scores, and none of the usual ones.")
+    if args.dataloader_drop_last and 0 < rows < args.train_batch_size * args.world_size:
+        raise InvRatError(f"`dataloader_drop_last` would drop all {rows} training rows. Leave it out.")
+    if (args.bf16_full_eval or args.fp16_full_eval) and args.device.type == "cpu":
+        logger.warning("`bf16_full_eval` and `fp16_full_eval` have no effect here: they are not for a CPU.")
+        args.bf16_full_eval = args.fp16_full_eval = False
+    if args.device.type == "mps" and getattr(config.encoder_config, "is_fastest_on_cpu", False):
+        logger.warning("On Apple silicon the GRU is much faster on the CPU, where it has a kernel: set `use_cpu`.")
 
 
 @dataclass

@@ -1,22 +1,94 @@
-"""Which rows share a batch, what each weighs, and how they are padded."""
+"""Encoded rows as the fits take them: sampled, in folds, with weights and offsets, and in padded batches."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas
+import pyarrow.compute as pc
 import torch
 from datasets import Dataset
 
-from ..data.columns import WEIGHT
-from ..data.spooling import release_pages, values
+from ..data.cells import categories, with_column
+from ..data.columns import LABEL, WEIGHT, input_column
+from ..data.splits import numbered, text_keys
+from ..data.spooling import release_pages, subset, tables, values
 from ..model.inputs.text import padded
 from ..model.inputs.units import Precomputed
 
+MIN_ROWS = 100
+FOLDS = 5
+OFFSETS = "offsets"  # a column of encoded rows
 # A few stray rows must not take over the loss: no weight exceeds this many times that of a group of mean size.
 MAX_CLASS_BOOST = 50
 MAX_ENVIRONMENT_BOOST = 10
 ORIGINAL = "original"  # a column of encoded rows, where the predictor is the user's own
 GROUPED_BATCHES = 50  # rows are sorted by length within this many batches, so that epochs still differ
+
+
+def token_counts(encoded: Dataset) -> np.ndarray:
+    return np.concatenate([pc.list_value_length(part[0]) for part in tables(encoded, "input_ids")])
+
+
+def token_sample(encoded: Dataset, most: int) -> np.ndarray:
+    """True at random rows that hold about `most` tokens. The texts decide, so other seeds take the same ones."""
+    counts = token_counts(encoded)
+    if counts.sum() <= most:
+        return np.ones(len(counts), dtype=bool)
+    texts = (ids.values.to_numpy() for part in tables(encoded, "input_ids") for ids in part[0])
+    order = np.array([zlib.crc32(ids.tobytes()) for ids in texts]).argsort(kind="stable")
+    return order.argsort() < max(int(np.searchsorted(counts[order].cumsum(), most)), MIN_ROWS)
+
+
+def within_tokens(encoded: Dataset, most: int) -> Dataset:
+    return subset(encoded, token_sample(encoded, most))
+
+
+def folds_and_copies(rows: Dataset, group_column: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each standard row's fold, and whether it repeats an earlier row's text.
+
+    A group's rows share a fold, and so do a text's copies. But rows of one text that differ in their labels are no
+    copies: they are cases of a text that recurs, and only apart do they show how often it misleads.
+    """
+    keys = text_keys(values(rows, input_column(rows.column_names)))
+    frame = pandas.DataFrame({"text": keys, "label": numbered(values(rows, LABEL)), "owner": np.arange(len(rows))})
+    if group_column and len(set(groups := categories(rows, group_column, "the training data", quiet=True))) > 1:
+        frame["owner"] = numbered(group or row for row, group in enumerate(groups))
+    by_text = frame.groupby("text")
+    frame["owner"] = (
+        by_text["owner"].transform("first").where(by_text["label"].transform("nunique") == 1, frame["owner"])
+    )
+    # The texts decide the order, so that other seeds get the same folds. Each fold gets its share of each label.
+    owners = frame.groupby("owner")[["label", "text"]].first().sort_values(["label", "text"], kind="stable")
+    return owners.index.get_indexer(frame["owner"]) % FOLDS, frame["text"].duplicated().to_numpy()
+
+
+def with_offsets(encoded: Dataset, confound: np.ndarray, classes: int) -> Dataset:
+    """Add a confound's part in each row's logits, so that the votes need not supply it. Inference has no offset.
+
+    Where a row has several labels, each offset is in log-odds, and `confound` may have a column for each.
+    """
+    labels, environments = (np.array(list(values(encoded, name)), np.int64) for name in ("labels", "environments"))
+    if labels.ndim == 1:
+        return with_column(encoded, OFFSETS, list(offsets(labels, confound.flatten(), environments, classes)))
+    confounds = np.broadcast_to(confound.reshape(len(labels), -1), labels.shape)
+    by_label = [np.diff(offsets(*pair, environments, 2)) for pair in zip(labels.T, confounds.T, strict=True)]
+    return with_column(encoded, OFFSETS, list(np.hstack(by_label)))
+
+
+def offsets_of(encoded: Dataset) -> np.ndarray | None:
+    return np.array(list(values(encoded, OFFSETS)), np.float32) if OFFSETS in encoded.column_names else None
+
+
+def offsets(labels: np.ndarray, confound: np.ndarray, environments: np.ndarray, classes: int) -> np.ndarray:
+    """(rows, classes): log P(the row's value of the confound | class, its environment), centred."""
+    counts = np.zeros((environments.max() + 1, confound.max() + 1, classes))
+    np.add.at(counts, (environments, confound, labels), 1)
+    # One more row of each value, shared among the classes as the environment's rows are.
+    counts += (counts.sum(1, keepdims=True) + 1) / (counts.sum((1, 2), keepdims=True) + classes)
+    logs = np.log(counts / counts.sum(1, keepdims=True))
+    return (logs - logs.mean(2, keepdims=True))[environments, confound].astype(np.float32)
 
 
 class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):

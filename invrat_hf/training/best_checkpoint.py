@@ -10,7 +10,7 @@ from scipy.special import softmax
 from ..data.columns import ENV
 from ..data.spooling import values
 from ..evaluation.classification import classification_metrics
-from ..evaluation.probe import environment_gap
+from ..evaluation.rationale_checks import environment_gap
 
 RULE = "invariant_score"
 GAP_COST = 10.0  # per nat; a shortcut's gap then costs more than the shortcut adds to the F1

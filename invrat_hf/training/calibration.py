@@ -1,4 +1,4 @@
-"""Make the probabilities mean what they say: a scale and a bias on the logits, fitted on rows unseen by the fit."""
+"""Make the probabilities mean what they say, and choose each label's threshold, on rows that the fit has not seen."""
 
 from collections.abc import Callable
 
@@ -7,19 +7,21 @@ import torch
 from datasets import Dataset
 from scipy.optimize import minimize
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..data.spooling import sample_of, values
+from ..evaluation.classification import best_f1
 from ..model.modeling import InvRatModel
-from .batching import given_weights, model_batches
-from .confounds import offsets_of
+from .batching import given_weights, model_batches, offsets_of
 from .feeding import Feed
 
 MAX_ROWS = 5000
-SCALE_DOUBT, BIAS_DOUBT = 1.0, 0.3  # standard deviations of the log of the scale, and of the bias, before any row
+SCALE_STD, BIAS_STD = 1.0, 0.3  # standard deviations of the log of the scale, and of the bias, before any row
+ENOUGH = 30  # validation rows with a label, from which they alone choose its threshold
+LABEL_BIAS_STD, LOWEST = 3.0, 0.05
 
 
-def minimised(
+def minimize_lbfgs(
     loss: Callable[[Tensor], Tensor], start: Tensor, lowest: float | None = None, steps: int = 15_000
 ) -> Tensor:
     def with_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -80,9 +82,9 @@ def scale_and_bias(
 
     def loss(point: Tensor) -> Tensor:
         misfit = (cross_entropy(logits * point[0].exp() + known + point[1:], labels, reduction="none") * counts).sum()
-        return misfit + (point[0] / SCALE_DOUBT).square() / 2 + (point[1:] / BIAS_DOUBT).square().sum() / 2
+        return misfit + (point[0] / SCALE_STD).square() / 2 + (point[1:] / BIAS_STD).square().sum() / 2
 
-    point = minimised(loss, torch.zeros(1 + logits.shape[1]))
+    point = minimize_lbfgs(loss, torch.zeros(1 + logits.shape[1]))
     return point[0].exp().item(), (expected_bias + point[1:]).tolist()
 
 
@@ -93,3 +95,45 @@ def answers_to(model: InvRatModel, encoded: Dataset, feed: Feed, shorten: bool =
     batches = model_batches(model.eval(), rows, feed.plan.args.eval_batch_size, feed.precomputed)
     logits = torch.cat([model(**inputs, shorten=shorten).logits.cpu() for inputs in batches])
     return logits.double(), torch.tensor(list(values(rows, "labels")))
+
+
+def calibrate_labels(model: InvRatModel, feed: Feed, validation: Dataset | None) -> None:
+    """Fit the scale, and each label's bias and threshold. One that is rare in validation draws on training rows too.
+
+    The answers are not shortened: where reading stops depends on the calibration, which would then swing.
+    """
+    config = model.config
+    logits, flags = answers_to(model, feed.trained_on, feed, shorten=False)
+    raw = (logits - logits.new_tensor(config.logit_bias or 0)) / config.logit_scale
+    config.logit_scale, config.logit_bias = _scale_and_biases(raw, flags.double(), sample_of(feed.trained_on, MAX_ROWS))
+    logits = raw * config.logit_scale + raw.new_tensor(config.logit_bias)
+    config.thresholds = _thresholds(logits, flags).tolist()
+    if validation is not None and "labels" in validation.column_names:
+        held_logits, held = answers_to(model, validation, feed, shorten=False)
+        pooled = _thresholds(torch.cat([held_logits, logits]), torch.cat([held, flags]))
+        config.thresholds = np.where(held.sum(0) >= ENOUGH, _thresholds(held_logits, held), pooled).tolist()
+        given = held_logits.sigmoid() > torch.tensor(config.thresholds)
+        config.validation_score = [int((given == held).all(1).sum()), len(held)]
+
+
+def _scale_and_biases(raw: Tensor, flags: Tensor, rows: Dataset) -> tuple[float, list[float]]:
+    weights = torch.from_numpy(given_weights(rows))[:, None]
+    known = 0 if (offsets := offsets_of(rows)) is None else torch.from_numpy(offsets)
+    centre, rates = raw.mean(0), (flags.sum(0) + 0.5) / (len(flags) + 1)
+
+    def loss(point: Tensor) -> Tensor:
+        logits = (raw - centre) * point[0].exp() + rates.logit() + point[1:] + known
+        misfit = binary_cross_entropy_with_logits(logits, flags, weights, reduction="sum")
+        return misfit + (point[0] / SCALE_STD).square() / 2 + (point[1:] / LABEL_BIAS_STD).square().sum() / 2
+
+    point = minimize_lbfgs(loss, torch.zeros(1 + len(rates)))
+    return point[0].exp().item(), (rates.logit() + point[1:] - centre * point[0].exp()).tolist()
+
+
+def _thresholds(logits: Tensor, flags: Tensor) -> np.ndarray:
+    """For true probabilities, F1 is best at half of that best F1 (Lipton, Elkan and Narayanaswamy 2014).
+
+    That is steadier than the threshold at which a few rows happen to give it.
+    """
+    best = np.array([best_f1(*pair)[0] for pair in zip(flags.T.numpy(), logits.T.numpy(), strict=True)])
+    return np.where(best > 0, np.maximum(best / 2, LOWEST), 0.5).round(4)

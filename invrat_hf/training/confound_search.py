@@ -15,10 +15,9 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..cues.association import neg_log_p
-from ..cues.table import CueTable
+from ..cues.table import CueTable, neg_log_p
 from ..data.splits import numbered
-from .calibration import minimised
+from .calibration import minimize_lbfgs
 
 ROUNDS, MIN_ROWS = 4, 100
 LEVEL = 1e-5  # of the test that a split's link to the label differs between environments
@@ -26,7 +25,7 @@ DIFFICULTY_LEVEL = 1e-3  # of the test that it differs otherwise than all other 
 LEFT_OVER = 0.35  # of the label's signal, that must remain within each kind of row
 
 
-def hidden_confound(
+def find_confound(
     features: np.ndarray, labels: np.ndarray, environments: np.ndarray, folds: np.ndarray
 ) -> np.ndarray | None:
     """(rows,): two kinds of row whose link to the label differs between environments; or None if there are none."""
@@ -118,7 +117,7 @@ def _more_than_difficulty(
             priors = point[size:].view(count, classes)[environments]
             return 2 * cross_entropy(logits + priors, torch.from_numpy(labels), reduction="sum")
 
-        return loss(minimised(loss, torch.ones(size + count * classes))).item()
+        return loss(minimize_lbfgs(loss, torch.ones(size + count * classes))).item()
 
     in_step = deviance(lambda point: point[:-2, None] * point[-2:], count + 2)
     apart = deviance(lambda point: point.view(count, 2), 2 * count)

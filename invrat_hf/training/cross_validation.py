@@ -10,9 +10,9 @@ from ..data.spooling import subset
 from ..evaluation.answers import Answers, Fold
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
-from . import additive_start
+from . import column_fit
+from .batching import FOLDS, folds_and_copies
 from .feeding import Feed
-from .folds import FOLDS, folds_and_copies
 
 FEW_ROWS = 2000
 
@@ -34,10 +34,10 @@ def answered_folds(model: InvRatModel, feed: Feed) -> list[Fold]:
 
 
 def _refitted(model: InvRatModel, feed: Feed, is_seen: np.ndarray) -> InvRatModel:
-    other, level = copy.deepcopy(model), additive_start.logger.level
-    additive_start.logger.setLevel(logging.ERROR)  # it has said all this of the whole fit
+    other, level = copy.deepcopy(model), column_fit.logger.level
+    column_fit.logger.setLevel(logging.ERROR)  # it has said all this of the whole fit
     try:
-        additive_start.fit_columns(other, subset(feed.encoded, is_seen), feed.plan.drops_cues)
+        column_fit.fit_columns(other, subset(feed.encoded, is_seen), feed.plan.drops_cues)
     finally:
-        additive_start.logger.setLevel(level)
+        column_fit.logger.setLevel(level)
     return other

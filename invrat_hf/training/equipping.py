@@ -10,24 +10,22 @@ import torch
 from datasets import Dataset
 
 from ..auditing.evidence import Evidence, quick_sample, without_terms
-from ..auditing.meanings import meanings_by
-from ..auditing.wordings import Wordings
-from ..data.annotations import RATIONALE
+from ..auditing.wordings import Wordings, meanings_by
 from ..data.columns import TEXT
+from ..data.spans import RATIONALE
 from ..model.masking.imputers import stored_rows_notice
 from ..model.modeling import InvRatModel
-from .additive_start import fit_columns
 from .batching import model_batches
-from .convex_start import batches_of_units, choose_ngrams, fit_predictor, shared_ngrams
+from .calibration import calibrate_labels
+from .column_fit import fit_columns, stack_text_and_columns
+from .features import VectorCache, cached_vectors, unit_keys
 from .feeding import Feed
-from .gradients import freeze_lower_layers
-from .patch_start import fit_patches
+from .optimization import freeze_lower_layers
+from .patch_fit import fit_patches
 from .plan import Plan
 from .screening import unstable_cues
-from .stacking import weigh_halves
 from .subject import choose_subject
-from .thresholds import calibrate_labels
-from .vector_cache import VectorCache, cached_vectors, spelled_units
+from .text_fit import batches_of_units, choose_ngrams, fit_predictor, shared_ngrams
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ def encode_units(model: InvRatModel, feed: Feed, validation: Sequence[Dataset]) 
     feed.precomputed = cached_vectors(model)
     if isinstance(cache := feed.precomputed.vectors, VectorCache):
         batches = chain.from_iterable(batches_of_units(model, rows) for rows in (feed.sample, *validation))
-        units = (unit for batch in batches for unit in spelled_units(*cache.trunk.unit_tokens(batch)))
+        units = (unit for batch in batches for unit in unit_keys(*cache.trunk.unit_tokens(batch)))
         cache.learn(units, shown=not feed.plan.args.disable_tqdm)
 
 
@@ -80,7 +78,7 @@ def fit_votes(model: InvRatModel, feed: Feed, keeps_choices: bool) -> None:
     if config.target.has_several:  # the steps need each label's bias
         calibrate_labels(model, feed, None)
     if model.beside is not None:
-        weigh_halves(model, feed)
+        stack_text_and_columns(model, feed)
 
 
 def _drop_cues(model: InvRatModel, feed: Feed) -> None:

@@ -9,20 +9,22 @@ from datasets import Dataset
 
 from ..data.cells import with_column
 from ..data.columns import SUSPECT, WEIGHT
+from ..data.inputs import standardise
 from ..data.splits import equal_by_chance, numbered, row_keys
 from ..data.spooling import subset, values
-from ..data.standard import standardise
-from ..model.inputs.base import Processor
-from ..model.inputs.units import Precomputed
-from .batching import MixedEnvironmentSampler, given_weights, row_weights
-from .confounds import with_offsets
-from .encoding import encode_rows
-from .environments import environment_numbers
-from .folds import folds_and_copies
+from ..model.inputs.units import Precomputed, Processor
+from .batching import (
+    MixedEnvironmentSampler,
+    folds_and_copies,
+    given_weights,
+    row_weights,
+    token_counts,
+    with_offsets,
+    within_tokens,
+)
+from .features import encode_rows
 from .plan import Plan
-from .rows import Rows
-from .sampling import token_counts, within_tokens
-from .streaming import POOL_ROWS, TrainingStream
+from .rows import POOL_ROWS, Rows, TrainingStream, environment_numbers
 
 logger = logging.getLogger(__name__)
 

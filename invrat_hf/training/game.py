@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot, pad
 
-from .calibration import minimised
-from .folds import FOLDS
+from .batching import FOLDS
+from .calibration import minimize_lbfgs
 
 PLAYED_AXES = 24  # the main axes of the topics, which the two players read; too few to memorise rows with
 GAIN_STD, AXIS_GAIN_STD, GENERATOR_STD = 3.0, 0.05, 0.16  # of the Gaussian priors
@@ -50,7 +50,7 @@ class Game:
     def calibrated(self, logits: Tensor, point: Tensor | None = None) -> Tensor:
         """Apply a log scale and a bias for each class. Without them, the best are found."""
         if point is None:
-            point = minimised(lambda at: self.losses(self.calibrated(logits, at)).sum(), self.no_calibration)
+            point = minimize_lbfgs(lambda at: self.losses(self.calibrated(logits, at)).sum(), self.no_calibration)
         return logits * point[0].float().exp() + point[1:].float()
 
     @property
@@ -83,7 +83,7 @@ def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
     def loss(point: Tensor) -> Tensor:
         return aware_losses(*terms(point))[seen].sum() + (point.view(1 + count, -1) / stds).square().sum() / 2
 
-    shared, extra, biases = terms(minimised(loss, torch.zeros((1 + count) * len(stds)), steps=40))
+    shared, extra, biases = terms(minimize_lbfgs(loss, torch.zeros((1 + count) * len(stds)), steps=40))
     return extra, aware_losses(shared, 0 * extra, biases) - aware_losses(shared, extra, biases)
 
 
@@ -103,7 +103,7 @@ def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share:
         prior = (line[1:] / GENERATOR_STD).square().sum() / 2 / seen.sum()
         return agnostic_loss + gap_weight * gap + 20 * too_few.square() + prior
 
-    line = minimised(loss, torch.zeros(axes.shape[1] + len(game.no_calibration)), steps=40)[1 : axes.shape[1]]
+    line = minimize_lbfgs(loss, torch.zeros(axes.shape[1] + len(game.no_calibration)), steps=40)[1 : axes.shape[1]]
     return pad(line.float(), (0, game.topics.shape[1] - len(line)))
 
 

@@ -12,10 +12,10 @@ from ..data.cells import with_column
 from ..data.columns import LABEL, input_column
 from ..data.labels import class_names
 from ..data.spooling import sample_of, tables, values
-from ..evaluation.checks.answers import clearly_ahead
+from ..evaluation.answer_checks import clearly_ahead
 from ..model.configuration import has_class_names
 from ..model.modeling import InvRatModel
-from .encoding import is_encoded
+from .features import is_encoded
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from ..model.inputs.segmentation import TEXT_UNITS
 from ..model.modeling import InvRatModel
 from ..objectives import Objective
 from ..objectives.base import OVERRIDES
-from ..objectives.estimators import Pathwise
+from ..objectives.rounds import Pathwise
 from .arguments import InvRatTrainingArguments
 from .best_checkpoint import RULE
 from .rows import SOURCE, RowsSummary
@@ -108,8 +108,10 @@ def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objec
         # By default one process would read a stream for all and join their batches, which differ in width.
         args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
     if rows.count:
-        wishes, game = objective.choices(model)
-        settings = _names(model.config, rows) | _for_environments(args, model.config, objective, rows) | wishes
+        default_settings, game = objective.choices(model)
+        settings = (
+            _names(model.config, rows) | _for_environments(args, model.config, objective, rows) | default_settings
+        )
         if game["estimator"] == Pathwise.name:  # no other gains from the sentences' exact effects
             settings |= _for_chunks(model, changed(model.config, settings), rows)
         _assign(objective, game)

@@ -1,38 +1,146 @@
-"""The trainer's rows: checked once, and then split once."""
+"""The trainer's rows, whole or as a stream: checked once, and then split once."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from statistics import median
 from typing import Any
 
+import numpy as np
 import torch
-from datasets import Dataset
+from datasets import ClassLabel, Dataset, Features
 
-from ..data.annotations import RATIONALE
 from ..data.cells import texts_of, with_column, with_weights
-from ..data.columns import ENV, GROUP, LABEL, TEXT, WEIGHT, Columns, find_column, require_column
-from ..data.inputs import feature_columns
-from ..data.label_checks import label_set_warnings, label_warnings
-from ..data.label_sets import members, names_in, rarest_labels
-from ..data.spans import with_checked_spans
-from ..data.split_column import marked_splits
-from ..data.splits import hold_out, text_keys
+from ..data.columns import ENV, GROUP, LABEL, TEXT, WEIGHT, Columns, find_column, name_key, require_column
+from ..data.inputs import as_rows, feature_columns, standardise
+from ..data.labels import (
+    MAX_ENVIRONMENTS,
+    label_set_warnings,
+    label_warnings,
+    members,
+    names_in,
+    rarest_labels,
+    too_many_environments,
+)
+from ..data.spans import RATIONALE, with_checked_spans
+from ..data.splits import hold_out, marked_splits, text_keys
 from ..data.spooling import spool, values
-from ..data.standard import as_rows, standardise
 from ..errors import InvRatError
+from ..model.inputs.kinds import InputKind
 from ..model.inputs.sentences import sentence_counts
 from ..objectives import Objective
 from .best_checkpoint import has_environments
-from .encoding import is_encoded
-from .environments import environment_names
-from .streaming import first_pool, judged_by, pools
+from .features import is_encoded
 
 logger = logging.getLogger(__name__)
 
+
+POOL_ROWS = 10_000
 SOURCE = "the training data"
+
+
+def pools(stream: Any) -> Iterator[Dataset]:
+    classes = {
+        name: feature
+        for name, feature in (getattr(stream, "features", None) or {}).items()
+        if isinstance(feature, ClassLabel)
+    }
+    rows = iter(stream)
+    while batch := list(islice(rows, POOL_ROWS)):
+        pool = Dataset.from_list(batch)
+        yield pool.cast(Features(pool.features | classes)) if classes else pool
+
+
+def first_pool(stream: Any) -> Dataset:
+    """The rows that stand for a whole stream."""
+    return next(pools(stream), Dataset.from_list([]))
+
+
+@contextmanager
+def judged_by(pool: Dataset, stream: Any) -> Iterator[None]:
+    """An error about a long stream's first rows says that it is about them."""
+    try:
+        yield
+    except InvRatError as error:
+        if stream is None or len(pool) < POOL_ROWS / 2:  # rows without a label are gone from it
+            raise
+        raise InvRatError(
+            f"{error} (Judged by the stream's first {POOL_ROWS:,} rows: shuffle a sorted one.)"
+        ) from error
+
+
+class TrainingStream(torch.utils.data.IterableDataset[dict[str, Any]]):
+    """`arrange(pool, seed)` gives a pool's encoded rows in their order. The seed is the pool's place in training."""
+
+    def __init__(self, stream: Any, arrange: Callable[[Dataset, tuple[int, int]], Iterator[dict[str, Any]]]) -> None:
+        self.stream, self.arrange, self.epoch = stream, arrange, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        if hasattr(self.stream, "set_epoch"):
+            self.stream.set_epoch(epoch)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for number, pool in enumerate(pools(self.stream)):
+            yield from self.arrange(pool, (self.epoch, number))
+
+
+def environment_names(rows: Dataset, objective: Objective, columns: Columns) -> list[str]:
+    """The distinct environments, in the order of their numbers."""
+    names, column = _names(rows), columns.env
+    distinct = sorted({name for name in names if name is not None})
+    if objective.needs_environments:
+        if len(distinct) < 2:
+            found = f"column {column!r} holds only {distinct[0]!r}" if distinct else f"it has no column {column!r}"
+            raise InvRatError(_no_environments(objective.name, found, columns.kind))
+        if None in names:
+            raise InvRatError(
+                f"{names.count(None)} training rows have nothing in column {column!r}. "
+                "Fill it in, or merge them with the rare values: `env_min_rows=100`."
+            )
+        if too_many_environments(len(distinct), len(names)):
+            raise InvRatError(
+                f"Column {column!r} has {len(distinct):,} values in {len(names):,} rows. Environments need several "
+                f"rows each, and the limit is {MAX_ENVIRONMENTS:,}. Bin numbers or dates with `env_bins`, merge rare "
+                "values with `env_min_rows`, or name another column with `env_column`."
+            )
+    return distinct
+
+
+def environment_numbers(rows: Dataset, known: Sequence[str], objective: Objective) -> np.ndarray:
+    """Each row's place among the `known` environments. Where none are needed, the other rows come after them."""
+    names, places = _names(rows), {name_key(name): place for place, name in enumerate(known)}
+    numbers = {name: places.get(name_key(name or ""), len(known)) for name in set(names)}
+    if objective.needs_environments and (new := [name for name in numbers if numbers[name] == len(known)]):
+        raise InvRatError(f"The environment {new[0]!r} is not among the stream's first rows. Shuffle the stream.")
+    return np.array([numbers[name] for name in names])
+
+
+def _names(rows: Dataset) -> list[str | None]:
+    return list(values(rows, ENV)) if ENV in rows.column_names else [None] * len(rows)
+
+
+def _no_environments(objective: str, found: str, kind: InputKind) -> str:
+    ways = [
+        "name a column that says where each row came from (site, author, product, year): `env_column=NAME`",
+        "join files from different sources, and add a column that names the source",
+        "name a column that you suspect of being a shortcut: `suspect_column=NAME`",
+    ]
+    if kind.has_tokens:
+        ways += [
+            "name a wording that you suspect: `suspect=REGEX` (`audit()` lists candidates)",
+            "let a simple model's mistakes suggest them: `infer_environments`",
+        ]
+    return (
+        f"The {objective} objective needs two or more environments in the training data, and {found}.\n"
+        "Environments are groups of rows between which a shortcut's link to the label differs. To get them:\n"
+        + "".join(f"  - {way}\n" for way in ways)
+        + "Or train without environments, and without protection from shortcuts: "
+        + f"`objective={kind.defaults.objective!r}`."
+    )
 
 
 @dataclass(frozen=True)

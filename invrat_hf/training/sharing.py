@@ -11,13 +11,19 @@ from huggingface_hub import HfApi
 from transformers import Trainer
 from transformers.trainer_utils import HubStrategy
 
-from ..model.staging import require_free_names, staged
-from ..reporting.anonymous import with_numbered_environments
-from ..reporting.card import model_card
+from ..model.saving import require_free_names, staged
+from ..reporting.card import model_card, with_numbered_environments
 from ..reporting.hub import CARD, RESULTS, open_repository, push_model, repository_name
-from .checkpoints import STATE, checkpoint_in
-from .origin import ORIGIN, require_same_inputs, require_same_origin
-from .output_folder import require_own_card, signed, writing_to
+from .checkpoints import (
+    ORIGIN,
+    STATE,
+    checkpoint_in,
+    require_own_card,
+    require_same_inputs,
+    require_same_origin,
+    signed,
+    writing_to,
+)
 
 logger = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,25 +13,86 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..data.columns import TEXT
+from ..data.spans import RATIONALE
 from ..data.splits import numbered
-from ..data.spooling import values
+from ..data.spooling import subset, values
+from ..errors import InvRatError
 from ..model.configuration import size_setting
 from ..model.modeling import InvRatModel
-from ..model.networks.readings import no_and_yes
-from .confounds import offsets_of
-from .convex_start import batches_of_units
+from ..model.networks.outputs import margin, no_and_yes
+from .batching import FOLDS, offsets_of, token_sample
+from .features import encode_rows
 from .feeding import Feed
-from .folds import FOLDS
 from .game import HALF, Game, nearest_subject, play
-from .guidance import Marks, described, marked_units
+from .text_fit import batches_of_units
 
 logger = logging.getLogger(__name__)
 
+
+SNIPPETS = 256
 AXES = 64
 RIDGE = 0.1  # of the first variance, added to each: the faint axes tell single wordings apart, and not subjects
 LEAST_SHARE = 1 / 6  # of the units, that a subject holds; of short texts it holds one unit each
 MIN_TEXTS, MIN_UNITS_PER_TEXT, MIN_ENVIRONMENT_ROWS = 200, 1.5, 50
 EVEN_MARKS = 30  # marked rows, that weigh as much as what all the texts show of the subject
+
+
+@dataclass
+class Marks:
+    """The units of the marked rows."""
+
+    features: Tensor  # (units, hidden)
+    margin: Tensor  # (units,)
+    rows: Tensor  # (units,)
+    is_marked: Tensor  # (units,)
+
+
+def described(model: InvRatModel, encoded: Dataset) -> Tensor:
+    """(hidden,): how `config.about` differs from as many tokens taken anywhere in the texts.
+
+    Beside whole sentences, any few words would mostly be about being short.
+    """
+    about = torch.tensor(model.processor.bare_ids([model.config.about])[0])
+    if len(about) == 0:
+        raise InvRatError(
+            "`about` has no word that the model reads. Describe the subject in words that are not banned."
+        )
+    batches = islice(batches_of_units(model, encoded.shuffle(0, keep_in_memory=True)), 16)
+    tokens = torch.cat([units.inside(units.present)[0] for units in batches])
+    starts = torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
+    phrases = torch.cat([about[None], tokens[(starts[:, None] + torch.arange(len(about))) % len(tokens)]])
+    numbers = torch.arange(len(phrases), device=model.device).repeat_interleave(len(about))
+    vectors = model.predictor.vectors(phrases.flatten().to(model.device), numbers, len(phrases))[0].cpu()
+    return vectors[0] - vectors[1:].mean(0)
+
+
+def marked_units(model: InvRatModel, feed: Feed) -> Marks | None:
+    """Read the standard rows whose spans touch some units and not others. None if there is no such row."""
+    if (train := feed.rows.train) is None or RATIONALE not in train.column_names:
+        return None
+    rows = subset(train, np.array([spans is not None for spans in values(train, RATIONALE)]))
+    if len(rows) == 0:
+        return None
+    encoded = encode_rows(rows, model.processor, model.config)
+    affordable = token_sample(encoded, feed.plan.encoded_tokens)
+    rows, encoded = subset(rows, affordable), subset(encoded, affordable)
+    each_row, parts, start = zip(values(rows, TEXT), values(rows, RATIONALE), strict=True), [], 0
+    for units in batches_of_units(model, encoded, model.device, feed.precomputed):
+        touched = torch.zeros(units.index.shape)
+        for row, (text, spans) in enumerate(islice(each_row, len(touched))):
+            offsets = model.tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
+            starts, ends = torch.tensor(offsets).view(-1, 2).T
+            for first, last in spans:
+                touched[row, : len(starts)] += (starts < last) & (ends > first)
+        index, cast = units.index.cpu(), model.predictor.unit_votes(units)
+        counts = torch.zeros(units.sizes.shape).scatter_add(1, index.clamp(min=0), touched * (index >= 0))
+        parts.append((cast.features, margin(cast.votes), cast.cells[:, 0] + start, counts[units.present.cpu()] > 0))
+        start += len(touched)
+    features, margins, numbers, is_marked = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    marked = numbers.bincount(is_marked.float())
+    is_mixed = ((marked > 0) & (marked < numbers.bincount()))[numbers]
+    return Marks(*(part[is_mixed] for part in (features, margins, numbers, is_marked))) if is_mixed.any() else None
 
 
 @dataclass
@@ -131,7 +193,7 @@ def _marks_name_a_subject(features: Tensor, game: Game, topics: Topics, marks: M
     for fold in range(FOLDS):
         line = _marked_line(features, game, topics, torch.zeros(len(topics.variances)), marks, folds != fold, share)
         scores[folds == fold] = marks.features[folds == fold] @ line[:-1] + line[-1]
-    by_subject, by_votes = (roc_auc_score(marks.is_marked, each) for each in (scores, marks.loudness))
+    by_subject, by_votes = (roc_auc_score(marks.is_marked, each) for each in (scores, marks.margin))
     logger.info(
         f"In {len(marks.rows.unique()):,} marked rows, their subject finds the marked units with an AUC of "
         f"{by_subject:.2f}, and the loudest votes with {by_votes:.2f}. The better of the two chooses the rationales."
@@ -143,8 +205,8 @@ def _encoded_game(model: InvRatModel, feed: Feed) -> tuple[Tensor, Game]:
     """Return the units' vectors, and the game without its topics."""
     parts, start = [], 0
     for units in batches_of_units(model, feed.dataset, model.device, feed.precomputed):
-        ballots = model.predictor.ballots(units)
-        parts.append((ballots.features, ballots.votes, ballots.cells[:, 0] + start))
+        cast = model.predictor.unit_votes(units)
+        parts.append((cast.features, cast.votes, cast.cells[:, 0] + start))
         start += len(units.inputs)
     features, votes, texts = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
     return features, game_of(feed.dataset, votes, texts, feed.plan.objective.invariant)

@@ -21,38 +21,30 @@ from ..data.columns import ENV
 from ..data.spooling import release_pages, sample_mask, sample_of, subset
 from ..errors import InvRatError
 from ..evaluation.answers import Answers, columns_for
-from ..evaluation.label_metrics import label_metrics
+from ..evaluation.classification import label_metrics
 from ..evaluation.verdict import MAX_ROWS, verdict
 from ..model.inputs.units import Precomputed
 from ..model.modeling import InvRatModel, InvRatOutput
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import SeveralLabels
 from ..objectives import OBJECTIVES
-from .arguments import InvRatTrainingArguments
-from .batching import Collator
+from .arguments import InvRatTrainingArguments, Schedule, check_against_model
+from .batching import Collator, token_sample
 from .best_checkpoint import RULE, RationaleSample, class_metrics, has_environments, invariant_score
-from .calibration import calibrate
-from .compatibility import check_against_model
-from .cores import sharing_cores
+from .calibration import calibrate, calibrate_labels
+from .callbacks import Monitor, sharing_cores
+from .checkpoints import is_of_earlier_release, lock_output_dir, origin_of
+from .column_fit import stack_text_and_columns
 from .cross_validation import answered_folds
-from .encoding import encode_rows, is_encoded
 from .equipping import encode_units, equip, fit_votes
+from .features import cached_vectors, encode_rows, is_encoded
 from .feeding import Feed
-from .further import EarlierVotes, earlier_votes, join_votes
-from .gradients import TableGradients, resting
 from .imitation import answered_by_classifier, name_classes
-from .monitor import Monitor
-from .origin import is_of_earlier_release, origin_of
-from .output_folder import holding
+from .optimization import TableGradients, clip_each_player, parameter_groups, resting
 from .plan import resolve
-from .rates import clip_each_player, parameter_groups
 from .rows import Rows, check_rows, check_set, each_set, split_rows
-from .sampling import token_sample
-from .schedule import Schedule
 from .sharing import SharingTrainer
-from .stacking import weigh_halves
-from .thresholds import calibrate_labels
-from .vector_cache import cached_vectors
+from .text_fit import EarlierVotes, earlier_votes, join_votes
 
 logger = logging.getLogger(__name__)
 
@@ -158,7 +150,11 @@ class InvRatTrainer(SharingTrainer):
     def train(self, resume_from_checkpoint: str | bool | None = None, *arguments: Any, **options: Any) -> Any:
         """Encode, fit the votes and solve the game; take the gradient steps of `Trainer.train`; and calibrate."""
         args, is_solved, started = self.args, self.plan.config.inputs.is_solved, time.time()
-        lock = nullcontext() if args.save_strategy == "no" else holding(args.output_dir, self.is_world_process_zero())
+        lock = (
+            nullcontext()
+            if args.save_strategy == "no"
+            else lock_output_dir(args.output_dir, self.is_world_process_zero())
+        )
         with lock, sharing_cores(self.model, args.full_determinism):
             self._checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
             earlier = None if self._checkpoint or self.model_init else earlier_votes(self.model)
@@ -189,7 +185,7 @@ class InvRatTrainer(SharingTrainer):
         model, feed, self._is_trained = self.model, self._feed, True
         assert feed is not None
         if model.beside is not None:  # again, since the steps have moved the text's gain
-            weigh_halves(model, feed)
+            stack_text_and_columns(model, feed)
         (calibrate_labels if model.config.target.has_several else calibrate)(
             model, feed, next(iter(self._validation_sets), None)
         )

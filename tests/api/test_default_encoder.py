@@ -9,7 +9,7 @@ from helpers import reviews
 from invrat_hf import InvRatError, audit, explain, train
 from invrat_hf.api.default_encoder import ENGLISH, is_english
 from invrat_hf.api.train_options import settle_encoder, train_options
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 
 SENTENCES = {
     "english": "I am still waiting for the card that you sent.",

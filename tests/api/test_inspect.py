@@ -6,7 +6,7 @@ from helpers import make_trainer, write_json_lines
 
 from invrat_hf import inspect
 from invrat_hf.cli import main
-from invrat_hf.data.label_checks import label_warnings
+from invrat_hf.data.labels import label_warnings
 
 CSV = """Survey export
 Text;Label;Env;split

@@ -11,10 +11,9 @@ from scipy.stats import chi2, chi2_contingency
 
 from invrat_hf import audit
 from invrat_hf.cli import main
-from invrat_hf.cues.association import neg_log_p
 from invrat_hf.cues.ngrams import find_cues
-from invrat_hf.data.planting import plant
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.cues.table import neg_log_p
+from invrat_hf.data.planting import plant, toy_reviews
 from invrat_hf.model.inputs.bans import deleting
 
 

@@ -7,7 +7,7 @@ from transformers import AutoModelForSequenceClassification, pipeline
 
 from invrat_hf import InvRatError, audit, train
 from invrat_hf.cli import main
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 
 ROWS = toy_reviews(600, (0.95,), seed=0).to_pandas()[["text", "label"]]
 

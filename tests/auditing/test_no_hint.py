@@ -9,7 +9,7 @@ from scipy.stats import false_discovery_control
 from invrat_hf import audit, evaluate, train
 from invrat_hf.auditing.evidence import Evidence
 from invrat_hf.auditing.wordings import Wordings
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 
 LETTERS = "abcdefghijklmnopqrst"
 PRAISE, BLAME, IDLE = ([f"{stem}{letter}" for letter in LETTERS] for stem in ("good", "bad", "idle"))

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import pytest
 from datasets import Dataset
 from helpers import make_model, reviews
+from studies import STUDIES as OWN_STUDIES
 
 from invrat_hf.api.train_options import train_options
+from invrat_hf.benchmarking import STUDIES
+from invrat_hf.benchmarking.aspects import hotel_chunks
+from invrat_hf.benchmarking.bench import Data, Result, Run
 from invrat_hf.benchmarking.exhibits import ACCURACY, Metric, Plot, Table
 from invrat_hf.benchmarking.linear import tfidf
-from invrat_hf.benchmarking.runs import Data, Result, Run
-from invrat_hf.benchmarking.studies import STUDIES
-from invrat_hf.benchmarking.studies.chunks import hotel_chunks
 from invrat_hf.cli import main
 from invrat_hf.cli.parsing import parse
 from invrat_hf.data import PlantedShortcut
@@ -76,10 +77,10 @@ def test_runs_share_a_result_only_if_they_are_the_same_work():
     assert len({other.key for other in [run, *others]}) == 6
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", STUDIES | OWN_STUDIES)
 def test_every_studys_flags_and_settings_are_valid(name):
     asked = []
-    STUDIES[name](SimpleNamespace(measure=lambda runs: asked.extend(runs) or [], results=[]))
+    (STUDIES | OWN_STUDIES)[name](SimpleNamespace(measure=lambda runs: asked.extend(runs) or [], results=[]))
 
     assert asked
     for run in asked:

@@ -12,7 +12,7 @@ from transformers import AutoModel, pipeline
 from invrat_hf.api.train_options import train_options
 from invrat_hf.cli import main
 from invrat_hf.cli.parsing import parse
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 
 QUICK = ["--max_steps", "4", "--hidden_size", "8", "--per_device_train_batch_size", "8", "--use_cpu"]
 OWN_NAMES = ["--text_column", "Review", "--label_column", "Verdict", "--env_column", "Site"]

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from invrat_hf import InvRatError
 from invrat_hf.data.columns import Columns
+from invrat_hf.data.inputs import standardise
 from invrat_hf.data.labels import class_names, label_numbers
 from invrat_hf.data.splits import choose_held_out, hold_out
-from invrat_hf.data.standard import standardise
 
 
 @pytest.mark.parametrize(

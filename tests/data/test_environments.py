@@ -7,7 +7,7 @@ from datasets import Dataset
 from helpers import reviews, write_json_lines
 
 from invrat_hf import InvRatError
-from invrat_hf.api.environment_options import EnvironmentOptions
+from invrat_hf.api.shortcuts import EnvironmentOptions
 from invrat_hf.cli import main
 from invrat_hf.data import (
     environments_from_column,
@@ -17,8 +17,8 @@ from invrat_hf.data import (
     neutral_subset,
 )
 from invrat_hf.data.columns import Columns
-from invrat_hf.data.environments.suspects import LINKED, NEUTRAL
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
+from invrat_hf.data.suspects import LINKED, NEUTRAL
 
 
 def column(values):

@@ -3,7 +3,7 @@ from datasets import ClassLabel, Dataset, Features, List
 
 from invrat_hf import InvRatError
 from invrat_hf.data.columns import Columns
-from invrat_hf.data.label_sets import holds_lists, members, with_label_sets
+from invrat_hf.data.labels import holds_lists, members, with_label_sets
 
 
 def read(rows):

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from invrat_hf import InvRatError
 from invrat_hf.data import read_rows
 from invrat_hf.data.columns import Columns
+from invrat_hf.data.inputs import standardise
 from invrat_hf.data.reading import ReadOptions, Source, json_rows
 from invrat_hf.data.reading.request import MAX_ROW_CHARACTERS
-from invrat_hf.data.standard import standardise
 
 ROWS = {"text": ["null", '"Café" good, really'], "label": ["1.0", "0"], "env": ["NA", "007"]}
 RECORDS = [dict(zip(ROWS, row, strict=True)) for row in zip(*ROWS.values(), strict=True)]
@@ -107,7 +107,7 @@ def test_a_hub_id_goes_to_the_datasets_library(monkeypatch):
     asked = []
     splits = DatasetDict(test=Dataset.from_dict(ROWS))
     monkeypatch.setattr(
-        "invrat_hf.data.reading.arrow_sources.load_dataset", lambda name, *_, **__: asked.append(name) or splits
+        "invrat_hf.data.reading.other_formats.load_dataset", lambda name, *_, **__: asked.append(name) or splits
     )
     assert (read("owner/reviews::test"), asked) == (ROWS, ["owner/reviews"])
 

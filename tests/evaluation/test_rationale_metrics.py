@@ -6,8 +6,8 @@ from helpers import make_model, write_json_lines
 
 from invrat_hf.cli import main
 from invrat_hf.evaluation import aopc, auprc, comprehensiveness, iou_f1, modules, sufficiency, token_mask, token_scores
-from invrat_hf.evaluation.faithfulness import faithfulness
 from invrat_hf.evaluation.rationales import loud_words
+from invrat_hf.evaluation.scoring import faithfulness
 
 MASKS, GOLD_MASKS = [[1, 1, 0, 0], [0, 0], [1, 1]], [[1, 0, 1, 1], [1, 0], [1, 1]]
 SPANS, GOLD_SPANS = [[[0, 4], [10, 12], [20, 21]], []], [[[0, 2], [9, 14]], [[3, 5], [6, 7]]]

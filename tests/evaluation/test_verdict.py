@@ -8,9 +8,9 @@ import pytest
 from datasets import Dataset
 
 from invrat_hf import InvRatConfig, train
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
+from invrat_hf.evaluation.answer_checks import beside_baselines, every_class_answered, worst_group
 from invrat_hf.evaluation.answers import Answers
-from invrat_hf.evaluation.checks.answers import beside_baselines, every_class_answered, worst_group
 from invrat_hf.evaluation.verdict import in_words, verdict
 
 CLASSES = ("neg", "pos")

@@ -57,7 +57,7 @@ def test_the_lent_table_gradient_is_the_one_that_autograd_would_make(optim, tmp_
         return snapshot(trainer.model)
 
     lent = train()
-    monkeypatch.setattr("invrat_hf.training.gradients.TableGradients.lent", lambda *_: nullcontext())
+    monkeypatch.setattr("invrat_hf.training.optimization.TableGradients.lent", lambda *_: nullcontext())
     torch.testing.assert_close(lent, train(), rtol=1e-3, atol=1e-4)
 
 

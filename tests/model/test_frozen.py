@@ -11,7 +11,7 @@ from transformers import AutoModel, pipeline
 from invrat_hf import InvRatError, InvRatModel, explain
 from invrat_hf.model.encoders.ngrams import ngram_keys
 from invrat_hf.model.masking.samplers import Selection
-from invrat_hf.model.networks.readings import UnitReading
+from invrat_hf.model.networks.outputs import UnitOutput
 
 LONG = reviews(60)["text"][48:]
 
@@ -100,13 +100,13 @@ def test_no_pair_of_tokens_crosses_from_one_unit_to_the_next():
 )
 def test_units_are_kept_loudest_first_until_no_further_one_matters(leads, kept):
     votes = torch.tensor([[lead / 2, -lead / 2] for lead in leads]).flip(1)
-    heard, ones = torch.ones(1, 3, dtype=torch.bool), torch.ones(1, 3)
+    eligible, ones = torch.ones(1, 3, dtype=torch.bool), torch.ones(1, 3)
 
     def read(mask):
-        return UnitReading(votes, votes, torch.zeros(3, dtype=torch.long), mask, places=torch.arange(3))
+        return UnitOutput(votes, votes, torch.zeros(3, dtype=torch.long), mask, places=torch.arange(3))
 
     selection = frozen_model("ngrams").sampler.shortened(
-        Selection(heard, heard, ones, ones, None, None), read, lambda logits: logits
+        Selection(eligible, eligible, ones, ones, None, None), read, lambda logits: logits
     )
     assert selection.best[0].tolist() == kept
 

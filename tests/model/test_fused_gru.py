@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from invrat_hf import InvRatError, InvRatModel
-from invrat_hf.model.encoders.fused_gru import pooled_bigru
-from invrat_hf.model.encoders.kernel_calls import PLAIN, kernel_name, multiply, usable_kernels
-from invrat_hf.model.encoders.pooling import max_pool
+from invrat_hf.model.encoders.gru import PLAIN, kernel_name, multiply, pooled_bigru, usable_kernels
+from invrat_hf.model.networks.trunk import max_pool
 
 BUILDS = usable_kernels()[:-1]
 needs_kernel = pytest.mark.skipif(not BUILDS, reason="the kernel was not compiled")

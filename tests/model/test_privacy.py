@@ -2,11 +2,12 @@
 
 import logging
 import re
-import sqlite3
 import stat
+import time
 from pathlib import Path
 
 import datasets
+import diskcache
 import numpy as np
 import pandas
 import pytest
@@ -15,9 +16,9 @@ from transformers import pipeline
 
 from invrat_hf import InvRatModel, train
 from invrat_hf.data import read_rows
-from invrat_hf.model.disclosure import announce_upload
-from invrat_hf.reporting.anonymous import with_numbered_environments
-from invrat_hf.training.vector_cache import FILE, MAX_SECONDS, VectorStore
+from invrat_hf.model.saving import announce_upload
+from invrat_hf.reporting.card import with_numbered_environments
+from invrat_hf.training.features import FOLDER, MAX_SECONDS
 
 CARD = "4929173355018842"
 
@@ -159,13 +160,11 @@ def test_the_only_cache_is_private_holds_no_text_and_forgets(tmp_path, monkeypat
     train(read_rows(tmp_path / "data"), max_steps=1)
     fitted(frozen_model(), tmp_path)
 
-    assert [path.name for path in cache.rglob("*") if path.is_file() and path.stat().st_size] == [FILE]
+    assert {path.parent.name for path in cache.rglob("*") if path.is_file() and path.stat().st_size} == {FOLDER}
     assert not (cache / "invrat_tokens").exists()
-    assert stat.S_IMODE((cache / FILE).stat().st_mode) == 0o600
-    with sqlite3.connect(cache / FILE) as database:
-        database.execute("UPDATE vectors SET used = used - ? WHERE rowid > 1", [MAX_SECONDS + 1])
-    VectorStore()
-    assert database.execute("SELECT count(*) FROM vectors").fetchone() == (1,)
+    assert stat.S_IMODE((cache / FOLDER).stat().st_mode) == 0o700
+    store = diskcache.Cache(cache / FOLDER)
+    assert len(store) == store.expire(time.time() + MAX_SECONDS + 1) > 0
 
 
 def test_stops_that_no_training_text_has_still_cut_sentences():

@@ -33,7 +33,7 @@ from transformers import pipeline
 from invrat_hf import InvRatError, InvRatModel
 from invrat_hf.cli import main
 from invrat_hf.evaluation import eval_x, selection_rates
-from invrat_hf.evaluation.judges import agreement
+from invrat_hf.evaluation.scoring import agreement
 from invrat_hf.objectives import OBJECTIVES
 
 KINDS = {"text": (make_model, reviews), "table": (table_model, table), "image": (image_model, images)}

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from invrat_hf.model.inputs.segmentation import segment
 from invrat_hf.model.masking.samplers import SCORE_DECAY
-from invrat_hf.model.networks.readings import UnitReading
+from invrat_hf.model.networks.outputs import UnitOutput
 from invrat_hf.objectives import OBJECTIVES
 from invrat_hf.objectives.base import OVERRIDES
 
@@ -97,7 +97,7 @@ def test_unit_effects_average_to_the_exact_gradient_of_the_expected_loss():
         chance = torch.where(mask[0] == 1, probabilities, 1 - probabilities).prod()
         logits = mask.detach() @ votes / math.sqrt(max(sum(bits), 1))
         expected_loss += chance * cross_entropy(logits, label)
-        reading = UnitReading(votes, votes, torch.zeros(4, dtype=torch.long), mask, places=torch.arange(4))
+        reading = UnitOutput(votes, votes, torch.zeros(4, dtype=torch.long), mask, places=torch.arange(4))
         mean_effect += chance.detach() * torch.autograd.grad(reading.loss(label), mask)[0][0]
 
     torch.testing.assert_close(mean_effect, torch.autograd.grad(expected_loss, probabilities)[0])
@@ -107,7 +107,7 @@ def test_the_rehearsal_by_hand_and_that_it_trains_only_the_correction():
     votes = torch.tensor([[0.0, 1.0], [0.0, 2.0], [0.0, -4.0]], requires_grad=True)
     correction = torch.tensor([[0.0, 0.5], [0.0, -1.0], [0.0, 0.0]], requires_grad=True)
     mask = torch.tensor([[1.0, 0.0, 0.0]])
-    reading = UnitReading(votes, votes, torch.zeros(3, dtype=torch.long), mask, correction, places=torch.arange(3))
+    reading = UnitOutput(votes, votes, torch.zeros(3, dtype=torch.long), mask, correction, places=torch.arange(3))
 
     loss = reading.rehearsal_loss(torch.tensor([1]))
     loss.backward()
@@ -169,7 +169,7 @@ def test_the_aware_head_whitens_the_features_that_it_has_seen():
     head = make_model(num_environments=2).aware_head
     features = 3 + torch.randn(4000, 8) @ (torch.eye(8) + 0.3)
     rows = torch.zeros(4000, dtype=torch.long)
-    head(UnitReading(features, torch.zeros(4000, 2), rows, torch.ones(1, 1), places=rows), torch.tensor([0]))
+    head(UnitOutput(features, torch.zeros(4000, 2), rows, torch.ones(1, 1), places=rows), torch.tensor([0]))
     head.end_step(moved=True, sum_over_processes=lambda sums: sums)
 
     whitened = (features - head.mean) @ head.whitening
@@ -245,7 +245,7 @@ def test_invariance_adds_lambda_times_the_gap_to_any_selector(name):
 def test_only_corrections_that_stand_out_count_in_the_gap():
     correction = torch.tensor([[0.0, vote] for vote in (0.1, -0.1, 0.1, 0.6, -0.8)])
     rows = torch.zeros(5, dtype=torch.long)
-    reading = UnitReading(correction, 0 * correction, rows, torch.ones(1, 5), correction, places=torch.arange(5))
+    reading = UnitOutput(correction, 0 * correction, rows, torch.ones(1, 5), correction, places=torch.arange(5))
 
     assert reading.above_noise(7).logits[0, 1].item() == pytest.approx(-0.8 / math.sqrt(5))
     assert reading.above_noise(0).logits[0, 1].item() == pytest.approx(-0.1 / math.sqrt(5))

@@ -1,6 +1,6 @@
 import pytest
 
-from invrat_hf.reporting.flags import as_flags
+from invrat_hf.reporting.terminal import as_flags
 
 
 @pytest.mark.parametrize(

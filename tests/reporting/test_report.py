@@ -18,9 +18,9 @@ from transformers import pipeline
 
 import invrat_hf
 from invrat_hf.cli import main
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 from invrat_hf.model.inputs.image import covered
-from invrat_hf.reporting.page_words import Part, Said, weighty_words
+from invrat_hf.reporting.page import Part, Said, weighty_words
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

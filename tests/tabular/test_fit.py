@@ -3,8 +3,7 @@ import pytest
 from scipy.special import expit, logit
 
 from invrat_hf.tabular.additive import fit_additive
-from invrat_hf.tabular.bins import Binned
-from invrat_hf.tabular.shapes import fit_shapes
+from invrat_hf.tabular.shapes import Binned, fit_shapes
 
 ROWS = 6000
 NONE = np.zeros((ROWS, 2))

@@ -7,7 +7,7 @@ from helpers import make_trainer, reviews, snapshot
 from safetensors.torch import load_file
 
 from invrat_hf.cli import main
-from invrat_hf.evaluation.probe import CONFIDENCE, environment_gap
+from invrat_hf.evaluation.rationale_checks import CONFIDENCE, environment_gap
 from invrat_hf.training.best_checkpoint import invariant_score, lag_cost
 
 ROWS = 6000

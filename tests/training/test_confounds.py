@@ -5,8 +5,8 @@ import pandas
 import pytest
 
 from invrat_hf import InvRatError, evaluate, explain, train
-from invrat_hf.training.confound_search import hidden_confound
-from invrat_hf.training.confounds import offsets
+from invrat_hf.training.batching import offsets
+from invrat_hf.training.confound_search import find_confound
 
 
 def confounded(rates, count, seed=0):
@@ -33,7 +33,7 @@ def test_a_confound_is_found_only_where_its_link_differs(rates, is_found):
     causes = np.c_[rows.label * 1.5, rows.topic * 5, np.zeros((2000, 28))]
     features = (causes + random.normal(size=causes.shape)) @ np.linalg.qr(random.normal(size=(30, 30)))[0]
 
-    kinds = hidden_confound(features, rows.label.to_numpy(), rows.site.to_numpy(), np.arange(2000) % 5)
+    kinds = find_confound(features, rows.label.to_numpy(), rows.site.to_numpy(), np.arange(2000) % 5)
 
     assert (kinds is not None) == is_found
     assert not is_found or abs(np.corrcoef(kinds, rows.topic)[0, 1]) > 0.9
@@ -43,7 +43,7 @@ def test_an_environment_with_noisier_labels_is_no_confound():
     random, sites = np.random.default_rng(0), np.arange(4000) % 2
     labels = random.integers(2, size=4000)
     features = random.normal(size=(4000, 30)) + 0.2 * labels[:, None]
-    assert hidden_confound(features, labels ^ (random.random(4000) < 0.35 * sites), sites, np.arange(4000) % 5) is None
+    assert find_confound(features, labels ^ (random.random(4000) < 0.35 * sites), sites, np.arange(4000) % 5) is None
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,12 @@ from helpers import make_trainer, reviews, snapshot, write_json_lines
 
 from invrat_hf import InvRatError
 from invrat_hf.cli import main
-from invrat_hf.training import feeding, streaming
 
 
 @pytest.fixture(autouse=True)
 def _small_pools(monkeypatch):
-    for module in (streaming, feeding):
-        monkeypatch.setattr(module, "POOL_ROWS", 40)
+    for module in ("rows", "feeding"):
+        monkeypatch.setattr(f"invrat_hf.training.{module}.POOL_ROWS", 40)
 
 
 def test_a_memory_mapped_dataset_trains_like_one_in_memory(tmp_path):

@@ -13,7 +13,7 @@ from helpers import ROOT, fitted, frozen_model, make_model, make_trainer, snapsh
 from safetensors.torch import load_file, save_file
 from transformers import TrainerCallback
 
-from invrat_hf.model.networks.frozen_trunk import FrozenTrunk
+from invrat_hf.model.networks.voting import FrozenTrunk
 
 CASES = {
     "identity": ({}, {}),

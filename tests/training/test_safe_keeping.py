@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 from invrat_hf import InvRatTrainer
 from invrat_hf.cli import main
-from invrat_hf.training.output_folder import LOCK
+from invrat_hf.training.checkpoints import LOCK
 
 TRAIN = ["train", "--train_file=rows.csv", "--output_dir=model", "--max_steps=4", "--eval_strategy=no"]
 TRAIN += ["--save_strategy=steps", "--save_steps=2", "--per_device_train_batch_size=8"]

@@ -5,7 +5,7 @@ from helpers import ENCODERS, encode, make_model, make_trainer, reviews
 from transformers import pipeline
 
 from invrat_hf import InvRatModel
-from invrat_hf.cues.association import neg_log_p, outliers
+from invrat_hf.cues.table import neg_log_p, outliers
 from invrat_hf.data.planting import plant
 
 CLEAN = ["the soup was dreadful, but we adored the terrace.", "Superb. we walked there"]

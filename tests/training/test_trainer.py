@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer, EarlyStoppingCallback, TrainerCallback, pipeline
 
 from invrat_hf import InvRatError, InvRatModel, InvRatTrainer, InvRatTrainingArguments
-from invrat_hf.data.toys import toy_reviews
+from invrat_hf.data.planting import toy_reviews
 from invrat_hf.evaluation import flip_rate
 
 G, P, A = {"generator"}, {"predictor"}, {"adversary"}

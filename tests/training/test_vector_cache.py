@@ -1,15 +1,14 @@
-import sqlite3
 from pathlib import Path
 
 import datasets
-import numpy as np
+import diskcache
 import pytest
 import torch
 from helpers import TEXTS, encode, fitted, frozen_model
 
-from invrat_hf.model.networks.frozen_trunk import FrozenTrunk
-from invrat_hf.training import vector_cache
-from invrat_hf.training.vector_cache import FILE, VectorStore, recalling
+from invrat_hf.model.networks.voting import FrozenTrunk
+from invrat_hf.training import features
+from invrat_hf.training.features import FOLDER, cached_vectors
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +26,7 @@ def encoded(monkeypatch):
 
 def test_no_unit_is_encoded_twice_and_a_second_run_encodes_nothing(encoded, tmp_path):
     first = fitted(frozen_model(), tmp_path)
-    ((stored,),) = sqlite3.connect(tmp_path / FILE).execute("SELECT count(*) FROM vectors")
+    stored = len(diskcache.Cache(tmp_path / FOLDER))
     assert sum(encoded) == stored > 0
 
     second = fitted(frozen_model(), tmp_path)
@@ -45,22 +44,18 @@ def test_an_encoder_with_other_weights_shares_no_vectors(encoded, tmp_path):
 
 def test_recalled_vectors_give_the_same_answers(tmp_path):
     model = fitted(frozen_model(), tmp_path)
-    with recalling(model):
-        recalled = model(**encode(model, TEXTS)).logits
+    recalled = model(**encode(model, TEXTS), precomputed=cached_vectors(model)).logits
     torch.testing.assert_close(recalled, model(**encode(model, TEXTS)).logits, atol=1e-4, rtol=1e-4)
 
 
-def test_the_store_keeps_to_its_bound_and_forgets_the_oldest(tmp_path, monkeypatch):
-    monkeypatch.setattr(vector_cache, "MAX_BYTES", 200_000)
-    store = VectorStore()
-    for batch in range(60):
-        store.put({bytes([batch, unit]): np.full(400, batch, np.float32) for unit in range(10)})
-
-    assert (tmp_path / FILE).stat().st_size < 250_000
-    assert {key: vector[0] for key, vector in store.get([bytes([0, 0]), bytes([59, 0])]).items()} == {b";\0": 59}
+def test_the_store_keeps_to_its_bound(encoded, tmp_path, monkeypatch):
+    monkeypatch.setattr(features, "MAX_BYTES", 1)
+    fitted(frozen_model(), tmp_path)
+    assert len(diskcache.Cache(tmp_path / FOLDER)) < sum(encoded) / 10
 
 
 def test_a_damaged_store_costs_a_warning_and_not_the_run(tmp_path, caplog):
-    Path(tmp_path, FILE).write_bytes(b"half a page" * 500)
+    Path(tmp_path, FOLDER).mkdir()
+    Path(tmp_path, FOLDER, "cache.db").write_bytes(b"half a page" * 500)
     assert fitted(frozen_model(), tmp_path).predictor.weights.any()
     assert "If it is damaged, delete it" in caplog.text

@@ -2,13 +2,9 @@
 
 from .aspects import Beer, Hotels
 from .base import Corpus
-from .cebab import Cebab
-from .celeba import CelebaSmile
-from .composed import ComposedReviews
-from .digits import PlantedDigits, SwitchingPanels
-from .planted import PlantedShortcut, PollutedImdb
-from .reviews import MovieRationales, MultiDomain
-from .synthetic import PlantedTable, Synthetic
+from .images import CelebaSmile, PlantedDigits, SwitchingPanels
+from .planted import PlantedShortcut, PlantedTable, PollutedImdb, Synthetic
+from .reviews import Cebab, ComposedReviews, MovieRationales, MultiDomain
 
 CORPORA: dict[str, type[Corpus]] = {
     "polluted_imdb": PollutedImdb,

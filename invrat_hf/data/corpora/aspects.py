@@ -1,31 +1,71 @@
-"""Reviews rated on several aspects, where the other aspects are the shortcut (Chang et al. 2020)."""
+"""Corpora of correlated aspects: the paper's beer reviews, and hotels."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from datasets import Dataset
 
 from ...errors import InvRatError, option, require_choice
-from ..annotations import RATIONALE
 from ..cells import categories, with_column
-from ..columns import ENV, LABEL, TEXT, require_column
-from ..environments.ratings import METHODS, environments_from_ratings, rank_by_ratings
-from ..reading import read_rows
-from ..spans import SPANS, read_spans
-from ..spelling import name_key, number
+from ..columns import ENV, LABEL, TEXT, name_key, number, require_column
+from ..environments import METHODS, environments_from_ratings, rank_by_ratings
+from ..reading import ReadOptions, Source, read_rows
+from ..reading.request import Request, lines
+from ..spans import RATIONALE, SPANS, read_spans
 from ..splits import row_keys
 from ..spooling import subset
 from .base import SENTIMENTS, Corpus, CorpusConfig, read_splits, with_classes
-from .beer_files import RATINGS, annotated_reviews, rated_reviews
 
 logger = logging.getLogger(__name__)
 
+
+RATINGS = ("appearance", "aroma", "palate", "taste")  # a fifth, overall, is not used
 VALIDATION_ROWS = 2000
 POLARITIES = dict(zip(("negative", "positive"), SENTIMENTS, strict=True))
 HOTEL_RATINGS = ("service", "location", "rooms", "cleanliness", "value")
+
+
+def rated_reviews(folder: Path, aspect: int, part: str) -> Iterator[dict[str, Any]]:
+    """`part` is train or heldout. A line is ratings from 0 to 1, a tab, and the text."""
+    names = [f"reviews.{kind}.{part}.txt{end}" for kind in (f"aspect{aspect}", "260k") for end in (".gz", "")]
+    path = next((folder / name for name in names if (folder / name).is_file()), None)
+    if path is None:
+        return
+    try:
+        for place, line in enumerate(lines(Request(path, None, (), ReadOptions())), start=1):
+            ratings, tab, text = line.rstrip("\n").partition("\t")
+            if line.strip():
+                numbers = dict(zip(RATINGS, map(float, ratings.split()), strict=False))
+                if not tab or len(numbers) < len(RATINGS) or not all(0 <= rating <= 1 for rating in numbers.values()):
+                    raise ValueError(f"line {place}")
+                yield numbers | {TEXT: text}
+    except (OSError, EOFError, ValueError) as error:
+        raise InvRatError(
+            f"Could not read {path} ({error}). A line needs ratings from 0 to 1, a tab and a text."
+        ) from error
+
+
+def annotated_reviews(folder: Path, aspect: int) -> Iterator[dict[str, Any]]:
+    """The reviews of annotations.json that have spans for the aspect, which it counts in tokens."""
+    path = folder / "annotations.json"
+    if not path.is_file():
+        return
+    for row in Source(path).dataset():
+        try:
+            tokens, spans = row["x"], row[str(aspect)] or []
+            starts = [0, *accumulate(len(token) + 1 for token in tokens)]
+            offsets = [[starts[start], starts[min(end, len(tokens))] - 1] for start, end in spans if start < end]
+            if offsets:
+                yield {TEXT: " ".join(tokens), RATINGS[aspect]: float(row["y"][aspect]), RATIONALE: offsets}
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InvRatError(
+                f"{path} needs tokens x, ratings y and token spans 0, 1 and 2 in each row ({error!r})."
+            ) from error
 
 
 @dataclass

@@ -11,11 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from ...errors import InvRatError
-from ..skipped import LINE
-from ..spelling import column_key
+from ..columns import LINE, column_key
 from ..spooling import BATCH_ROWS
-from .decoding import open_text
-from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request
+from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request, open_text
 
 logger = logging.getLogger(__name__)
 

@@ -16,17 +16,22 @@ import pyarrow.compute as pc
 from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from ...errors import InvRatError
-from ..columns import ENV, LABEL, TEXT
-from ..inputs import readable_images, with_paths_from
-from ..skipped import LINE, Skipped
+from ..columns import ENV, LABEL, LINE, TEXT, Skipped
+from ..inputs import as_rows, readable_images, with_paths_from
 from ..spooling import spool
-from ..standard import as_rows
-from .arrow_sources import is_saved_dataset, load_splits, read_parquet, read_split
-from .delimited import read_delimited
 from .json_rows import read_json
-from .labelled_texts import class_folders, is_fasttext, read_class_folders, read_fasttext
+from .other_formats import (
+    class_folders,
+    is_fasttext,
+    is_saved_dataset,
+    load_splits,
+    read_class_folders,
+    read_fasttext,
+    read_parquet,
+    read_split,
+)
 from .request import MAX_ROW_CHARACTERS, ReadOptions, Request
-from .workbook import read_workbook
+from .spreadsheets import read_delimited, read_workbook
 
 
 def _read_plain(request: Request) -> Iterator[pa.Table]:

@@ -122,3 +122,19 @@ class PixelScorer(nn.Module):
 for config_class, encoder_class in ((MLPEncoderConfig, MLPEncoder), (CNNEncoderConfig, CNNEncoder)):
     AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
     AutoModel.register(config_class, encoder_class, exist_ok=True)
+
+
+class AdditiveConfig(PreTrainedConfig):
+    model_type = "invrat-additive"
+    input_kind: ClassVar[str] = "table"
+    casts_votes: ClassVar[bool] = True
+
+    features: list[dict[str, Any]] | None = None  # see table_columns.py
+    hidden_size: int = 1  # it has no features
+    # Set by the trainer.
+    pairs: list[list[int]] | None = None  # of columns that also vote together
+    pair_groups: int = 8  # into which a column's bins fall, where it votes with another
+    damped: dict[str, float] | None = None  # the share of its vote that is left to a column whose link shifts
+
+
+AutoConfig.register(AdditiveConfig.model_type, AdditiveConfig, exist_ok=True)

@@ -1,24 +1,28 @@
-"""Read what a pretrained model's files say of it: its licence, and how it makes sentence vectors."""
+"""How a pretrained encoder's states become one vector of a sentence: its poolings, and any dense layers after them."""
 
+import hashlib
 import json
 import logging
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NoReturn
 
+import torch
 from huggingface_hub import hf_hub_download, is_offline_mode, metadata_load, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError, RemoteEntryNotFoundError
-from torch import Tensor
+from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
 from ...errors import InvRatError
-from .sentence_vectors import ACTIVATIONS, POOLINGS
 
 logger = logging.getLogger(__name__)
 
+
+ACTIVATIONS = {cls.__name__: cls for cls in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.SiLU, nn.Sigmoid)}
 _SNAPSHOT = re.compile(r"(?:^|/)models--([^/]+)/snapshots/(\w+)$")  # in the Hub's cache
 # These say only on their cards that they need a prefix. Those that take instructions want another.
 _E5 = re.compile(r"(^|[-_])e5[-_](small|base|large)(?![a-z])(?!.*instruct)", re.IGNORECASE)
@@ -30,6 +34,41 @@ _OLD_POOLING_KEYS = (
     "weightedmean_tokens",
     "lasttoken",
 )
+
+
+def _weighted_mean(states: Tensor, weights: Tensor) -> Tensor:
+    return (states * weights).sum(1) / weights.sum(1)
+
+
+# From (rows, width, hidden) states and (rows, width, 1) flags of those that are pooled. Sentence Transformers' names.
+POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cls": lambda states, pooled: _weighted_mean(states, pooled & (pooled.cumsum(1) == 1)),
+    "max": lambda states, pooled: states.masked_fill(~pooled, -torch.inf).amax(1),
+    "mean": _weighted_mean,
+    "mean_sqrt_len_tokens": lambda states, pooled: (states * pooled).sum(1) / pooled.sum(1).sqrt(),
+    "weightedmean": lambda states, pooled: _weighted_mean(states, pooled * torch.ones_like(pooled).cumsum(1)),
+    "lasttoken": lambda states, pooled: _weighted_mean(states, pooled & (pooled.cumsum(1) == pooled.sum(1, True))),
+}
+
+
+class Dense(nn.Module):
+    """Sentence Transformers' module of that name, with the same names for its weights."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__()
+        self.linear = nn.Linear(settings["in_features"], settings["out_features"], settings["bias"])
+        self.activation = ACTIVATIONS[settings["activation"]]()
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.activation(self.linear(vectors.to(self.linear.weight.dtype))).float()
+
+
+def weights_digest(encoder: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, weight in sorted(encoder.named_parameters()):
+        if "pooler" not in name.split("."):  # never used, and made up where a checkpoint lacks it
+            digest.update(weight.detach().cpu().float().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 class Repository:

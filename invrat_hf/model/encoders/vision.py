@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
-from .int8 import use_onednn
+from .cpu import use_onednn
 
 PICTURES_PER_CALL = 8  # the layers' outputs then stay in a processor's cache
 _KEPT: ContextVar[Tensor] = ContextVar("kept")  # of this thread's call

@@ -14,8 +14,8 @@ from PIL import Image
 from torch import Tensor
 
 from ...errors import InvRatError
-from .base import ArrayProcessor, Kept, Rationale
 from .image_files import open_image, own_size
+from .units import ArrayProcessor, Kept, Rationale
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,9 @@
-"""The kinds of input. Other code asks one of these for a property, and never compares its name."""
+"""The kinds of input and of label. Other code asks a kind for a property, and never compares its name."""
 
 from dataclasses import dataclass, replace
+
+SINGLE_LABEL, MULTI_LABEL = PROBLEM_TYPES = "single_label_classification", "multi_label_classification"
+TEXT_PAIR = "text_pair"
 
 
 @dataclass(frozen=True)
@@ -98,5 +101,4 @@ IMAGES = InputKind(
     absent_value=-1.0,
 )
 PHOTOGRAPHS = replace(IMAGES, units=("patch",), casts_votes=True, defaults=KindDefaults("rnp", "removal"))
-TEXT_PAIR = "text_pair"
 KINDS = {kind.name: kind for kind in (TEXTS, TABLES, IMAGES)}

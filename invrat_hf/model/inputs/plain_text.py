@@ -6,7 +6,7 @@ from typing import Any
 import regex
 
 from ...errors import InvRatError
-from .cell_values import plain_cell
+from .cells import plain_cell
 
 # In scripts written without spaces, each character with its marks counts as a word.
 SPACELESS_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

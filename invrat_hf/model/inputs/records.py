@@ -8,14 +8,12 @@ from typing import Any
 from torch import Tensor
 
 from ...errors import InvRatError
-from .base import Rationale
-from .binned_table import BinnedTableProcessor
 from .frames import is_series
 from .kinds import TEXT_PAIR
 from .plain_text import as_text, joined
-from .table import Row
+from .table import BinnedTableProcessor, Row
 from .text import TextProcessor, Tokenized
-from .units import Units
+from .units import Rationale, Units
 
 LONGEST_PAIR = 256  # tokens; it is read again with every unit
 

@@ -1,18 +1,21 @@
-"""Tell numbers from categories in a table's training rows, and note what is needed to read and scale them again."""
+"""Tell numbers, dates and categories apart in a table's training rows, and note what is needed to read them again."""
 
 import datetime
 import logging
 import math
 import re
+import warnings
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...errors import InvRatError
-from .cell_values import (
+from .cells import (
     DECIMAL_MARKS,
     OTHER_MARK,
     Column,
@@ -23,13 +26,16 @@ from .cell_values import (
     reads_both_ways,
     shown_mark,
 )
-from .dates import date_layouts, days_of
-from .frames import category_columns, named_rows, seconds_of
-from .number_ranges import describe_numbers
-from .privacy import is_shared
+from .frames import category_columns, named_rows, pandas, seconds_of
+from .privacy import is_shared, rounded
 
 logger = logging.getLogger(__name__)
 
+
+ISO = "ISO 8601"
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+MAX_BINS = 128
+FAR, WIPED_OUT = 10, 5  # times the range of the middle four fifths; times the deviation of the values within that
 NOT_FEATURES = ("label", "env")
 MAX_CATEGORIES, MAX_VERBATIM_CATEGORIES, MAX_COLUMNS = 200, 2000, 10_000
 MAX_BINNED_CATEGORIES = 2000
@@ -40,6 +46,100 @@ _CODE = re.compile(r"[A-Z]{1,3}-?\d[\d.]*")
 _ID = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|unnamed: \d+|index|level_0|__index_level_0__|row[ _]?n(o|umber))|.*[a-z]I[dD]"
 )
+
+
+def days_of(cell: Any, layout: str) -> float | None:
+    """NaN for a missing value, and None for what is no date. ISO 8601 is read in a column of any layout."""
+    moment = None
+    with suppress(ValueError):
+        moment = datetime.datetime.fromisoformat(str(cell))
+    if moment is None and layout != ISO:
+        with suppress(ValueError):
+            moment = datetime.datetime.strptime(str(cell), layout)
+    if moment is None:
+        return math.nan if _is_blank(cell) else None
+    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) / datetime.timedelta(days=1)
+
+
+def date_after(days: float) -> str:
+    return (_EPOCH + datetime.timedelta(days=days)).date().isoformat()
+
+
+def date_layouts(cells: Collection[Any]) -> list[str]:
+    """Those in which every cell is a date or missing. Two, where days and months could be either."""
+    first = next((cell for cell in cells if not _is_blank(cell)), None)
+    if not isinstance(first, str | datetime.date) or read_number(first, ".") is not None:
+        return []
+    layouts = [ISO]
+    if days_of(first, ISO) is None:
+        with warnings.catch_warnings(action="ignore"):  # of the other order, which is tried too
+            guesses = [pandas.tseries.api.guess_datetime_format(str(first)[:60], order) for order in (False, True)]
+        layouts = [layout for layout in dict.fromkeys(guesses) if layout and "%Y" in layout and "%Y/%d" not in layout]
+    return [layout for layout in layouts if all(days_of(cell, layout) is not None for cell in cells)]
+
+
+def _is_blank(cell: Any) -> bool:
+    return math.isnan(read_number(cell, ".") or 0)
+
+
+def describe_numbers(
+    name: str, values: np.ndarray, rows: np.ndarray, different_rows: np.ndarray, binned: bool
+) -> dict[str, Any]:
+    """Describe values that so many `rows` have, of which `different_rows` are no copies."""
+    low, high = values.min().item(), values.max().item()
+    ends = [rounded(end, min(abs(end), high - low), 2, way) for end, way in ((low, math.floor), (high, math.ceil))]
+    column = {"range": ends, "whole": bool((values % 1 == 0).all())}
+    mean, scale = _moments(values, rows)
+    if binned:  # only their order counts, so an outlier does no harm
+        edges = _edges(values, rows, different_rows)
+        column |= {"mean": rounded(mean, scale, 3), "edges": edges.tolist()}
+        return column | ({"needs_float64": True} if _needs_float64(values, edges) else {})
+    low, high = np.quantile(values, [0.1, 0.9], weights=rows, method="inverted_cdf")
+    usual = (low - FAR * (high - low) <= values) & (values <= high + FAR * (high - low))
+    if low < high and scale > WIPED_OUT * (moments := _moments(values[usual], rows[usual]))[1]:
+        wildest = values[np.abs(values - moments[0]).argmax()]
+        logger.warning(f"Column {name!r} has values as far out as {wildest:g}, which are left out of its scale.")
+        (mean, scale), column["has_outliers"] = moments, True
+    scale = scale if ends[0] < ends[1] else 0.0
+    return {"mean": rounded(mean, scale, 3), "scale": rounded(scale, scale, 3) or 1.0} | column
+
+
+def _edges(values: np.ndarray, rows: np.ndarray, different_rows: np.ndarray) -> np.ndarray:
+    """Cut between the values, or where there are many, between ranges of about equally many rows."""
+    distinct, places = np.unique(values, return_inverse=True)
+    rows, different_rows = (np.bincount(places, counts) for counts in (rows, different_rows))
+    cuts = np.arange(1, len(distinct))  # each is the number of distinct values below it
+    if len(distinct) > MAX_BINS:
+        # A value that most rows have, such as 0, counts for little, so that the others still get their ranges.
+        below = rows.clip(max=np.sort(rows)[: -MAX_BINS // 8].sum() / 8).cumsum()
+        cuts = cuts[np.unique(np.searchsorted(below[:-2], below[-1] * np.arange(1, MAX_BINS) / MAX_BINS))]
+    different, every = ([0, *counts.cumsum().tolist()] for counts in (different_rows, rows))
+    made = [0, len(distinct)]
+    for cut in cuts[np.argsort(distinct[cuts - 1] - distinct[cuts], kind="stable")].tolist():  # the widest gaps first
+        place = bisect(made, cut)
+        sides = ((made[place - 1], cut), (cut, made[place]))
+        if all(is_shared(different[end] - different[start], every[end] - every[start]) for start, end in sides):
+            made.insert(place, cut)
+    return np.array([_roundest_between(*distinct[cut - 1 : cut + 1].tolist()) for cut in made[1:-1]])
+
+
+def _roundest_between(low: float, high: float) -> float:
+    """Return a number of few digits near the middle. The middle itself, with one value, would give the other."""
+    middle, gap = (low + high) / 2, high - low
+    edge = rounded(middle, gap, 1)
+    return edge if abs(edge - middle) <= gap / 4 else rounded(middle, gap, 2)
+
+
+def _needs_float64(values: np.ndarray, edges: np.ndarray) -> bool:
+    """Say whether float32 would put a value in another bin, as it does with seconds since 1970."""
+    with np.errstate(over="ignore"):
+        coarse = np.searchsorted(edges.astype(np.float32), values.astype(np.float32))
+    return bool((coarse != np.searchsorted(edges, values)).any())
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    mean = math.fsum(weights * values) / weights.sum().item()
+    return mean, math.sqrt(math.fsum(weights * (values - mean) ** 2) / weights.sum())
 
 
 class Cells(Counter[Any]):

@@ -14,12 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...errors import InvRatError
 from .bans import deleting
-from .base import Kept, Processor, Rationale
-from .dropped_cues import segment_without
 from .plain_text import WORD_PATTERN, as_text
-from .segmentation import TEXT_UNITS, segment
+from .segmentation import TEXT_UNITS, segment, segment_without
 from .sentences import MARK
-from .units import Units
+from .units import Kept, Processor, Rationale, Units
 
 MOST_CELLS = 2**17  # of a padded batch, so that long texts take no more memory than short ones
 _WORD = regex.compile(rf"(?:{WORD_PATTERN})(?:(?<=\p{{L}})['’]\p{{L}}+)*")

@@ -1,4 +1,4 @@
-"""Build the word tokenizer, and describe any tokenizer's vocabulary for `segmentation`."""
+"""Build tokenizers, add what an encoder's vocabulary lacks, and describe any vocabulary for `segmentation`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,15 +9,16 @@ from typing import Any
 
 import regex
 import torch
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ...errors import InvRatError
+from .bans import with_normalizer
 from .frames import is_frame
 from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
 from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
-from .sentences import MARK
+from .sentences import MARK, marking
 
 MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
 PAD, UNKNOWN = "[PAD]", "[UNK]"
@@ -43,6 +44,7 @@ _FLAG_PATTERNS = {
 }
 # Byte-level vocabularies spell the first bytes of Thai, Chinese and Japanese characters with these letters.
 _SPACELESS_LEAD_BYTES = ("à¸", "à¹", *"ãäåæçèé")
+_EMOJI = regex.compile(r"(?=\p{So})\p{Extended_Pictographic}|\p{Regional_Indicator}|\p{Emoji_Modifier}")
 
 
 def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) -> PreTrainedTokenizerFast:
@@ -153,3 +155,32 @@ def special_token_frame(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], 
     ids = encoded["input_ids"]
     of_the_text = [place for place, special in enumerate(encoded["special_tokens_mask"]) if not special]
     return ids[: of_the_text[0]], ids[of_the_text[-1] + 1 :]
+
+
+def lacking_characters(tokenizer: Any, texts: Iterable[str]) -> list[str]:
+    """Return the emoji, and the characters that several texts share, which the tokenizer takes for unknown."""
+    own = tokenizer.backend_tokenizer.normalizer or normalizers.Sequence([])
+    everywhere, in_different, seen, total = Counter[str](), Counter[str](), set[int](), 0
+    for text in map(as_text, texts):
+        total += 1
+        if not text.isascii():
+            everywhere.update(characters := set(own.normalize_str(text)))
+            in_different.update(() if (key := hash(copy_key(text))) in seen else characters)
+            seen.add(key)
+    shared = {letter for letter, count in everywhere.items() if is_shared(in_different[letter], count, total)}
+    emoji = _EMOJI.findall("".join(map(chr, range(0xA0, 0x1FB00))))
+    absent = sorted({*shared, *emoji} - {MARK, *"".join(tokenizer.get_vocab())})
+    absent = [letter for letter in absent if own.normalize_str(letter).strip() == letter]
+    ids = tokenizer(absent, add_special_tokens=False)["input_ids"] if absent else []
+    return [letter for letter, found in zip(absent, ids, strict=True) if tokenizer.unk_token_id in found]
+
+
+def with_added_tokens(tokenizer: Any, config: Any) -> Any:
+    """Return a tokenizer that marks sentences and has the config's `added_tokens`, if this one does not."""
+    if not config.added_tokens or MARK in tokenizer.added_tokens_encoder:
+        return tokenizer
+    own = tokenizer.backend_tokenizer.normalizer
+    unspaced = normalizers.Replace(Regex(f"[ ▁]+{MARK}"), MARK)  # also in the token's own spelling, which is normalized
+    marked = with_normalizer(tokenizer, [*marking(config.max_words["sentence"]), *[own] * (own is not None), unspaced])
+    marked.add_tokens([AddedToken(token, normalized=True) for token in config.added_tokens])
+    return marked

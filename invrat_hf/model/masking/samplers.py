@@ -12,6 +12,9 @@ EXPLORATION = 0.1  # share of draws made by a fair coin, so that the predictors 
 SCORE_DECAY = 0.005
 BAR_MOMENTUM = 0.05
 WIDENING = 0.25  # the share of the rest of a text that the threshold sampler's draws add
+SAMPLERS: dict[str, type["Sampler"]] = {}
+DRAWN = 0.6  # of the units that are heard, in training; a unit is then worth what it adds to some of the others
+DECAY = 0.05  # a score settles at its unit's worth in nats, over this
 
 
 @dataclass
@@ -25,9 +28,6 @@ class Selection:
     penalty: Tensor | float = 0.0  # (batch,); a part of the generator's loss that no draw affects
     starved: Tensor | None = None  # (batch,); True where only the rule "at least one unit" keeps anything
     logits: Tensor | None = None
-
-
-SAMPLERS: dict[str, type["Sampler"]] = {}
 
 
 class Sampler(nn.Module, ABC):
@@ -219,3 +219,40 @@ def flip_coins(probabilities: Tensor, best: Tensor, present: Tensor, draw: bool)
     chance = probabilities * (1 - EXPLORATION) + EXPLORATION / 2
     mask = (torch.rand_like(chance) < chance) & present if draw else best
     return mask, (torch.where(mask, chance, 1 - chance).log() * present).sum(1)
+
+
+class SettleSampler(Sampler):
+    """Units whose score is above a floor are heard. Of those it keeps the loudest, as many as the answer needs."""
+
+    name = "settle"
+    words_only = False
+    has_fixed_size = False
+    size_advice = "Set `sparsity` or `keep`."
+
+    def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
+        present, margin = sizes > 0, scores - self.config.score_floor
+        eligible = self.take_best(scores, sizes, torch.zeros_like(sizes[:, :1])) | ((margin > 0) & present)
+        probabilities = margin.sigmoid() * present
+        mask, log_probability = flip_coins(DRAWN * probabilities, eligible, present, draw)
+        return Selection(
+            eligible, mask, probabilities, scores, log_probability, DECAY / 2 * (scores.square() * present).sum(1)
+        )
+
+    def shortened(
+        self, selection: Selection, read: Callable[[Tensor], Any], calibrated: Callable[[Tensor], Tensor]
+    ) -> Selection:
+        """Stop where no further unit would change the label, or move its probability by much."""
+        if self.config.keeps_subject:
+            return selection
+        eligible = selection.best
+        with torch.no_grad():
+            reading = read(eligible.float())
+            order = self.ranking(reading.margin() * selection.probabilities, eligible)
+            probabilities = calibrated(reading.running_logits(order)).softmax(2)  # (batch, units, classes)
+        labels = probabilities.argmax(2)
+        sureness = probabilities.gather(2, labels[:, -1:, None].expand_as(labels[..., None]))[..., 0]
+        differs = (labels != labels[:, -1:]) | ((sureness - sureness[:, -1:]).abs() > self.config.settled_within)
+        places = torch.ones_like(order).cumsum(1)
+        needed = (differs * places).amax(1, keepdim=True) + 1
+        best = torch.zeros_like(eligible).scatter(1, order, places <= needed) & eligible
+        return replace(selection, best=best, mask=best if selection.mask is eligible else selection.mask)

@@ -1,19 +1,22 @@
-"""The additive model's players: each column votes from its own value, and the loudest are heard."""
+"""The additive model's players, alone or beside a text: each column votes from its own value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ...errors import InvRatError
 from ..configuration import InvRatConfig
-from ..inputs.binned_table import bin_counts
+from ..inputs.table import BinnedTableProcessor, bin_counts
 from ..inputs.units import Units
-from .readings import Reading, loudness
+from ..masking.samplers import SettleSampler
+from .outputs import PredictorOutput, margin
 
 
 @dataclass(kw_only=True)
-class ColumnReading(Reading):
+class ColumnOutput(PredictorOutput):
     """One row per input: logits = base + the kept columns' votes + those of the pairs of which both are kept."""
 
     base: Tensor  # (classes,)
@@ -28,16 +31,16 @@ class ColumnReading(Reading):
     def contributions(self, direction: Tensor) -> Tensor:
         return (column_votes(self.alone, self.together, self.pairs, self.mask) * direction[:, None]).sum(2)
 
-    def loudness(self) -> Tensor:
-        return loudness(column_votes(self.alone, self.together, self.pairs, self.mask))
+    def margin(self) -> Tensor:
+        return margin(column_votes(self.alone, self.together, self.pairs, self.mask))
 
     def running_logits(self, order: Tensor) -> Tensor:
-        """As `UnitReading.running_logits`. A pair's vote comes in with the later of its columns."""
+        """As `UnitOutput.running_logits`. A pair's vote comes in with the later of its columns."""
         steps = (self.alone * self.mask[..., None]).gather(1, order[..., None].expand_as(self.alone)).cumsum(1)
         for pair, (first, second) in enumerate(self.pairs):
             is_in = ((order == first) | (order == second)).long().cumsum(1) > 1
-            is_heard = is_in * (self.mask[:, first] * self.mask[:, second])[:, None]
-            steps = steps + is_heard[..., None] * self.together[:, pair, None]
+            is_kept = is_in * (self.mask[:, first] * self.mask[:, second])[:, None]
+            steps = steps + is_kept[..., None] * self.together[:, pair, None]
         return self.base + steps
 
 
@@ -72,7 +75,9 @@ class ColumnPredictor(nn.Module):
         )
         self.log_gain = nn.Parameter(torch.zeros(()))
 
-    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+    def forward(
+        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
+    ) -> PredictorOutput:
         bins, pairs, gain, size = units.inputs, self.table.pairs or [], self.log_gain.exp(), self.table.pair_groups
         alone = self.votes[bins].float() * gain
         together = alone
@@ -82,12 +87,12 @@ class ColumnPredictor(nn.Module):
             together = self.pair_votes[(tables * size + first) * size + second].float() * gain
         votes, base = column_votes(alone, together, pairs, mask), self.base.float()
         rows = torch.arange(bins.shape[0], device=bins.device)
-        return ColumnReading(
+        return ColumnOutput(
             votes[..., 0], base + votes.sum(1), rows, mask, base=base, alone=alone, together=together, pairs=pairs
         )
 
 
-class LoudnessGate(nn.Module):
+class MarginGenerator(nn.Module):
     trunk = None
 
     def __init__(self, config: InvRatConfig) -> None:
@@ -95,4 +100,27 @@ class LoudnessGate(nn.Module):
 
     def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
         """(batch, columns) scores."""
-        return predictor(units, units.sizes).loudness().detach()
+        return predictor(units, units.sizes).margin().detach()
+
+
+class ColumnsBeside(nn.Module):
+    """They take no part in the game."""
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        self.config = config.of_the_table
+        self.processor, self.sampler = BinnedTableProcessor(self.config), SettleSampler(self.config)
+        self.predictor = ColumnPredictor(self.config).requires_grad_(False)
+
+    def forward(self, input_values: Tensor | None, mask: Tensor | None = None) -> PredictorOutput:
+        """Of the columns in the (batch, columns) mask, or of all."""
+        if input_values is None:
+            raise InvRatError("This model reads columns beside its text. Call it as model(**model.processor(rows)).")
+        units, _ = self.processor.find_units(input_values, None, None, None)
+        return self.predictor(units, units.sizes if mask is None else mask.float())
+
+    def needed(self, input_values: Tensor, answer: Callable[[Tensor], Tensor]) -> Tensor:
+        """The mask of the loudest, as many as settle the `answer` that their (batch, steps, classes) logits lead to."""
+        whole = self(input_values)
+        selection = self.sampler(whole.mask * 0, whole.mask, draw=False)
+        return self.sampler.shortened(selection, lambda _: whole, answer).best

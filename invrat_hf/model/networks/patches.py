@@ -9,7 +9,7 @@ from torch.nn.functional import avg_pool2d, cosine_similarity, layer_norm
 from ..configuration import InvRatConfig
 from ..encoders.vision import PatchEncoder
 from ..inputs.units import Units
-from .readings import Reading, TextReading, loudness
+from .outputs import PooledOutput, PredictorOutput, margin
 
 NEVER = -1e3  # the score of a patch that is not read
 
@@ -44,12 +44,14 @@ class PatchPredictor(LinearHead):
         first, patches = self.encoder(pixels, kept)
         return torch.cat([first, patches.sum(1) / kept.sum(1, keepdim=True).clamp(min=1)], 1)
 
-    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+    def forward(
+        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
+    ) -> PredictorOutput:
         features, rows = (
             self.features(self.vectors(units.inputs, mask > 0)),
             torch.arange(len(mask), device=mask.device),
         )
-        return TextReading(features, (features @ self.weights[:-1].float() + self.weights[-1]).float(), rows, mask)
+        return PooledOutput(features, (features @ self.weights[:-1].float() + self.weights[-1]).float(), rows, mask)
 
 
 class PatchGenerator(LinearHead):
@@ -74,7 +76,7 @@ class PatchGenerator(LinearHead):
         """Score the encoder's states, by the generator's own weights or by those of a fold."""
         features = self.features(patches)
         signs = torch.stack(
-            [loudness(features @ weights[..., :-1, :].float()), cosine_similarity(patches, first[:, None], dim=2)]
+            [margin(features @ weights[..., :-1, :].float()), cosine_similarity(patches, first[:, None], dim=2)]
         )
         scores = torch.zeros_like(signs[0])
         scores[:, self.visible] = layer_norm(signs[..., self.visible], [int(self.visible.sum())]).mean(0)

@@ -1,16 +1,23 @@
-"""The networks that play the game: the generator scores units, and a predictor reads the kept ones."""
+"""The players of a trained encoder: the generator, the predictor, and the head that is told the environment."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel
+from transformers import initialization as init
 
 from ..configuration import InvRatConfig
 from ..inputs.units import Units
 from ..registry import IMPUTERS
-from .readings import FilledReading, Reading, TextReading, UnitReading
+from .outputs import ImputedOutput, PooledOutput, PredictorOutput, UnitOutput
 from .trunk import Trunk
+
+MOMENTUM = 0.2  # of the feature statistics, per update
+RIDGE = 0.05  # times the mean variance; keeps whitening from blowing up the idle directions
+RATE_MOMENTUM = 0.03  # per batch
 
 
 class ArrayTrunk(nn.Module):
@@ -66,17 +73,19 @@ class Predictor(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
 
-    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+    def forward(
+        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
+    ) -> PredictorOutput:
         """Read the units at which `mask`, (batch, units), is 1, and `fills` in place of the others.
 
-        `rehearse` is for `Reading.rehearsal_loss`.
+        `rehearse` is for `PredictorOutput.rehearsal_loss`.
         """
         if IMPUTERS[self.config.imputer].fills_in:
             features = self.trunk.encode_masked(units, mask, fills)
-            return FilledReading.of(features, self._vote(features), mask)
+            return ImputedOutput.of(features, self._vote(features), mask)
         if not self.trunk.reads_alone:
             features = self.trunk.encode_masked(units, mask)
-            return TextReading(features, self._vote(features), torch.arange(mask.shape[0], device=mask.device), mask)
+            return PooledOutput(features, self._vote(features), torch.arange(mask.shape[0], device=mask.device), mask)
 
         kept = mask.bool()
         features, cells = self.trunk.encode_alone(units, kept), kept.nonzero()
@@ -86,7 +95,7 @@ class Predictor(nn.Module):
             with torch.no_grad():
                 dropped_features = self.trunk.encode_alone(units, dropped)
             features, cells = torch.cat([features, dropped_features]), torch.cat([cells, dropped.nonzero()])
-        return UnitReading(features, self._vote(features), cells[:, 0], mask, places=cells[:, 1])
+        return UnitOutput(features, self._vote(features), cells[:, 0], mask, places=cells[:, 1])
 
     def _vote(self, features: Tensor) -> Tensor:
         return self.head(self.dropout(features)).float()
@@ -103,7 +112,96 @@ class IntrospectionGate(nn.Module):
         width = config.encoder_config.hidden_size
         self.linear = nn.Linear(width + config.num_labels, width)
 
-    def forward(self, opinion: Reading) -> Tensor:
+    def forward(self, opinion: PredictorOutput) -> Tensor:
         logits = opinion.logits
         guess = nn.functional.one_hot(logits.argmax(1), logits.shape[1])
         return 1 + self.linear(torch.cat([opinion.summary().detach(), guess], dim=1)).tanh()
+
+
+class AwareHead(nn.Module):
+    """Adds a linear term per environment to a predictor's votes.
+
+    The terms start at zero and sum to zero over environments, so the head can gain only from what differs
+    between them. It reads whitened features: a shortcut is a faint direction among strongly correlated
+    ones, and on raw features gradient descent fits it too slowly for the generator to feel the gap.
+    """
+
+    mean: Tensor
+    moment: Tensor
+    whitening: Tensor
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__()
+        width = config.feature_size
+        self.weight = nn.Parameter(torch.empty(config.num_environments, config.num_labels, width + 1))
+        self.register_buffer("mean", torch.empty(width))
+        self.register_buffer("moment", torch.empty(width, width))
+        self.register_buffer("whitening", torch.empty(width, width))
+        self._seen: list[Tensor] = []
+
+    def reset_parameters(self) -> None:
+        for tensor in (self.weight, self.mean, self.moment, self.whitening):
+            init.zeros_(tensor)
+
+    def forward(self, reading: PredictorOutput, environments: Tensor, remember: bool = True) -> PredictorOutput:
+        with torch.autocast(reading.features.device.type, enabled=False):
+            features = reading.features.float()
+            if remember:
+                self._seen.append(features.detach())
+            present, places = environments.unique(return_inverse=True)
+            weight = (self.weight - self.weight.mean(0))[present].flatten(0, 1)  # (present * classes, width + 1)
+            # Whitening the few weights comes to the same as whitening the many features.
+            terms = (features - self.mean) @ (self.whitening @ weight[:, :-1].T) + weight[:, -1]
+            rows = torch.arange(len(features), device=features.device)
+            terms = terms.unflatten(1, (len(present), -1))
+            return replace(reading, correction=terms[rows, places[reading.texts]])
+
+    def end_step(self, moved: bool, sum_over_processes: Callable[[Tensor], Tensor]) -> None:
+        """Update the whitening from what was seen since the last optimizer step, if this head moved.
+
+        Doing so between steps keeps accumulated batches equal to one large batch.
+        """
+        seen, self._seen = self._seen, []
+        if not (moved and seen):
+            return
+        features = nn.functional.pad(torch.cat(seen), (0, 1), value=1.0)
+        sums = sum_over_processes(features.T @ features)
+        averages = sums / sums[-1, -1]
+        if not averages.isfinite().all():
+            return
+        momentum = MOMENTUM if self.moment.any() else 1.0
+        self.mean.lerp_(averages[-1, :-1], momentum)
+        self.moment.lerp_(averages[:-1, :-1], momentum)
+        covariance = self.moment - self.mean.outer(self.mean)
+        # Single precision fails on dead units, and MPS has no other.
+        covariance = (covariance.cpu() if covariance.is_mps else covariance).double()
+        variances, axes = torch.linalg.eigh(covariance)
+        variances = variances.clamp(min=0)
+        self.whitening.copy_((axes * (variances + RIDGE * variances.mean() + 1e-6).rsqrt() @ axes.T).float())
+
+
+class UnitFilter(nn.Module):
+    """Hides from the generator the units that it has hardly ever kept of late. It can still take them back.
+
+    The gap makes a generator drop a shortcut, and not stop reading it: it then passes the shortcut on through its
+    choice of other units. That gains in proportion to how much is passed, and costs only in its square.
+    """
+
+    rates: Tensor
+
+    def __init__(self, unit_count: int, rare_rate: float) -> None:
+        super().__init__()
+        self.rare_rate = rare_rate  # times the mean unit's rate
+        self.register_buffer("rates", torch.empty(unit_count))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init.ones_(self.rates)
+
+    def forward(self, units: Units) -> Units:
+        visible = self.rates >= self.rare_rate * self.rates.mean()
+        return replace(units, inputs=units.inputs * units.spread(visible[None]))
+
+    def observe(self, kept: Tensor) -> None:
+        if self.training:
+            self.rates.lerp_(kept.to(self.rates.dtype).mean(0), RATE_MOMENTUM)

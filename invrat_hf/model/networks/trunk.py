@@ -1,4 +1,4 @@
-"""Run an encoder over many short or long token sequences, with little padding."""
+"""Run an encoder over many short or long token sequences with little padding, and pool its states."""
 
 from typing import Any
 
@@ -9,11 +9,37 @@ from transformers import AutoModel
 
 from ...errors import InvRatError
 from ..configuration import InvRatConfig
-from ..encoders.pooling import max_pool
 from ..inputs.segmentation import TEXT_UNITS
 from ..inputs.units import Units, count_true
 
 MOST_TOKENS_PER_CALL = 32_768  # bounds the memory that a very long text needs at inference
+
+
+def max_pool(states: Tensor, pools: Tensor, count: int) -> Tensor:
+    """(count, hidden): the maximum over the rows of each pool, or zeros if it has none. Pool -1 is left out."""
+    pool = _MaxPool.apply if states.requires_grad else _MaxPool.forward
+    return pool(states, pools + 1, count + 1)[1:]
+
+
+class _MaxPool(torch.autograd.Function):
+    """`scatter_reduce`, whose own backward pass is several times slower on a CPU. Tied rows share a gradient."""
+
+    @staticmethod
+    def forward(states: Tensor, pools: Tensor, count: int) -> Tensor:
+        pooled = states.new_zeros(count, states.shape[1])
+        return pooled.scatter_reduce(0, pools[:, None].expand_as(states), states, "amax", include_self=False)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs[:2], output)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_pooled: Tensor) -> tuple[Tensor, None, None]:
+        states, pools, pooled = ctx.saved_tensors
+        winners = pooled.index_select(0, pools).eq_(states)
+        ties = torch.zeros_like(pooled).scatter_add_(0, pools[:, None].expand_as(states), winners)
+        return winners.mul_((d_pooled / ties).index_select(0, pools)), None, None
 
 
 class Trunk(nn.Module):

@@ -1,22 +1,123 @@
-"""The players over a frozen encoder: each unit casts a linear vote, and a linear gate says which are heard."""
+"""The players over a frozen encoder of texts: each unit casts a linear vote, and a linear generator picks units."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 from transformers import initialization as init
 
 from ..configuration import InvRatConfig
+from ..encoders.cpu import can_run_int8, int8_states, use_onednn
 from ..encoders.ngrams import NgramEncoderConfig, NgramTable, ngram_keys, sketch
+from ..encoders.repository import POOLINGS, Dense
+from ..inputs.records import behind_separator
 from ..inputs.units import Asked, Units, count_true
-from .frozen_trunk import FrozenTrunk, PairTrunk
-from .readings import Reading, UnitReading, loudness, no_and_yes
+from .outputs import PredictorOutput, UnitOutput, margin, no_and_yes
+from .trunk import Trunk, windows
+
+
+class FrozenTrunk(Trunk):
+    tokens_per_call = 1024  # on a CPU; the layers' outputs then stay in its cache
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__(config)
+        self.dense: Any = nn.ModuleList(map(Dense, config.dense_layers or ()))
+
+    @property
+    def runs_int8(self) -> bool:
+        return self.config.int8 and can_run_int8(self.encoder)
+
+    @property
+    def rows_per_call(self) -> int:  # type: ignore[override]
+        """Padding would change the last bit of a state, and rounding to integers would magnify that."""
+        return 0 if self.runs_int8 else 2
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def unit_tokens(self, units: Units) -> tuple[Tensor, Tensor]:
+        """Return the tokens that are read for all units, end to end, and the number of each one's unit."""
+        return units.inside(units.present)
+
+    @torch.no_grad()
+    def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
+        """Return (count, hidden) vectors of length 1, and each token's part in its unit's."""
+        if len(tokens) == 0:
+            return tokens.new_zeros(count, self.config.feature_size, dtype=torch.float), None
+        with torch.autocast(tokens.device.type, enabled=False):
+            return self.encode(tokens, numbers, count)
+
+    def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
+        config, width, modes = self.config, self.encoder.config.hidden_size, self.config.pooling.split("+")
+        framed = torch.cat([tokens, tokens.new_tensor([*config.prefix_token_ids, *config.suffix_token_ids, 0])])
+        if config.added_tokens and config.unk_token_id is not None:
+            framed = framed.masked_fill(framed >= config.first_added_id, config.unk_token_id)
+        shapes = ((count, width * len(modes)), (count, 1), (framed.shape[0], width))
+        sums, lengths, parts = (tokens.new_zeros(shape, dtype=torch.float) for shape in shapes)
+        layout = self._layout(*windows(numbers, config.window), tokens.shape[0])
+        for (grid, attended), states in zip(layout, self._states(framed, layout), strict=True):
+            counted = (attended & (attended.cumsum(1) > config.unpooled_tokens))[..., None]
+            pooled, sizes = self._pooled(states, counted, framed[grid]), counted.sum(1).float()
+            units = numbers[grid[:, len(config.prefix_token_ids)]]
+            sums, lengths = _add_rows(sums, units, pooled * sizes), _add_rows(lengths, units, sizes)
+            parts = _add_rows(parts, grid.flatten(), states.flatten(0, 1))
+        vectors, parts = sums / lengths.clamp(min=1), parts[: tokens.shape[0]].repeat(1, len(modes)) / lengths[numbers]
+        for layer in self.dense:  # a token's part follows the linear map; what that leaves over is shared evenly
+            vectors, parts = layer(vectors), parts @ layer.linear.weight.T.float()
+        return normalize(vectors), parts / vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)[numbers]
+
+    def _pooled(self, states: Tensor, counted: Tensor, ids: Tensor) -> Tensor:
+        return torch.cat([POOLINGS[mode](states, counted) for mode in self.config.pooling.split("+")], 1)
+
+    def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
+        return {"input_ids": ids}
+
+    def _states(self, tokens: Tensor, layout: list[tuple[Tensor, Tensor]]) -> Iterable[Tensor]:
+        if self.runs_int8:
+            return int8_states(self.encoder, [tokens[grid] for grid, _ in layout])
+        outputs = (self.encoder(**self._encoder_inputs(tokens[grid]), attention_mask=on.long()) for grid, on in layout)
+        return (output.last_hidden_state.float() for output in outputs)
+
+
+class PairTrunk(FrozenTrunk):
+    """Reads each unit together with its text's pair. Its vector is the first state, and the mean of each side."""
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__(config)
+        use_onednn(self.encoder)
+
+    def unit_tokens(self, units: Units) -> tuple[Tensor, Tensor]:
+        (tokens, numbers), texts = super().unit_tokens(units), units.present.nonzero()[:, 0]
+        separator = tokens.new_tensor(self.config.pair_separator).expand(len(units.inputs), -1)
+        is_pair = units.readable & behind_separator(units.inputs, self.config)
+        first = (~is_pair).argsort(dim=1, stable=True)[:, : int(is_pair.sum(1).max())]  # (batch, longest pair)
+        tails = torch.cat([separator, units.inputs.gather(1, first)], 1)[texts]
+        is_read = torch.cat([separator >= 0, is_pair.gather(1, first)], 1)[texts]
+        numbers, order = torch.cat([numbers, is_read.nonzero()[:, 0]]).sort(stable=True)
+        return torch.cat([tokens, tails[is_read]])[order], numbers
+
+    def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
+        return super().encode(tokens, numbers, count)[0], None  # no word has a part of its own in the pair's states
+
+    def _pooled(self, states: Tensor, counted: Tensor, ids: Tensor) -> Tensor:
+        is_pair = behind_separator(ids, self.config)[..., None]
+        return torch.cat([states[:, 0], *(POOLINGS["mean"](states, counted & side) for side in (~is_pair, is_pair))], 1)
+
+    def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
+        types = pad(behind_separator(ids, self.config), (1, 0))[:, :-1].long()  # the separator ends the first text
+        has_types = getattr(self.encoder.config, "type_vocab_size", 0) > 1
+        return {"input_ids": ids} | ({"token_type_ids": types} if has_types else {})
+
+
+def _add_rows(totals: Tensor, places: Tensor, rows: Tensor) -> Any:
+    return totals.scatter_add_(0, places[:, None].expand_as(rows), rows)
 
 
 @dataclass
-class Ballots:
+class UnitVotes:
     """All that is known of a batch's units. Each depends on its own tokens alone."""
 
     cells: Tensor  # (units, 2); each one's text, and its place there
@@ -48,15 +149,19 @@ class VotingPredictor(nn.Module):
         self.register_buffer("weights", torch.zeros(width + 1, config.num_labels))
         self.log_gain = nn.Parameter(torch.zeros(()))
 
-    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
-        ballots = self.ballots(units)
-        texts, places = ballots.cells.unbind(1)
-        return UnitReading(ballots.features, ballots.votes * self.log_gain.exp(), texts, mask, places=places)
+    def forward(
+        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
+    ) -> PredictorOutput:
+        cast = self.unit_votes(units)
+        texts, places = cast.cells.unbind(1)
+        return UnitOutput(cast.features, cast.votes * self.log_gain.exp(), texts, mask, places=places)
 
-    def ballots(self, units: Units) -> Ballots:
+    def unit_votes(self, units: Units) -> UnitVotes:
         if self not in units.memos:
             with torch.no_grad(), torch.autocast(units.inputs.device.type, enabled=False):
-                units.memos[self] = self._ballots(units) if units.asked is None else self._on_labels(units, units.asked)
+                units.memos[self] = (
+                    self._unit_votes(units) if units.asked is None else self._on_labels(units, units.asked)
+                )
         return units.memos[self]
 
     def unit_vectors(self, units: Units) -> tuple[Tensor, Tensor | None]:
@@ -71,7 +176,7 @@ class VotingPredictor(nn.Module):
             return sketch(tokens, numbers, count, len(self.centre)), None
         return self.trunk.vectors(tokens, numbers, count)
 
-    def _ballots(self, units: Units) -> Ballots:
+    def _unit_votes(self, units: Units) -> UnitVotes:
         tokens, numbers = units.inside(units.present)
         cells, count, sizes = units.present.nonzero(), count_true(units.present), units.sizes[units.present]
         (vectors, token_vectors), fits = self.unit_vectors(units), units.precomputed
@@ -89,23 +194,23 @@ class VotingPredictor(nn.Module):
         # A pair's vote is shared between its two tokens.
         token_votes = (singles + (pairs + pad(pairs, (0, 0, 0, 1))[1:]) / 2) / sizes[numbers, None].sqrt()
         votes = votes.scatter_add(0, numbers[:, None].expand_as(token_votes), token_votes)
-        return Ballots(cells, features, votes, tokens, numbers, sizes, token_votes, token_vectors)
+        return UnitVotes(cells, features, votes, tokens, numbers, sizes, token_votes, token_vectors)
 
-    def _on_labels(self, units: Units, asked: Asked) -> Ballots:
+    def _on_labels(self, units: Units, asked: Asked) -> UnitVotes:
         """Each row's votes are for or against its own label."""
-        whole, cells = self.ballots(asked.units), units.present.nonzero()
+        whole, cells = self.unit_votes(asked.units), units.present.nonzero()
         own_units = _numbered(asked.units.present)[asked.rows][units.present]
         own_tokens = _numbered(asked.units.index >= 0)[asked.rows][units.index >= 0]
         numbers, labels = units.inside(units.present)[1], asked.labels[cells[:, 0]]
         votes = no_and_yes(whole.votes[own_units, labels])
         token_votes = no_and_yes(self._by_token(whole)[own_tokens, labels[numbers]])
         features, sizes = whole.features[own_units], whole.sizes[own_units]
-        return Ballots(cells, features, votes, whole.tokens[own_tokens], numbers, sizes, token_votes, None)
+        return UnitVotes(cells, features, votes, whole.tokens[own_tokens], numbers, sizes, token_votes, None)
 
-    def _by_token(self, ballots: Ballots) -> Tensor:
-        if ballots.token_vectors is None:
-            return ballots.token_votes
-        return ballots.token_votes + ballots.token_vectors @ self.weights[:-1].float() / self.spread
+    def _by_token(self, cast: UnitVotes) -> Tensor:
+        if cast.token_vectors is None:
+            return cast.token_votes
+        return cast.token_votes + cast.token_vectors @ self.weights[:-1].float() / self.spread
 
     def shares(self, units: Units, contributions: Tensor, direction: Tensor) -> Tensor:
         """(batch, positions): each unit's contribution, shared out among its tokens.
@@ -113,10 +218,10 @@ class VotingPredictor(nn.Module):
         `direction`, (batch, classes), turns a kept unit's vote into its contribution. What no token accounts for, such
         as the encoder's frame, is shared evenly.
         """
-        ballots = self.ballots(units)
-        (texts, places), numbers = ballots.cells.unbind(1), ballots.numbers
-        known = (self._by_token(ballots) * direction[texts[numbers]]).sum(1) * self.log_gain.exp()
-        rest = contributions[texts, places].scatter_add(0, numbers, -known) / ballots.sizes
+        cast = self.unit_votes(units)
+        (texts, places), numbers = cast.cells.unbind(1), cast.numbers
+        known = (self._by_token(cast) * direction[texts[numbers]]).sum(1) * self.log_gain.exp()
+        rest = contributions[texts, places].scatter_add(0, numbers, -known) / cast.sizes
         return torch.zeros_like(units.index, dtype=known.dtype).masked_scatter(units.index >= 0, known + rest[numbers])
 
 
@@ -124,7 +229,7 @@ def _numbered(chosen: Tensor) -> Tensor:
     return chosen.flatten().cumsum(0).view_as(chosen) - 1
 
 
-class Gate(nn.Module):
+class LinearGenerator(nn.Module):
     """Scores a unit by how loud its vote is, and learns from its vector and its tokens when that misleads."""
 
     trunk = None
@@ -145,18 +250,16 @@ class Gate(nn.Module):
 
     def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
         """(batch, units) scores."""
-        ballots = predictor.ballots(units)
-        weights = self.token_weight[ballots.tokens].float()
+        cast = predictor.unit_votes(units)
+        weights = self.token_weight[cast.tokens].float()
         if self.training:  # the weight of a rare token must not move, or it would show that some row held it
-            is_shared = predictor.ngrams.rows(ballots.tokens) < len(predictor.ngrams.keys) - 1
+            is_shared = predictor.ngrams.rows(cast.tokens) < len(predictor.ngrams.keys) - 1
             weights = torch.where(is_shared, weights, weights.detach())
-        by_tokens = weights / ballots.sizes[ballots.numbers].sqrt()
-        scores = (loudness(ballots.votes) + (ballots.features * self.weight).sum(1)).scatter_add(
-            0, ballots.numbers, by_tokens
-        )
+        by_tokens = weights / cast.sizes[cast.numbers].sqrt()
+        scores = (margin(cast.votes) + (cast.features * self.weight).sum(1)).scatter_add(0, cast.numbers, by_tokens)
         line = self.relevance
         if units.asked is not None and line.ndim == 2:
-            line = line[units.asked.labels[ballots.cells[:, 0]]]
-        relevance = (ballots.features * line[..., :-1]).sum(1) + line[..., -1]
+            line = line[units.asked.labels[cast.cells[:, 0]]]
+        relevance = (cast.features * line[..., :-1]).sum(1) + line[..., -1]
         scores = torch.where(relevance < 0, relevance + self.config.irrelevant_score, scores)
         return torch.zeros_like(units.sizes).masked_scatter(units.present, scores)

@@ -12,10 +12,9 @@ from transformers import PreTrainedModel
 
 from ...errors import InvRatError
 from ..encoders.token_windows import framed_windows
-from ..inputs.base import Kept, Processor
 from ..inputs.frames import is_frame
-from ..inputs.units import Originals, Units
-from .readings import FilledReading, Reading
+from ..inputs.units import Kept, Originals, Processor, Units
+from .outputs import ImputedOutput, PredictorOutput
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +37,9 @@ class Classifier(nn.Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
-    def forward(self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None) -> Reading:
+    def forward(
+        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
+    ) -> PredictorOutput:
         kept, times = None, 1 if fills is None else fills.shape[1]
         if units.originals is not None:
             kept = Kept((units.spread(mask) == 1).repeat_interleave(times, 0), units.originals.repeat(times).loaded)
@@ -49,7 +50,7 @@ class Classifier(nn.Module):
                 f"The classifier's output has the shape {tuple(votes.shape)}. It must have a row per input and a "
                 f"column for each of num_labels={self.processor.config.num_labels} classes."
             )
-        return FilledReading.of(votes, votes, mask)
+        return ImputedOutput.of(votes, votes, mask)
 
     def logits(self, inputs: Tensor, read: Tensor, kept: Kept | None) -> Tensor:
         """For (batch, positions) inputs, of which `read` count."""

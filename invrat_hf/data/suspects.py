@@ -1,0 +1,240 @@
+"""Suspected shortcuts, named or inferred, and the environments that set one against the label."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import regex
+from datasets import Dataset
+
+from ..errors import InvRatError
+from ..model.inputs.plain_text import LONGEST_WORD, WORD_PATTERN, copy_key
+from ..model.inputs.privacy import is_shared
+from .cells import categories, labelled, labels_of, texts_of, with_column
+from .columns import ENV, LABEL, TEXT, Columns, number, require_column
+from .environments import regroup
+from .splits import choose_held_out, numbered, text_keys
+from .spooling import subset
+
+logger = logging.getLogger(__name__)
+
+
+NEUTRAL, LINKED = "suspect says nothing", "suspect predicts"
+NO_MATCH = "(no match)"
+MIN_VALUE_ROWS = 20  # rarer values of a suspect are merged
+MIN_NEUTRAL_ROWS = 6  # without the suspect's commonest value
+RARELY = 0.02  # of the rows; where fewer disagree, an offset explains the label and leaves the votes nothing to learn
+MAX_NUMBERS, NUMBER_BINS = 10, 4
+SECONDS_PER_TEXT = 2
+_WORD = regex.compile(WORD_PATTERN)
+NOTHING_TO_LEARN = (
+    "The suspect agrees with the label in nearly every row, or is too rare, so nothing can tell the two apart. Add "
+    "rows in which they disagree, or if it is a wording, delete it with `ban`."
+)
+CANDIDATES, MAX_LEAVES = 300, 16
+LAZINESS = 1 / 3  # a cue is used only if it gains this share of what the best one does
+
+
+def environments_from_suspect(
+    dataset: Dataset,
+    pattern: str | None = None,
+    *,
+    column: str | None = None,
+    text_column: str = TEXT,
+    label_column: str = LABEL,
+    env_column: str = ENV,
+    seed: int = 0,
+) -> Dataset:
+    """Two environments with the same mix of labels: in one the suspect says nothing, in the other more than ever.
+
+    Args:
+        pattern: A regular expression that ignores case. What it first matches in a text is the suspect's value.
+        column: A column that holds the suspect's value, for when its wording is unknown.
+    """
+    rows = labelled(dataset, label_column, "the data")
+    return set_against_labels(rows, suspect_values(rows, pattern, column, text_column), label_column, env_column, seed)
+
+
+def neutral_subset(
+    dataset: Dataset,
+    pattern: str | None = None,
+    *,
+    column: str | None = None,
+    text_column: str = TEXT,
+    label_column: str = LABEL,
+    seed: int = 0,
+) -> Dataset:
+    """As many rows as can be had in which the suspect says nothing of the label: a fair validation set."""
+    rows = labelled(dataset, label_column, "the data")
+    return neutral_rows(rows, suspect_values(rows, pattern, column, text_column), label_column, seed)
+
+
+def neutral_rows(rows: Dataset, values: Sequence[object], label_column: str, seed: int) -> Dataset:
+    suspects, labels = numbered(values), numbered(labels_of(rows, label_column))
+    chosen = _draw(suspects, labels, neutral_counts(suspects, labels, most=1.0), seed)
+    logger.info(f"Keeping {chosen.sum()} of {len(rows)} rows, in which the suspect says nothing of the label.")
+    return subset(rows, chosen)
+
+
+def set_against_labels(
+    rows: Dataset, values: Sequence[object], label_column: str, env_column: str, seed: int
+) -> Dataset:
+    suspects, labels = numbered(values), numbered(labels_of(rows, label_column))
+    counts = neutral_counts(suspects, labels)
+    if counts.sum() - counts.sum(1).max() < MIN_NEUTRAL_ROWS:
+        raise InvRatError(NOTHING_TO_LEARN)
+    neutral = _draw(suspects, labels, counts, seed)
+    return with_column(rows, env_column, [NEUTRAL if is_neutral else LINKED for is_neutral in neutral])
+
+
+def hold_out_neutral(
+    rows: Dataset, values: np.ndarray, columns: Columns, share: float, group_column: str | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows train, and which are held out: `share` of those in which the suspect's `values` say nothing."""
+    labels = numbered(labels_of(rows, columns.label))
+    wanted = share * neutral_counts(values, labels, most=1.0)
+    cells, strata, sizes = np.unique(values * wanted.shape[1] + labels, return_inverse=True, return_counts=True)
+    groups = None
+    if group_column:
+        groups = categories(
+            rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
+        )
+    shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
+    keys = text_keys(texts_of(rows, columns.text)) if columns.kind.has_tokens else np.arange(len(rows))
+    return choose_held_out(strata, keys, groups, shares, seed)
+
+
+def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) -> np.ndarray:
+    """(suspect values, classes): the most rows that give every value the overall mix of labels.
+
+    No value gives more than the share `most` of its rows, or one that says little would leave the other side empty.
+    """
+    table = np.zeros((suspects.max() + 1, labels.max() + 1), dtype=np.int64)
+    np.add.at(table, (suspects, labels), 1)
+    mix = table.sum(0) / table.sum()
+    # The slack keeps a rare class, absent by chance, from ruling a value out.
+    sizes = np.minimum(((table + 0.25) / mix).min(1), most * table.sum(1))
+    return np.minimum((sizes[:, None] * mix).round().astype(np.int64), table)
+
+
+def suspect_values(rows: Dataset, pattern: str | None, column: str | None, text_column: str) -> list[str]:
+    if (pattern is None) == (column is None):
+        raise InvRatError("Name the suspect in one way: as a pattern, or as a column.")
+    if column is not None:
+        values = categories(rows, require_column(rows.column_names, column, "suspect_column", "the data"), "the data")
+    else:
+        values = _matches(str(getattr(pattern, "pattern", pattern)), rows, text_column)
+    groups = common_values(values, column)
+    if len(set(groups)) < 2:
+        name, flag = (f"Column {column!r}", "`suspect_column`") if column else (f"The pattern {pattern!r}", "`suspect`")
+        found = "matches no text" if set(values) == {NO_MATCH} else "has no two values that are common"
+        raise InvRatError(f"{name} {found}, so it cannot be a shortcut. Check {flag}.")
+    return groups
+
+
+def together(suspects: Sequence[Sequence[str]]) -> list[str]:
+    """Return one value for each row's values of several suspects."""
+    joined = [", ".join(row) for row in zip(*suspects, strict=True)]
+    return joined if len(suspects) == 1 else common_values(joined, None)
+
+
+def can_be_taken_out(values: Sequence[object], labels: np.ndarray) -> bool:
+    """Say whether enough rows set a suspect against the label for an offset to leave something to learn."""
+    return bool(neutral_counts(numbered(values), labels, 1.0).sum() >= max(MIN_NEUTRAL_ROWS, RARELY * len(labels)))
+
+
+def common_values(values: Sequence[str | None], column: str | None) -> list[str]:
+    """With the rare ones merged. A column's many numbers are cut into ranges."""
+    distinct = set(values) - {None}
+    is_scale = column and len(distinct) > MAX_NUMBERS and all(number(value or "") is not None for value in distinct)
+    bins, least = NUMBER_BINS if is_scale else None, min(MIN_VALUE_ROWS, len(values) // 20)
+    return regroup(values, values, column or "", bins, least)
+
+
+def _matches(pattern: str, rows: Dataset, text_column: str) -> list[str]:
+    try:
+        search = regex.compile(pattern, regex.IGNORECASE).search
+        found = (search(text, timeout=SECONDS_PER_TEXT) for text in texts_of(rows, text_column))
+        return [NO_MATCH if match is None else match[0].casefold()[:100] for match in found]
+    except regex.error as error:
+        raise InvRatError(f"`suspect` is not a regular expression: {error}. Put \\ before . ( [ ? + or *.") from error
+    except TimeoutError as error:
+        raise InvRatError(f"`suspect` took over {SECONDS_PER_TEXT} seconds on one text. Simplify it.") from error
+
+
+def wordings(pattern: str, texts: Iterable[str]) -> list[str]:
+    """Return what a pattern matches, with the rest of any word that it cuts; the commonest first.
+
+    A ban is stored, so rare wordings are left out; and where those are more than a few, so are all.
+    """
+    find = regex.compile(getattr(pattern, "pattern", pattern), regex.IGNORECASE).finditer
+    found = defaultdict[str, Counter[int]](Counter)  # how often each different text holds a wording
+    for text in texts:
+        held = []
+        for start, end in (match.span() for match in find(text) if match[0].strip()):
+            words = _WORD.finditer(text, max(start - LONGEST_WORD, 0), end + LONGEST_WORD)
+            edges = [
+                start,
+                end,
+                *(edge for word in words if word.start() < end and start < word.end() for edge in word.span()),
+            ]
+            held.append(" ".join(text[min(edges) : max(edges)].lower().split()))
+        for wording in dict.fromkeys(held):
+            found[wording][hash(copy_key(text))] += 1
+    shared = Counter({term: rows.total() for term, rows in found.items() if is_shared(len(rows), rows.total())})
+    is_covered = shared.total() >= (1 - RARELY) * sum(map(Counter.total, found.values()))
+    return [term for term, _ in shared.most_common()] if is_covered else []
+
+
+def _draw(suspects: np.ndarray, labels: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
+    """Choose `counts[value, label]` rows of each kind at random."""
+    cells = suspects * counts.shape[1] + labels
+    order = np.lexsort((np.random.default_rng(seed).random(len(cells)), cells))
+    sizes = np.bincount(cells)
+    return order.argsort() - (sizes.cumsum() - sizes)[cells] < counts.ravel()[cells]
+
+
+def infer_environments(
+    dataset: Dataset, *, text_column: str = TEXT, label_column: str = LABEL, env_column: str = ENV, seed: int = 0
+) -> Dataset:
+    """Treat the easiest cues as the suspect, whether they are a shortcut or not. The log names them.
+
+    As in EIIL (Creager, Jacobsen and Zemel 2021), a reference model's errors set the environments apart. Here it
+    is a decision tree of a few leaves, since a model that also learnt the causes would put them under suspicion.
+    """
+    rows = labelled(dataset, label_column, "the data")
+    return set_against_labels(rows, reference_leaves(rows, text_column, label_column), label_column, env_column, seed)
+
+
+def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list[int]:
+    # Imported here, or whatever reads a file would wait for scikit-learn.
+    from sklearn.feature_selection import chi2
+    from sklearn.tree import DecisionTreeClassifier
+
+    from ..cues.ngrams import find_cues
+
+    labels = numbered(labels_of(rows, label_column))
+    table = find_cues(texts_of(rows, text_column), max(MIN_VALUE_ROWS, len(rows) // 200))
+    if not table.cues:
+        raise InvRatError("No word is common enough to infer environments from. Add rows, or use `objective='rnp'`.")
+    strongest = np.argsort(-np.nan_to_num(chi2(table.holds, labels)[0]), kind="stable")[:CANDIDATES]
+    features = table.holds[:, strongest].toarray()
+
+    def grow(leaves: int, least_gain: float) -> DecisionTreeClassifier:
+        settings = {"min_samples_leaf": MIN_VALUE_ROWS, "class_weight": "balanced", "random_state": 0}
+        return DecisionTreeClassifier(max_leaf_nodes=leaves, min_impurity_decrease=least_gain, **settings).fit(
+            features, labels
+        )
+
+    best_gain = grow(2, 0).tree_.compute_feature_importances(normalize=False).sum()
+    tree = grow(MAX_LEAVES, LAZINESS * best_gain)
+    used = [table.cues[strongest[feature]] for feature in dict.fromkeys(tree.tree_.feature) if feature >= 0]
+    if not used:
+        raise InvRatError("No word predicts the label, so no environments can be inferred. Use `objective='rnp'`.")
+    logger.warning(
+        f"Inferring environments from the easiest cues, right in {tree.score(features, labels):.0%} of the rows: "
+        f"{', '.join(f'the {cue.kind} {cue.text!r}' for cue in used)}. The model will learn to ignore them, so "
+        "check that they are not what you want it to read."
+    )
+    return tree.apply(features).tolist()

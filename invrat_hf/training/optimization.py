@@ -1,0 +1,161 @@
+"""Which weights get a gradient, how fast each player learns, and how far one step may take it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from ..errors import InvRatError
+from ..model.modeling import InvRatModel
+from .arguments import InvRatTrainingArguments
+
+AWARE_HEAD_LEARNING_RATE = 1e-3  # its inputs are whitened, so one rate suits every encoder
+
+
+@contextmanager
+def resting(model: InvRatModel, movers: Collection[str]) -> Iterator[None]:
+    """Compute no gradient for the other players. It stays None: on zeros, Adam would still move them."""
+    parts = [part for player, modules in model.players().items() if player not in movers for part in modules]
+    weights = [weight for part in parts for weight in part.parameters() if weight.requires_grad]
+    for weight in weights:
+        weight.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for weight in weights:
+            weight.requires_grad_(True)
+
+
+def freeze_lower_layers(model: InvRatModel, count: int) -> None:
+    """Freeze the embeddings and the first `count` layers of each player's transformer."""
+    if not model.config.inputs.has_tokens:
+        raise InvRatError("`freeze_layers` is for a pretrained text encoder. Leave it out.")
+    for encoder in _encoders(model):
+        depth = getattr(encoder.config, "num_hidden_layers", 0)
+        stacks = [part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == depth]
+        if not stacks:
+            raise InvRatError("This encoder has no stack of layers for `freeze_layers`. Try `freeze_embeddings`.")
+        if count > depth:
+            raise InvRatError(f"`freeze_layers` is {count}, and the encoder has {depth} layers. Lower it.")
+        for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stacks[0][:count]):
+            part.requires_grad_(False)
+
+
+class TableGradients:
+    """Lends each embedding table one gradient for all steps, into which `Trunk` adds a batch's few rows.
+
+    On a CPU a pass over a whole table costs as much as the encoder's products. So only those rows are measured
+    and cleared.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[Tensor, Tensor] = {}
+        self._touched: dict[Tensor, Tensor] = {}  # (rows,); bool
+
+    @contextmanager
+    def lent(self, model: InvRatModel, is_alone: bool) -> Iterator[None]:
+        """For one backward pass. `is_alone` is false if anything else may write to the gradients."""
+        is_wanted = not model.config.freeze_embeddings and model.device.type == "cpu"
+        tables = [encoder.get_input_embeddings().weight for encoder in _encoders(model) if is_wanted]
+        self._kept, self._touched = (
+            {key: old[key] for key in tables if key in old} for old in (self._kept, self._touched)
+        )
+        with ExitStack() as hooks:
+            for table in (table for table in tables if table.requires_grad):
+                if table.grad is None:
+                    table.grad = self._cleared(table)
+                if is_alone and table in self._touched:
+                    hooks.enter_context(table.register_hook(partial(self._note, table)))
+                else:
+                    self._touched.pop(table, None)
+            yield
+
+    def nonzero_part(self, weight: Tensor) -> Tensor:
+        """Of its gradient."""
+        assert weight.grad is not None
+        return weight.grad.index_select(0, self._rows(weight)) if weight in self._touched else weight.grad
+
+    def _cleared(self, table: Tensor) -> Tensor:
+        if table in self._touched:
+            self._kept[table].index_fill_(0, self._rows(table), 0)
+        else:
+            self._kept[table] = self._kept[table].zero_() if table in self._kept else torch.zeros_like(table)
+        self._touched[table] = torch.zeros(len(table), dtype=torch.bool)
+        return self._kept[table]
+
+    def _rows(self, table: Tensor) -> Tensor:
+        return self._touched[table].nonzero()[:, 0]
+
+    def _note(self, table: Tensor, gradient: Tensor) -> None:
+        if not gradient.is_sparse:
+            self._touched.pop(table, None)
+        elif table in self._touched:
+            self._touched[table][gradient._indices()[0]] = True
+
+
+def _encoders(model: InvRatModel) -> list[PreTrainedModel]:
+    return [trunk.encoder for trunk in model.trunks()]
+
+
+def parameter_groups(
+    model: InvRatModel,
+    args: InvRatTrainingArguments,
+    decayed: Collection[str],
+    predictor_pace: float,
+    betas: Sequence[float],
+) -> list[dict[str, Any]]:
+    """Optimizer groups per player. The predictor's come first, since the log shows the first group's rate.
+
+    `betas` are the optimizer's own, if it has any.
+    """
+    players = model.players()
+    head_only = players["adversary"] == [model.aware_head]
+    rates = {
+        "predictor": predictor_pace * (args.learning_rate or 0),
+        "generator": _either(
+            args.generator_learning_rate, model.config.inputs.defaults.generator_pace * (args.learning_rate or 0)
+        ),
+        "adversary": _either(
+            args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate
+        ),
+    }
+    decays = {weight: name in decayed for name, weight in model.named_parameters()}
+    tables = {trunk.encoder.get_input_embeddings().weight for trunk in model.trunks()}
+    groups = []
+    for player, rate in rates.items():
+        alike = defaultdict(list)
+        for weight in (weight for part in players[player] for weight in part.parameters() if weight.requires_grad):
+            alike[weight in tables, args.weight_decay * decays[weight]].append(weight)
+        for (is_table, decay), weights in alike.items():
+            groups.append({"params": weights, "lr": rate, "weight_decay": decay})
+            if is_table and len(betas) == 2:
+                # Under Adam's long memory a word seen once takes some thirty full steps. Rare words then memorise
+                # their rows, and leave no loss in which a gap could show.
+                groups[-1]["betas"] = (betas[0], args.embedding_adam_beta2)
+    return groups
+
+
+def clip_each_player(model: InvRatModel, args: InvRatTrainingArguments, tables: TableGradients) -> torch.Tensor:
+    """Clip each player's gradient to its own limit (0 is none). Returns the norm of all, before clipping."""
+    limits = {
+        "predictor": args.max_grad_norm,
+        "generator": _either(args.generator_max_grad_norm, args.max_grad_norm),
+        "adversary": _either(args.adversary_max_grad_norm, args.max_grad_norm),
+    }
+    norms = []
+    for player, parts in model.players().items():
+        weights = [weight for part in parts for weight in part.parameters() if weight.grad is not None]
+        norm = torch.nn.utils.get_total_norm(list(map(tables.nonzero_part, weights)))
+        if 0 < limits[player] < norm:
+            torch.nn.utils.clip_grads_with_norm_(weights, limits[player], norm)
+        norms.append(norm.cpu())
+    return torch.stack(norms).norm()
+
+
+def _either(given: float | None, default: float | None) -> Any:
+    return default if given is None else given
