@@ -23,7 +23,7 @@ CANDIDATES, MOST_LINKS = 200, 8
 LEAST_FALL = 0.01  # that a finding accounts for
 MOST_WEIGHT = 10.0  # of a step, or a few rows would stand for a whole group
 UNLIKE = 0.95  # a row is of a new kind if it is more unlike the old rows than this share of them are
-EXAMPLES, WORDINGS = 3, 5
+EXAMPLES, WORDINGS, WITHIN = 3, 5, 0.95
 TRIED_ROWS, TO_LABEL = 200, 50
 RESTS = 0.1  # of the answers to the rows that hold it
 
@@ -189,7 +189,13 @@ def changed_in_frequency(comparison: Comparison, inside: np.ndarray, outside: np
     gains = (shares[:, 0] - shares[:, 1]) * (is_clear & (shares[:, 0] > 2 * shares[:, 1]))
     found, told = list[int](), set[int]()
     for cue in np.argsort(-gains, kind="stable")[: min((gains > 0).sum(), CANDIDATES)].tolist():
-        if cue not in told and len(found) < 2 * WORDINGS:
+        own = comparison.holders(cue) & inside
+        # One that hardly occurs without an earlier one, as a longer phrase of it, is nothing new.
+        if (
+            cue not in told
+            and len(found) < 2 * WORDINGS
+            and all(comparison.holders(other)[own].mean() < WITHIN for other in found)
+        ):
             found.append(cue)
             told.update(comparison.alike(cue))
     return found

@@ -95,8 +95,12 @@ def _fit_generator(model: InvRatModel, feed: Feed, rows: Dataset, states: list[t
             for (_, patches), own in zip(states, places.split(PICTURES_AT_ONCE), strict=True)
         )
         _play(model, feed, rows, generator.features(torch.cat(list(drawn)).float()).cpu(), fits.cpu()[folds, :-1])
-    batches = zip(states, folds.split(PICTURES_AT_ONCE), strict=True)
-    return [generator.scores(first.float(), patches.float(), fits[own]) for (first, patches), own in batches]
+    batches = [(*own, fits[of_rows]) for own, of_rows in zip(states, folds.split(PICTURES_AT_ONCE), strict=True)]
+    signs = torch.cat(
+        [generator.signs(first.float(), patches.float(), unseen) for first, patches, unseen in batches], 1
+    )
+    generator.likeness_weight = signs.prod(0).mean().clamp(min=0)  # their correlation
+    return [generator.scores(first.float(), patches.float(), unseen) for first, patches, unseen in batches]
 
 
 def _play(model: InvRatModel, feed: Feed, rows: Dataset, features: Tensor, weights: Tensor) -> None:

@@ -28,8 +28,8 @@ def tfidf(rows):
 
 
 def test_a_link_that_changed_is_named_and_the_command_mends_it(capsys):
-    reviews(600, 0.98, 0).to_csv("old.csv", index=False)
-    reviews(300, 0.3, 1).to_csv("new.csv", index=False)
+    reviews(400, 0.98, 0).to_csv("old.csv", index=False)
+    reviews(200, 0.3, 1).to_csv("new.csv", index=False)
     assert main(["diagnose", "old.csv", "new.csv", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
 
@@ -56,7 +56,7 @@ def test_where_nothing_changed_but_a_harmless_word_it_finds_nothing():
 
 
 def test_a_changed_mix_of_labels_is_told_apart_from_a_changed_link():
-    old, new = reviews(1500, 0.5, 0), reviews(1200, 0.5, 1)
+    old, new = reviews(700, 0.5, 0), reviews(500, 0.5, 1)
     old, new = (
         old[(old.label == "negative") | (old.index % 8 == 0)],
         new[(new.label == "positive") | (new.index % 8 == 0)],

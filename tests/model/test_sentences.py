@@ -57,11 +57,11 @@ def test_the_auto_classes_find_the_same_units_and_other_ids_are_refused(model, t
 
 @pytest.mark.parametrize(("ban", "accuracy"), [(None, 1), (["😀", "😡"], 0.5)])
 def test_emoji_that_the_encoder_lacks_still_vote_unless_banned(ban, accuracy, tmp_path):
-    rows = [{"text": f"we came on day {at // 2} {'😀😡'[at % 2]}", "label": "ab"[at % 2]} for at in range(80)]
+    rows = [{"text": f"we came on day {at // 2} {'😀😡'[at % 2]}", "label": "ab"[at % 2]} for at in range(220)]
     tokenizer = subword_tokenizer("bert")
     assert tokenizer.unk_token_id in tokenizer("😡").input_ids
-    model = fitted(frozen_model(banned_terms=ban), tmp_path, rows[:60], objective="rnp")
-    assert evaluate(model, rows[60:])["accuracy"] == accuracy
+    model = fitted(frozen_model(banned_terms=ban), tmp_path, rows[:200], objective="rnp")
+    assert evaluate(model, rows[200:])["accuracy"] == accuracy
 
 
 def test_integers_give_the_same_answer_alone_and_in_a_batch_and_nearly_that_of_floats():

@@ -438,8 +438,10 @@ def test_an_audits_findings_are_marked_in_examples_of_both_labels_and_ticked_int
 
 def test_a_diagnosis_opens_with_the_fall_and_marks_the_wording(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    old, new = (toy_reviews(400, (rate,), seed=seed).to_pandas()[["text", "label"]] for seed, rate in enumerate((1, 0)))
-    new["text"] = "<img src=x> " + new.text
+    old, new = (
+        toy_reviews(200, (rate,), seed=seed).to_pandas()[["text", "label"]] for seed, rate in enumerate((0.95, 0.2))
+    )
+    old, new = (rows.assign(text=rows.text.str.replace("Posted", "<img src=x> Posted")) for rows in (old, new))
     found = invrat_hf.diagnose(old, new, encoder="ngrams", output="diagnosis.html")
     page.goto((tmp_path / "diagnosis.html").as_uri())
     assert page.locator("#conclusion p").first.text_content() == found["conclusion"]

@@ -59,12 +59,14 @@ class PatchGenerator(LinearHead):
 
     trunk = None
     visible: Tensor  # (patches,); neither player reads the places at which a shortcut was found
+    likeness_weight: Tensor  # how well likeness goes with the margin in training; a small detail has little of it
     relevance: Tensor  # (hidden + 1,); a patch below zero on this line is of another subject
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config.feature_size, config.num_labels)
         self.config, self.grid = config, [side // config.patch_size for side in config.encoder_config.image_shape[1:]]
         self.register_buffer("visible", torch.ones(self.grid[0] * self.grid[1], dtype=torch.bool))
+        self.register_buffer("likeness_weight", torch.zeros(()))
         self.register_buffer("relevance", torch.zeros(config.feature_size + 1))
 
     def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
@@ -72,14 +74,17 @@ class PatchGenerator(LinearHead):
         first, patches = predictor.encoder(units.inputs, self.visible.expand(len(units.inputs), -1))
         return self.scores(first, patches, self.weights)
 
+    def signs(self, first: Tensor, patches: Tensor, weights: Tensor) -> Tensor:
+        """Return (2, batch, visible patches): each one's margin and likeness, standardized within its picture."""
+        votes = self.features(patches) @ weights[..., :-1, :].float()
+        signs = torch.stack([margin(votes), cosine_similarity(patches, first[:, None], dim=2)])[..., self.visible]
+        return layer_norm(signs, signs.shape[-1:], eps=1e-9)
+
     def scores(self, first: Tensor, patches: Tensor, weights: Tensor) -> Tensor:
         """Score the encoder's states, by the generator's own weights or by those of a fold."""
-        features = self.features(patches)
-        signs = torch.stack(
-            [margin(features @ weights[..., :-1, :].float()), cosine_similarity(patches, first[:, None], dim=2)]
-        )
-        scores = torch.zeros_like(signs[0])
-        scores[:, self.visible] = layer_norm(signs[..., self.visible], [int(self.visible.sum())]).mean(0)
+        (margins, likeness), features = self.signs(first, patches, weights), self.features(patches)
+        scores = patches.new_zeros(patches.shape[:2])
+        scores[:, self.visible] = (margins + self.likeness_weight * likeness) / 2
         around = avg_pool2d(scores.unflatten(1, self.grid), 3, 1, 1, count_include_pad=False).flatten(1)
         is_relevant = features @ self.relevance[:-1].float() + self.relevance[-1] >= 0
         return (scores + 2 * around + self.config.irrelevant_score * ~is_relevant).masked_fill(~self.visible, NEVER)
