@@ -1,75 +1,113 @@
-"""The speed of the default encoder and of n-grams, as ratios in one run. Leave the machine idle meanwhile."""
+"""The speed of the default paths beside a release and other libraries, in one run. Leave the machine idle meanwhile."""
 
-import argparse
+import json
+import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from time import perf_counter
-from unittest.mock import patch
+from typing import Any
 
-import datasets
-import setfit
-import torch
-from common import processor
-from pandas import DataFrame, read_parquet
-from sentence_transformers import SentenceTransformer
-from studies.real_rows import other_domains
+from common import data_parser, processor, saved
+from pandas import read_parquet
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import invrat_hf
-from invrat_hf.api.default_encoder import ENGLISH
-from invrat_hf.model.networks.voting import FrozenTrunk
-from invrat_hf.reporting.card import markdown
 
-SETFIT_STEPS, SETFIT_ITERATIONS, SETFIT_BATCH = 10, 20, 16
+HELD_OUT = ["books", "electronics"]
+# Each is timed in a process of its own, without its imports.
+PAIRS = {
+    "explain, beside the release": ("explain", "release explain"),
+    "explain, beside Sentence Transformers' encoding": ("explain", "plain"),
+    "train, beside the release": ("train", "release train"),
+    "train with n-grams, beside TF-IDF with five folds": ("ngrams", "tfidf"),
+    "train on a table, beside boosting's fit": ("table", "boosting"),
+}
+ORDER = (
+    "train",
+    "release train",
+    "explain",
+    "release explain",
+    "plain",
+    "ngrams",
+    "tfidf",
+    "table",
+    "boosting",
+    "export",
+)
 
 
-def seconds(work: Callable[[], object]) -> float:
+def timed(work: str, data: Path, model: str) -> dict[str, Any]:
+    reviews = (
+        read_parquet(data / "multidomain_sentiment.parquet").drop_duplicates("text").sample(frac=1, random_state=0)
+    )
+    short = reviews[reviews.text.str.len() < 600]
+    train, test = (short[short.domain.isin(HELD_OUT) == side][["text", "label"]] for side in (False, True))
+    many, texts, table = (
+        reviews[["text", "label"]][:20_000],
+        list(test.text[:1200]),
+        read_parquet(data / "adult.parquet"),
+    )
+    table = table[table.split == "train"].drop(columns="split")
+    features = table.drop(columns="label").apply(
+        lambda cells: cells if cells.dtype.kind in "if" else cells.astype("category")
+    )
+    tfidf, plain = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression()), Any
+    if work == "plain":
+        from sentence_transformers import SentenceTransformer
+
+        plain = SentenceTransformer("intfloat/e5-small-v2", device="cpu")
+    works = {
+        "train": lambda: invrat_hf.train(train[:2500], model),
+        "explain": lambda: invrat_hf.explain(model, texts),
+        "plain": lambda: plain.encode(texts, prompt="query: "),  # type: ignore[attr-defined]
+        "ngrams": lambda: invrat_hf.train(many, encoder="ngrams"),
+        "tfidf": lambda: (cross_val_score(tfidf, many.text, many.label), tfidf.fit(many.text, many.label)),
+        "table": lambda: invrat_hf.train(table),
+        "boosting": lambda: HistGradientBoostingClassifier(max_iter=500, early_stopping=True).fit(
+            features, table.label
+        ),
+        "export": lambda: invrat_hf.export(model),
+    }
     start = perf_counter()
-    work()
-    return perf_counter() - start
-
-
-def setfit_seconds(rows: DataFrame) -> float:
-    """Of its paper's 20 iterations, from the time of a few steps. All of them would take hours."""
-    with tempfile.TemporaryDirectory() as folder:
-        args = setfit.TrainingArguments(
-            folder, SETFIT_BATCH, num_iterations=1, max_steps=SETFIT_STEPS, report_to="none"
-        )
-        trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(ENGLISH.name), args)
-        taken = seconds(partial(trainer.train_embeddings, list(rows.text), list(rows.label)))
-    return taken / SETFIT_STEPS * 2 * SETFIT_ITERATIONS * len(rows) / SETFIT_BATCH
+    result = works[work]()
+    found = {"seconds": perf_counter() - start}
+    if work == "explain" and getattr((loaded := invrat_hf.InvRatModel.from_pretrained(model)).config, "int8", False):
+        loaded.config.int8 = False
+        pairs = zip(result, invrat_hf.explain(loaded, texts), strict=True)
+        found["labels as in floats"] = sum(one["label"] == other["label"] for one, other in pairs) / len(texts)
+    return found
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("multi_domain", type=Path, help="a Parquet file of text, label and domain")
-    reviews = read_parquet(parser.parse_args().multi_domain)
-    train, test = (rows[["text", "label"]] for rows in other_domains(reviews, 2500))
-    plain = partial(SentenceTransformer(ENGLISH.name, device="cpu").encode, prompt="query: ")
-    plain(list(test.text[:64]))
+    parser = data_parser(__doc__)
+    parser.add_argument("--release", type=Path, required=True, help="a checkout of the release")
+    options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(datasets.config, "HF_DATASETS_CACHE", folder):
-        first = seconds(partial(invrat_hf.train, train, f"{folder}/model", use_cpu=True))
-        encoding = seconds(partial(plain, list(train.text)))
-        with patch.object(FrozenTrunk, "encode", autospec=True, side_effect=FrozenTrunk.encode) as calls:
-            second = seconds(partial(invrat_hf.train, train, use_cpu=True))
-        model = invrat_hf.InvRatModel.from_pretrained(f"{folder}/model")
-        explaining = seconds(partial(invrat_hf.explain, model, test, device="cpu"))
-        reading = seconds(partial(plain, list(test.text)))
-        small = [invrat_hf.train(train, encoder=name, max_steps=100, use_cpu=True) for name in ("ngrams", "gru")]
-    ngrams, gru = (seconds(partial(invrat_hf.explain, each, list(train.text) * 4, device="cpu")) for each in small)
+    def in_a_process(name: str) -> Any:
+        is_release, work = name.startswith("release"), name.split()[-1]
+        model = options.work_dir.resolve() / "frozen" / ("release" if is_release else "model")
+        call = f"import frozen, json; print(json.dumps(frozen.timed({work!r}, frozen.Path(r'{options.data_dir}'), r'{model}')))"
+        with tempfile.TemporaryDirectory() as cache:
+            paths = [str(options.release)] * is_release + sys.path
+            environment = os.environ | {"HF_DATASETS_CACHE": cache, "PYTHONPATH": os.pathsep.join(paths)}
+            return json.loads(subprocess.check_output([sys.executable, "-P", "-c", call], env=environment))
 
-    pairs = {
-        f"Training on {len(train):,} reviews, beside encoding them": (first, encoding),
-        "The same, beside SetFit (extrapolated)": (first, setfit_seconds(train)),
-        f"A second run, with {calls.call_count} calls of the encoder, beside the first": (second, first),
-        f"Explaining {len(test):,} reviews, beside encoding them": (explaining, reading),
-        f"Explaining {4 * len(train):,} with n-grams, beside the GRU": (ngrams, gru),
-    }
-    table = [[name, f"{ours:.1f}", f"{other:.1f}", f"{ours / other:.2g}"] for name, (ours, other) in pairs.items()]
-    print(f"{processor()}, {torch.get_num_threads()} threads\n")
-    print(markdown(["Work", "Seconds", "Beside", "Ratio"], table))
+    found = {
+        name: saved(options.work_dir / f"frozen/{name}.json", lambda name=name: in_a_process(name)) for name in ORDER
+    }  # type: ignore[misc]
+    print(processor())
+    for title, names in PAIRS.items():
+        ours, other = (found[name]["seconds"] for name in names)
+        print(f"{title}: {ours:.1f} s and {other:.1f} s, {ours / other:.2f} times")
+    print(
+        f"export: {found['export']['seconds']:.0f} s; labels as in floats: {found['explain']['labels as in floats']:.1%}"
+    )
 
 
 if __name__ == "__main__":

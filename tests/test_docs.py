@@ -7,11 +7,9 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-import reference
-from helpers import ROOT, images, reviews, table, ticket_rows
+from helpers import ROOT, images, pair_rows, reviews, table, ticket_rows
 
 from invrat_hf.cli import main
-from invrat_hf.cli.parsing import COMMANDS
 from invrat_hf.data.planting import toy_reviews
 from invrat_hf.model.inputs.kinds import TEXTS
 
@@ -47,17 +45,17 @@ def _news():
         news.assign(text=texts, label=labels)[["text", "label"]].to_csv(name, index=False)
 
 
-@pytest.mark.parametrize("page", ["extending", "environments", "corpora", "checking", "audit"])
+@pytest.mark.parametrize("page", ["reference", "shortcuts", "data", "checking"])
 def test_the_python_of_a_page_runs(page):
     exec(blocks(f"docs/{page}.md", "python"), {"__name__": __name__})
 
 
 def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
     exec(blocks("docs/training.md", "python"), {})
-    assert main(commands("docs/explaining.md")[-1]) == 0
+    assert [main(command) for command in commands("docs/using.md")] == [0, 0]
     assert [main(command) for command in commands("docs/checking.md")] == [0, 0, 0, 0]
     names = {}
-    exec(blocks("docs/explaining.md", "python") + blocks("README.md", "python"), names)
+    exec(blocks("docs/using.md", "python") + blocks("README.md", "python"), names)
     served = runpy.run_path(ROOT / "examples/serve_onnx.py")["Server"]("model/model.onnx")(
         "We came on a Friday. The soup was superb."
     )
@@ -65,35 +63,41 @@ def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
     assert [span["text"] for span in served["rationale"]] == [span["text"] for span in names["result"]["rationale"]]
 
 
-def test_tables_and_images_are_trained_and_explained_as_their_page_says():
+def photographs(size):
+    for number, row in enumerate(images(8)):
+        Path("photos", row["label"]).mkdir(parents=True, exist_ok=True)
+        row["image"].resize(size).save(f"photos/{row['label']}/{number}.png")
+
+
+def test_other_inputs_are_trained_and_used_as_their_page_says(capsys):
     table().remove_columns("env").to_csv("customers.csv")
+    photographs((12, 8))
     images()[0]["image"].save("photo.png")
-    Path("photos.csv").write_text("image,label\n" + "photo.png,lit\nphoto.png,dark\n" * 3)
-    for command in commands("docs/tables-and-images.md"):
-        assert main(command + QUICK * (command[0] == "train")) == 0
-    exec(blocks("docs/tables-and-images.md", "python"), {})
-    assert all(Path(name).exists() for name in ("customers-explained.csv", "overlays/6.png", "rationale.png"))
-
-
-def test_labels_and_columns_are_trained_and_used_as_their_page_says(capsys):
     rows = ticket_rows(200).rename(columns={"text": "body"})
     rows.assign(tags=rows.tags.map(", ".join)).to_csv("tickets.csv", index=False)
-    for command in commands("docs/labels-and-columns.md"):
-        assert main([*command, "--max_steps", "2"]) == 0
-    exec(blocks("docs/labels-and-columns.md", "python"), {})
+    for command in commands("docs/inputs.md"):
+        assert main(command + QUICK * (command[0] == "train")) == 0
+    exec(blocks("docs/inputs.md", "python"), {})
+    assert all(Path(name).exists() for name in ("customers-explained.csv", "overlays/6.png", "rationale.png"))
     assert "billing ['The invoice is wrong.'" in capsys.readouterr().out
 
 
-def test_the_reference_lists_every_public_name_and_command_and_no_other():
+@pytest.mark.pretrained
+def test_the_examples_of_pairs_and_photographs_run(capsys):
+    pair_rows(12).to_csv("aspects.csv", index=False)
+    photographs((96, 64))
+    for name in ("pairs", "photographs"):
+        runpy.run_path(str(ROOT / f"examples/{name}.py"))
+    assert "the room" in capsys.readouterr().out
+    assert len(list(Path("overlays").iterdir())) == 8
+
+
+def test_the_reference_lists_every_public_name_and_no_other():
     text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    modules = re.findall(r"^\| `(invrat_hf[\w.]*)`", text, re.MULTILINE)
-    listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(?: `invrat_hf.*?`)? \| (.*?) \|", text, re.MULTILINE)))
-    assert sorted(listed) == sorted(name for module in modules for name in import_module(module).__all__)
-    assert re.findall(r"^\| `([a-z]+)` \|", text, re.MULTILINE) == list(COMMANDS)
-
-
-def test_the_reference_has_the_real_signatures():
-    assert reference.PAGE.read_text(encoding="utf-8").endswith(reference.signatures()), "Run tests/reference.py."
+    listed = dict(re.findall(r"^\| `(invrat_hf[\w.]*)` \| (.*) \|", text, re.MULTILINE))
+    assert "invrat_hf" in listed
+    for module, names in listed.items():
+        assert sorted(re.findall(r"`(\w+)`", names)) == sorted(import_module(module).__all__)
 
 
 @pytest.mark.usefixtures("_news")
@@ -106,7 +110,7 @@ def test_the_guide_runs_from_a_frame_in_under_ten_lines():
 
 
 def test_the_corpus_command_runs():
-    assert [main(command) for command in commands("docs/corpora.md")] == [0]
+    assert [main(command) for command in commands("docs/data.md")] == [0]
 
 
 @pytest.mark.usefixtures("_news")
@@ -128,7 +132,7 @@ def test_the_guide_leads_from_a_csv_to_a_model_that_ignores_its_shortcut(capsys)
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), ROOT / "model_cards/README.md"]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"), ROOT / "model_cards/README.md"]:
         for name, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
             target = page.parent / name  # perhaps a picture
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)

@@ -18,7 +18,7 @@ from invrat_hf.reporting.card import SNIPPETS
 from invrat_hf.reporting.page import VIEWS
 
 PACKAGE = ROOT / "invrat_hf"
-ROOMS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/extending.md").read_text("utf-8"), re.MULTILINE)
+ROOMS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/reference.md").read_text("utf-8"), re.MULTILINE)
 TREES = {
     path.relative_to(PACKAGE).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))
     for path in PACKAGE.rglob("*.py")

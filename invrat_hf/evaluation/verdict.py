@@ -169,7 +169,7 @@ def _overall(checks: dict[str, Check], rows: int, has_groups: bool) -> Check:
 
 
 def in_words(checks: dict[str, Check]) -> list[str]:
-    marks = {True: "OK: ", False: "WARNING: ", None: "Not checked: "}
+    marks = {True: "OK: ", False: "WARNING: ", None: "Inconclusive: "}
     return [marks[check["passed"]] * (name != OVERALL) + check["summary"] for name, check in checks.items()]
 
 

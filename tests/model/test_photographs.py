@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pandas
 import pytest
 import torch
 import transformers
@@ -98,14 +97,11 @@ def test_a_folder_trains_and_an_unreadable_file_is_named_and_skipped(encoder, tm
     assert report(tmp_path / "model", tmp_path / "photos", output=tmp_path / "page.html").path.exists()
 
 
-@pytest.mark.pretrained
-def test_photographs_get_the_vision_transformer_and_icons_the_cnn():
+def test_icons_get_the_cnn_and_photographs_ask_for_the_vision_transformer():
     icons = images(8).remove_columns("env")
-    photographs = pandas.DataFrame(
-        {"image": [np.array(own.resize((96, 64))).tolist() for own in icons["image"]], "label": icons["label"][:]}
-    )
     assert train(icons, max_steps=1).results["settings"]["encoder"] == "invrat-cnn"
-    assert train(photographs, image_size=28).results["settings"]["encoder"] == "facebook/dinov2-small"
+    with pytest.raises(InvRatError, match="vision transformer"):  # which these tests do not have on disk
+        train(icons.map(lambda row: {"image": row["image"].resize((96, 64))}))
 
 
 def test_a_model_without_plain_patches_is_refused():
