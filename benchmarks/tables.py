@@ -158,7 +158,7 @@ def under_shifts(data: Path, work: Path) -> Iterator[str]:
 
 
 def a_million_rows(data: Path) -> tuple[float, float]:
-    """Of `adult`, drawn again and again, each with a weight of its own."""
+    """Train on rows of `adult`, drawn again and again, each with a weight of its own."""
     features, labels, _ = read(data, "adult")
     rows = features.assign(label=labels).sample(1_000_000, replace=True, random_state=0)
     with tempfile.TemporaryDirectory() as folder:

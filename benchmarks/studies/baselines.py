@@ -28,7 +28,7 @@ Learner = Callable[[DataFrame, list[str], np.ndarray], np.ndarray]  # from train
 
 
 def tfidf_answers(train: DataFrame, texts: list[str], weights: np.ndarray) -> np.ndarray:
-    """Of words or of letters, whichever validates better."""
+    """Answer by TF-IDF of words or of letters, whichever validates better."""
     is_spaced = train.text.str.count(" ").sum() * 20 > train.text.str.len().sum()
     fits = []
     for way in (WORDS, LETTERS if is_spaced else SPACELESS):

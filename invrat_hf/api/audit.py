@@ -57,7 +57,7 @@ NEEDS_ROWS = (
 
 
 def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Audit:
-    """`reading` has the keywords by which `train` reads the rows as the audit did."""
+    """Add the conclusion and the next command. `reading` has the keywords by which `train` reads the rows."""
     start = training_words(file)
     suspects = found["suspects"] + found["other_suspects"]
     for suspect in suspects:
@@ -108,7 +108,7 @@ def _conclusion(found: dict[str, Any], leads: list[dict[str, Any]]) -> str:
 
 
 def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
-    """As an additive model would read these standard rows."""
+    """Return a processor that reads these standard rows as an additive model would."""
     reader = Reader(drops_ids=False, binned=True)
     columns = table_columns(values(sample_of(rows, DESCRIBED_ROWS), TABLE), (), categorical, reader)
     return BinnedTableProcessor(InvRatConfig(encoder_config=AdditiveConfig(features=columns)))
@@ -117,7 +117,7 @@ def read_columns(rows: Dataset, categorical: list[str]) -> BinnedTableProcessor:
 def audit_table(
     rows: Dataset, data: Any, options: Any, named: list[str], model: Any, answerer: Any, max_calls: int
 ) -> dict[str, Any]:
-    """Of standard rows, which were read from `data`. `named` are the columns whose proxies are wanted."""
+    """Audit a table's standard rows, read from `data`. `named` are the columns whose proxies are wanted."""
     categorical = [*(options.categorical_columns or ()), *category_columns(data)]
     evidence = ColumnEvidence(rows, read_columns(rows, categorical))
     names = evidence.names
@@ -243,7 +243,7 @@ def _meanings(evidence: Evidence) -> Meanings | None:
 
 
 def _keep_repairs_that_combine(found: dict[str, Any], rows: Dataset, options: AuditOptions) -> None:
-    """Suspects that together settle the label leave nothing to learn, so the later ones are offered no repair."""
+    """Take the repair from later suspects if, with the earlier ones, they would leave nothing to learn."""
     if not has_labels(rows, options.label_column):
         return
     labels, taken = numbered(labels_of(rows, options.label_column)), list[list[str]]()

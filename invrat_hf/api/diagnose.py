@@ -105,7 +105,7 @@ class OldAndNew:
 
 
 def read_old_and_new(old: Any, new: Any, options: ComparisonOptions, reading: ReadOptions, model: Any) -> OldAndNew:
-    """Of a file with a column `split`, the old rows are those for training, and the new ones those for testing."""
+    """Read both sets of rows. In a file with a column `split`, the old are for training and the new for testing."""
     trained = (model.config.columns or {}) if isinstance(model, InvRatModel) else {}
     named = Columns(options.text_column or trained.get(TEXT, TEXT), options.label_column or trained.get(LABEL, LABEL))
     sources = [Source(given, named.expected, reading) for given in (old, new)]

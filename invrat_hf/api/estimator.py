@@ -70,7 +70,7 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         self.random_state, self.verbose, self.options = random_state, verbose, options
 
     def fit(self, X: Any, y: Any, environments: Any = None, suspect: Any = None, sample_weight: Any = None) -> Self:
-        """`environments` and `sample_weight` have one for each row. So has `suspect`, or it is a regular expression."""
+        """Train. `environments`, `sample_weight` and `suspect` have a value a row; `suspect` may be a pattern."""
         for learned in ("model_", "classes_", "feature_names_in_", "n_features_in_"):
             self.__dict__.pop(learned, None)
         X, y, environments, suspect = map(from_arrow, (X, y, environments, suspect))
@@ -126,7 +126,7 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Of several labels, one that no training row had gets 0."""
+        """Return (rows, classes) probabilities. Among several labels, one that no training row had gets 0."""
         probabilities = np.array([[*result["probabilities"].values(), 0] for result in self.explain(X)], np.float32)
         return probabilities[:, self._places()]
 

@@ -100,7 +100,7 @@ def _has_columns(data: Any) -> bool:
 
 
 def write_explained(explained: Iterable[Explained], options: ExplainOptions) -> None:
-    """To `output`, or else to standard output."""
+    """Write the explained rows to `output`, or else to standard output."""
     with open_output(options.output, for_spreadsheet=options.format == "csv") as file:
         if options.format == "csv":
             write_csv((_join(_flatten(item), item.row) for item in explained), file)
@@ -114,7 +114,7 @@ def write_explained(explained: Iterable[Explained], options: ExplainOptions) -> 
 
 
 def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each input, with the row's own columns. Those that hold an image's pixels are not written again."""
+    """Yield each input with its row's own columns, without those that hold an image's pixels."""
     for table in source.tables():
         if len(table):
             columns = columns_in(model, table.column_names, options, source.name)

@@ -62,7 +62,7 @@ def export(model: Model, **keywords: Any) -> Path:
 
 
 def _check(model: InvRatModel, path: Path) -> None:
-    """On random inputs, in a shape other than the one that was traced."""
+    """Compare the graph with the model on random inputs, in a shape other than the one that was traced."""
     import onnxruntime
 
     random = torch.Generator().manual_seed(0)

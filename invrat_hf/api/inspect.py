@@ -33,7 +33,7 @@ MAX_SPLITS = 10
 
 
 def describe_table(rows: Dataset, categorical: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """Each feature of these standard rows as training would read it, and the doubts that it would warn of."""
+    """Describe each feature as training would read it, and list the doubts that it would warn of."""
     sample = sample_of(rows, DESCRIBED_ROWS)
     with _doubts() as doubts:
         try:
@@ -115,7 +115,7 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
 
 
 def _keys_by_split(source: Source, rows: Dataset, options: InspectOptions) -> dict[str, np.ndarray]:
-    """Splits come from a column named `split`, from a dataset's own, and from the flags."""
+    """Return each split's text keys. Splits come from a column `split`, from a dataset's own, and from the flags."""
     keys, this_split = text_keys(texts_of(rows, options.text_column)), str(source.request.found.get("split", "train"))
     splits = {this_split: keys}
     if column := find_column(rows.column_names, "split"):

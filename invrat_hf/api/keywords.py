@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def our_fields(group: type) -> list[Field[Any]]:
-    """Without those that it only inherits from Transformers."""
+    """Return a group's fields, without those that it only inherits from Transformers."""
     ours = [cls for cls in group.__mro__ if cls.__module__.startswith(__name__.partition(".")[0])]
     return [field for field in fields(group) if any(field.name in cls.__annotations__ for cls in ours)]
 
@@ -51,7 +51,7 @@ def command(*groups: type) -> Callable[[Function], Function]:
 
 
 def grouped(keywords: Mapping[str, Any], *groups: type) -> list[Any]:
-    """One object for each group, made from the keywords that it has."""
+    """Make one object for each group, from the keywords that it has."""
     known = {field.name: field for group in groups for field in fields(group) if field.init}
     for name in keywords.keys() - known.keys():
         likely = "".join(f" Did you mean `{other}`?" for other in get_close_matches(name, known, 1))

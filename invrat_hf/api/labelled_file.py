@@ -58,7 +58,7 @@ def read_for_training(
 
 
 def reading_keywords(options: FileOptions, *groups: Any) -> dict[str, Any]:
-    """Those by which another command reads the data in the same way."""
+    """Return the keywords by which another command reads the data in the same way."""
     keywords = {f"{role}_column": name for role, name in columns_of(options).names.items() if name != role}
     keywords |= {
         name: value

@@ -73,7 +73,7 @@ def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
 
 
 def _tokenizing(model: InvRatModel) -> dict[str, str]:
-    """All that a server needs to get from a text to token ids, and back to spans."""
+    """Return all that a server needs to get from a text to token ids, and back to spans."""
     backend = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
     backend.no_truncation()
     backend.no_padding()
@@ -97,7 +97,7 @@ def _quiet() -> Iterator[None]:
 
 
 def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
-    """ONNX's TopK breaks ties by position."""
+    """Sort stably in ONNX, whose TopK breaks ties by position."""
     return ops.TopK(
         values, ops.Shape(values, start=dim, end=dim + 1 or None), axis=dim, largest=descending, sorted=True
     )

@@ -82,7 +82,7 @@ def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None
 
 
 def inputs_of(model: InvRatModel) -> tuple[str, ...]:
-    """Equal for models that read the same."""
+    """Return a key that is equal for models that read the same inputs."""
     return model.config.kind, *(model.config.text_columns or ()), *model.processor.names
 
 

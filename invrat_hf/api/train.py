@@ -200,7 +200,7 @@ def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
 
 @contextmanager
 def _callers_random_state_kept() -> Iterator[None]:
-    """Transformers seeds the global generators, after which a caller's loop would draw the same numbers each time."""
+    """Restore the global random generators, which Transformers seeds, so that a caller's loop draws afresh."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count())):

@@ -39,7 +39,7 @@ class Ranges(NamedTuple):
 
 
 class ColumnEvidence:
-    """Of standard rows, with the processor of an additive model."""
+    """The counts that a table's audit needs, from standard rows and the processor of an additive model."""
 
     def __init__(self, rows: Dataset, processor: Any, most_rows: int = 0) -> None:
         most_rows = most_rows or min(DESCRIBED_ROWS, MAX_VALUES // len(processor.names))
@@ -56,7 +56,7 @@ class ColumnEvidence:
         return [row[self.names[place]] for row in self.loaded]
 
     def is_id(self, place: int) -> bool:
-        """Its values hardly recur, and it is named so, or they are strings or count up."""
+        """Say whether a column is an id: its values hardly recur, and it is named so, holds strings or counts up."""
         column, cells = self.processor.columns[place], self.cells(place)
         if column.get("is_date") or len(set(cells)) < max(0.9 * len(cells), FEW_ROWS):
             return False
@@ -97,7 +97,7 @@ def _spelled(cell: Any) -> str:
 
 
 def column_suspects(evidence: ColumnEvidence, named: Sequence[int], false_discovery_rate: float) -> list[Suspect]:
-    """Worst first. `named` are the places of the columns whose proxies are wanted."""
+    """Find the suspect columns, worst first. `named` are the places of the columns whose proxies are wanted."""
     found = [
         *(proxy for place in named for proxy in _proxies(evidence, place)),
         *(leaks(evidence) or _strongest(evidence)),
@@ -108,7 +108,7 @@ def column_suspects(evidence: ColumnEvidence, named: Sequence[int], false_discov
 
 
 def _strongest(evidence: ColumnEvidence) -> list[Suspect]:
-    """Where none gives the label away, the one that tells most is still worth a question."""
+    """Name the column that tells most: where none gives the label away, it is still worth a question."""
     places = [place for place in range(len(evidence.names)) if not evidence.is_id(place)]
     gains = {place: _gain(evidence.groups(place), evidence.labels) for place in places}
     return [
@@ -223,7 +223,7 @@ def _against_label(evidence: ColumnEvidence, ranges: Ranges, gain: float) -> Sus
 
 
 def _counts(ranges: Ranges, numbers: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, int]]:
-    """Of the commonest groups, in their own order."""
+    """Count the labels in the commonest groups, in the groups' own order."""
     table = pandas.DataFrame(_table(ranges.groups, numbers.astype(int), len(classes)), columns=list(classes))
     table = table.loc[list(ranges.names)].groupby(ranges.names, sort=False).sum()
     return table[table.sum(axis=1).rank(method="first", ascending=False) <= 2 * RANGES].to_dict("index")

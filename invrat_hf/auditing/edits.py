@@ -40,7 +40,7 @@ def deleted(text: str, wording: Wording) -> str:
 
 
 def inserted(text: str, wording: Wording, random: np.random.Generator) -> str:
-    """Where the cue belongs, or else between two words."""
+    """Insert the wording where it belongs, or else between two words."""
     gaps = [0, *(gap.end() for gap in regex.finditer(r"\s+(?=\S)", text))]
     if wording.kind == "last token":
         return f"{text.rstrip()} {wording.text}"

@@ -53,7 +53,7 @@ def distinct_sample(rows: Dataset) -> Dataset:
 
 
 def quick_sample(rows: Dataset) -> Dataset:
-    """For an audit that is only a part of training."""
+    """Sample the rows for an audit that is only a part of training."""
     chosen = np.zeros(len(rows), dtype=bool)
     chosen[np.unique(row_keys(rows), return_index=True)[1]] = True
     characters = sum(map(len, values(rows, TEXT)))
@@ -64,14 +64,14 @@ def quick_sample(rows: Dataset) -> Dataset:
 
 
 def without_terms(rows: Dataset, terms: Sequence[str] | None) -> Dataset:
-    """As a model with these bans reads them."""
+    """Delete the terms from the texts, as a model with these bans reads them."""
     if not terms:
         return rows
     return with_column(rows, TEXT, list(map(deleting(terms).normalize_str, values(rows, TEXT))))
 
 
 class Evidence:
-    """Of standard rows. Cues are known by their places in `table`."""
+    """The counts that an audit of texts needs, from standard rows. Cues are known by their places in `table`."""
 
     def __init__(self, rows: Dataset) -> None:
         self.rows, labels = rows, list(values(rows, LABEL))
@@ -95,7 +95,7 @@ class Evidence:
         self.is_word = np.array([cue.kind == "word" for cue in self.cues], dtype=bool)
 
     def rows_with(self, cues: Sequence[int]) -> np.ndarray:
-        """Those that hold any of them."""
+        """Return the rows that hold any of the cues."""
         return np.unique(np.concatenate([self.table.rows_with(cue) for cue in cues]))
 
     def tally(self, rows: np.ndarray) -> np.ndarray:
@@ -151,7 +151,7 @@ def excerpt(text: str, pattern: str | None) -> dict[str, Any]:
 
 
 def accuracy_resting(evidence: Evidence, findings: Sequence[Sequence[int]]) -> list[float]:
-    """For each: what TF-IDF loses, on rows that it has not seen, when these cues are dealt out to them at random."""
+    """Measure, for each finding, what TF-IDF loses on unseen rows when its cues are dealt out at random."""
     rows = np.random.default_rng(0).permutation(len(evidence.labels))[:MAX_ROWS]
     halves = np.array_split(rows, 2)
     if not findings or min(len(set(evidence.labels[half])) for half in halves) < 2:

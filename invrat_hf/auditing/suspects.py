@@ -52,7 +52,7 @@ class Trait:
 def trait_suspects(
     evidence: Evidence, columns: Mapping[str, Sequence[str | None]], false_discovery_rate: float
 ) -> list[dict[str, Any]]:
-    """Those from which alone the label can be told, the most telling first. `columns` have a cell for each row."""
+    """Find the traits that tell the label alone, the most telling first. `columns` have a cell for each row."""
     chosen = np.flatnonzero(sample_mask(len(evidence.labels), MAX_ROWS))
     texts = list(values(evidence.rows.select(chosen), TEXT))
     traits = [*_of_texts(texts)]
@@ -128,7 +128,7 @@ def pair_suspects(texts: Sequence[str], pairs: Sequence[str], labels: np.ndarray
 def find_suspects(
     wordings: Wordings, top: int, on_model: Callable[[list[Finding]], dict[str, Any]] | None = None
 ) -> dict[str, Any]:
-    """Columns of the evidence's rows besides the standard ones are tested too. `on_model` is `try_on_model`."""
+    """Find the suspect wordings, and test the rows' further columns too. `on_model` is `try_on_model`."""
     evidence, findings = wordings.evidence, wordings.suspects(top)
     stable = wordings.the_same_everywhere(findings, top)
     resting = accuracy_resting(evidence, [finding.cues for finding in findings + stable])

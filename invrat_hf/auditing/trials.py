@@ -37,7 +37,7 @@ class Trial:
 
 
 def trials_of(texts: Sequence[str], wordings: Sequence[Wording], opposites: Sequence[Wording] = ()) -> list[Trial]:
-    """Of a finding's wordings. The `opposites` are of the same finding or the same place, and go with another label."""
+    """Build the edits for a finding. Its `opposites` share its finding or place, and go with another label."""
     first, anywhere, random = wordings[0], any_of(wordings), np.random.default_rng(0)
     holds = anywhere.finder.search
     trials = [
@@ -51,7 +51,7 @@ def trials_of(texts: Sequence[str], wordings: Sequence[Wording], opposites: Sequ
 
 
 def swap_trial(texts: Sequence[str], terms: Sequence[Wording]) -> Trial:
-    """Each row that has terms, with others in their places. Where few have one, others are given one first."""
+    """Swap each row's terms for others. Where few rows have one, others are given one first."""
     anywhere, random = any_of(terms), np.random.default_rng(0)
 
     def pairs(rows: Sequence[str]) -> Iterator[Pair]:
@@ -85,7 +85,7 @@ def carry_out(
 
 
 def _outcome(edits: dict[str, list[Pair]], answers: dict[str, Answer]) -> dict[str, Any]:
-    """`changed` is the share for the edit that changes most."""
+    """Summarise the answers to the edits. `changed` is the share for the edit that changes most."""
     turned = {
         edit: [pair for pair in pairs if answers[pair[0]][0] != answers[pair[1]][0]] for edit, pairs in edits.items()
     }
@@ -102,7 +102,7 @@ def _outcome(edits: dict[str, list[Pair]], answers: dict[str, Answer]) -> dict[s
 
 
 def _shown(edit: str, pair: Pair, answers: dict[str, Answer]) -> dict[str, Any]:
-    """Both texts, around the first place where they differ."""
+    """Show both texts around the first place where they differ."""
     same = next((at for at, (one, other) in enumerate(zip(*pair, strict=False)) if one != other), min(map(len, pair)))
     start = max(same - 2 * CONTEXT, 0)
     end = start + 5 * CONTEXT
@@ -144,7 +144,7 @@ def _trials(wordings: Wordings, finding: Finding, findings: Sequence[Finding], t
 
 
 def _ordinary_words(wordings: Wordings) -> list[Wording]:
-    """Of middling frequency, and with no link to the label."""
+    """Pick control words: of middling frequency, and with no link to the label."""
     evidence = wordings.evidence
     words = np.flatnonzero(evidence.is_word & (wordings.links.strength < ORDINARY))
     words = words[np.argsort(-evidence.table.sizes[words], kind="stable")]

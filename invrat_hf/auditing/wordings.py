@@ -108,7 +108,7 @@ def _best(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _from_other_words(vectors: np.ndarray, odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weighted ridge regression of the log-odds on the vectors. Each row's prediction leaves that row out."""
+    """Predict each word's log-odds from the other words' vectors, by weighted leave-one-out ridge regression."""
     features = np.c_[vectors, np.ones(len(vectors))]
     inverse = np.linalg.inv(features.T * weights @ features + RIDGE * np.eye(features.shape[1]))
     residuals = odds - features @ inverse @ (features.T * weights @ odds)
@@ -160,14 +160,14 @@ class Wordings:
         return scores
 
     def suspects(self, top: int) -> list[Finding]:
-        """Of the cues whose link differs between environments; without environments, of those that have a link."""
+        """Rank the cues whose link differs between environments; without environments, those that have a link."""
         return list(islice(self._suspects(), top))
 
     def _suspects(self) -> Iterator[Finding]:
         return self._findings(self.scores, self.scores if self.compares_environments else self.oddness, ~self.is_cause)
 
     def the_same_everywhere(self, listed: list[Finding], top: int) -> list[Finding]:
-        """Those that stand out though no difference between the environments shows them."""
+        """Rank the cues that stand out though no difference between the environments shows them."""
         if not self.compares_environments:
             return []
         allowed = self.is_odd & (self._q_values(self.scores) > self.rate)
@@ -234,7 +234,7 @@ class Wordings:
             yield findings[-1]
 
     def _is_news(self, cue: int, listed: list[Finding], is_pooled: bool) -> bool:
-        """Not if it is surprising only in the texts of findings that it mostly comes with, or shares a word with."""
+        """Say whether a cue still surprises outside the texts of the listed findings that it comes with."""
         evidence, own = self.evidence, self.evidence.table.rows_with(cue)
         tokens, leaning = set(filter(str.isalnum, evidence.cues[cue].tokens)), self.links.leaning
 

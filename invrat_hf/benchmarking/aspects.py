@@ -56,7 +56,7 @@ def hotels(bench: Bench) -> list[Exhibit]:
 
 
 def means_over_aspects(name: str, results: Mapping[str, Sequence[Result]]) -> list[Result]:
-    """One for each seed that has all aspects."""
+    """Average the aspects' results, for each seed that has them all."""
     seeds: dict[int, list[Result]] = {}
     for result in (result for group in results.values() for result in group):
         seeds.setdefault(result.run.seed, []).append(result)
@@ -122,7 +122,7 @@ def chunk_factors(bench: Bench) -> list[Exhibit]:
 def _chunks(
     bench: Bench, title: str, corpora: Mapping[str, Data], methods: Mapping[str, str], seeds: int
 ) -> list[Exhibit]:
-    """`--chunk_length` plays the game on sentences, whatever the length. So one run serves for all of them."""
+    """Score chunks of each length. One run serves for all, since `--chunk_length` plays the game on sentences."""
     runs = {
         (aspect, method, seed): by_sentences(f"{method}: {aspect}", data, flags, seed)
         for seed in range(seeds)

@@ -98,7 +98,7 @@ def digest(*parts: Any) -> str:
 
 @dataclass
 class Bench:
-    """`train` is `invrat train`, as a function of its flags that returns the exit status."""
+    """Runs and caches a study's training. `train` is `invrat train`, from its flags to the exit status."""
 
     train: Callable[[list[str]], int]
     data_dir: Path

@@ -41,7 +41,7 @@ class Metric:
         return [self.scale * result.scores[self.key] for result in results if result.scores.get(self.key) is not None]
 
     def summary(self, results: Iterable[Result]) -> str:
-        """Over several seeds: the mean, the standard deviation, and the worst in brackets."""
+        """Summarise several seeds: the mean, the standard deviation, and the worst in brackets."""
         values = self.of(results)
         if len(values) < 2:
             return "".join(f"{value:.1f}" for value in values)
@@ -126,7 +126,7 @@ def by_name(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 @dataclass
 class Card:
-    """Of the first seed of the run named `run`, if that has been done."""
+    """The model card of the first seed of the run named `run`, if that has been done."""
 
     name: str
     study: str

@@ -22,7 +22,7 @@ from .bench import Result
 
 
 def linear_model(strength: float = 10) -> Pipeline:
-    """It reads words, punctuation and pairs of them, so it can see whatever the networks can."""
+    """Build TF-IDF over words, punctuation and pairs of them, so that it sees whatever the networks can."""
     words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2, sublinear_tf=True)
     return make_pipeline(words, LogisticRegression(C=strength, class_weight="balanced", max_iter=1000))
 

@@ -88,7 +88,7 @@ def restaurant_verdicts(rows: Dataset) -> Dataset:
 
 
 def _by_stars(rows: Dataset, column: str, classes: dict[int, str]) -> Dataset:
-    """As many rows of each class."""
+    """Label rows by their stars, and keep as many of each class."""
     labels = np.array([classes.get(stars, "") for stars in rows[column][:]])
     members = [np.flatnonzero(labels == name) for name in sorted(set(classes.values()))]
     chosen = np.concatenate(
@@ -246,7 +246,7 @@ def rivals(bench: Bench) -> list[Exhibit]:
 
 
 def paper(bench: Bench) -> list[Exhibit]:
-    """`--preset paper` on polluted IMDB, cut to size. As in the paper, clean validation rows choose the epoch."""
+    """Run `--preset paper` on polluted IMDB, cut to size. As in the paper, clean rows choose the epoch."""
     clean_validation = replace(IMDB, settings={})
     budget = "--sampler budget"  # of phrases, unless words are asked for
     methods = {

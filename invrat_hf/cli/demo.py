@@ -95,7 +95,7 @@ def _score_table(scores: dict[str, dict[str, float]]) -> Table:
 
 
 def _telling_rows(results: dict[str, list[dict[str, Any]]], test: Dataset) -> list[int]:
-    """Those on which RNP highlights the closing line and is wrong, while InvRat leaves it out and is right."""
+    """Find the rows on which RNP highlights the closing line and is wrong, while InvRat does neither."""
 
     def fell(result: dict[str, Any], row: dict[str, Any]) -> list[bool]:
         return [any(span["end"] > row[SHORTCUT_START] for span in result["rationale"]), result["label"] != row[LABEL]]

@@ -33,12 +33,12 @@ class Cue:
 
     @property
     def is_placed(self) -> bool:
-        """It counts only as the first or the last token."""
+        """Say whether the cue counts only as the first or the last token."""
         return self.kind.endswith("token")
 
     @property
     def is_boilerplate(self) -> bool:
-        """So long that many texts can share it only by copying: it is part of a template or a footer."""
+        """Say whether the cue is so long that many texts can share it only by copying, as with a footer."""
         return len(self.tokens) >= BOILERPLATE_TOKENS
 
     @property
@@ -70,7 +70,7 @@ def find_cues(texts: Iterable[str], min_texts: int) -> CueTable:
     blocks = [sparse.csc_array((len(lengths), 0), dtype=bool)]
 
     def add(kind: str, places: np.ndarray, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Occurrences with equal keys are one cue. Returns the places of the common ones, and new keys for them."""
+        """Add a cue for each common key. Return the places of their occurrences, and new keys for them."""
         _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
         holds = sparse.csc_array((np.ones(len(places), bool), (owners[places], numbers)), (len(lengths), len(first)))
         common, starts = np.diff(holds.indptr) >= min_texts, places[first]

@@ -61,7 +61,7 @@ class CueTable:
         return self.take(np.argsort(-self.sizes, kind="stable")[:count])
 
     def counts(self, labels: np.ndarray, environments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows with each cue, (cues, environments, classes), and all rows, (environments, classes)."""
+        """Count the rows with each cue, (cues, environments, classes), and all rows, (environments, classes)."""
         shape = (environments.max() + 1, labels.max() + 1)
         cells = np.ravel_multi_index((environments, labels), shape)
         members = sparse.csr_array(
@@ -71,7 +71,7 @@ class CueTable:
 
 
 def neg_log_p(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Per cue, -log p: that its odds ratios with the labels are the same in every environment.
+    """Return each cue's -log p that its odds ratios with the labels are the same in every environment.
 
     With one environment, that it has no link to the labels. Environments may differ in their mix of labels and in
     how common a cue is, and neither counts.
@@ -113,7 +113,7 @@ def families(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 
 def _neg_log_p(seen: np.ndarray) -> np.ndarray:
-    """`seen` is (cues, with or without the cue, environments, classes)."""
+    """Test a chunk of cues. `seen` is (cues, with or without the cue, environments, classes)."""
     several = seen.shape[2] > 1
     expected = np.ones_like(seen)
     # Iterative proportional fitting, to the margins that the hypothesis leaves free.

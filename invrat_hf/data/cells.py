@@ -136,7 +136,7 @@ def line_numbers(dataset: Dataset) -> Iterable[int]:
 
 
 def with_column(dataset: Dataset, name: str, cells: Sequence[Any]) -> Dataset:
-    """It replaces a column of that name."""
+    """Add a column, in place of any of that name."""
     old = find_column(dataset.column_names, name)
     if dataset.column_names == [old]:  # a dataset of no columns has no rows
         return as_dataset(pa.table({name: pa.array(cells)}))

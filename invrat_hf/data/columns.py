@@ -42,7 +42,7 @@ def spell(value: object) -> str | None:
 
 
 def name_key(name: str) -> str:
-    """`Positive.` is `positive`, and `1.0` is `1`. `007` is not `7`, nor `1.10` `1.1`: these may be codes."""
+    """Normalise a name: `Positive.` is `positive`, and `1.0` is `1`. `007` and `1.10` may be codes, and stay."""
     key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     key = key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
     return str(int(float(key))) if _WHOLE_NUMBER.fullmatch(key) and float(key).is_integer() else key
@@ -53,7 +53,7 @@ def column_key(name: str) -> str:
 
 
 def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
-    """For each distinct spelling, the commonest one of the same name."""
+    """Map each distinct spelling to the commonest one of the same name."""
     groups = defaultdict(list)
     for name, _ in Counter(names).most_common():
         groups[name_key(name)].append(name)
@@ -113,7 +113,7 @@ class Columns:
 
     @property
     def names(self) -> dict[str, str]:
-        """By role."""
+        """Map each role to its column's name."""
         inputs = {} if self.kind.has_features else {self.kind.name: getattr(self, self.kind.name)}
         return inputs | ({TEXT_PAIR: self.text_pair} if self.kind.has_pair else {}) | {LABEL: self.label, ENV: self.env}
 

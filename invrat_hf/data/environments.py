@@ -34,7 +34,7 @@ def environments_from_column(
     like: Dataset | None = None,
     env_column: str = ENV,
 ) -> Dataset:
-    """One environment per value of `column`. Rows without a value go to `(other)`.
+    """Make one environment per value of `column`. Rows without a value go to `(other)`.
 
     Args:
         bins: Cut numbers or dates into this many ranges, with about as many rows in each.
@@ -53,7 +53,7 @@ def environments_from_column(
 def regroup(
     values: Sequence[str | None], model: Sequence[str | None], column: str, bins: int | None, min_rows: int
 ) -> list[str]:
-    """Each value's group, the groups being those that suit the `model` values."""
+    """Return each value's group, the groups being those that suit the `model` values."""
     distinct = {value for value in (*values, *model) if value is not None}
     groups = {value: value for value in distinct} if bins is None else _ranges(distinct, model, column, bins)
     sizes = Counter(groups[value] for value in model if value is not None)
@@ -115,7 +115,7 @@ def environments_from_ratings(
     env_column: str = ENV,
     seed: int = 0,
 ) -> Dataset:
-    """Two environments with the same mix of labels, between which the `others` differ in how well they predict.
+    """Make two environments with one mix of labels, between which the `others` differ in how well they predict.
 
     Args:
         target: The column of the rating from which the label was made.
@@ -177,7 +177,7 @@ def _ratings(dataset: Dataset, column: str, flag: str) -> np.ndarray:
 
 
 def _places(scores: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """Within each group. Ratings tie often, and chance breaks the ties."""
+    """Rank the scores within each group, from 0 to 1. Ratings tie often, and chance breaks the ties."""
     order = np.lexsort((np.random.default_rng(seed).random(len(scores)), scores.round(9), groups))
     sizes = np.bincount(groups)
     return (order.argsort() - (sizes.cumsum() - sizes)[groups] + 0.5) / sizes[groups]

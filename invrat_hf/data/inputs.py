@@ -76,7 +76,7 @@ def standard_inputs(table: pa.Table, columns: Columns, source: str) -> dict[str,
 def with_columns_beside(
     rows: Dataset, columns: Columns, named: Sequence[str], categorical: Sequence[str], source: str
 ) -> Columns:
-    """Of the `named` ones, those that hold free text are further texts, and the others features."""
+    """Sort the `named` columns into further texts, which hold free text, and features."""
     names, first = rows.column_names, next(tables(rows))
     listed = (part for name in named for part in ([name] if find_column(names, name) else name.split(",")))
     found = list(dict.fromkeys(require_column(names, name, "feature_columns", source) for name in listed))
@@ -94,7 +94,7 @@ def with_columns_beside(
 def feature_columns(
     rows: Dataset, columns: Columns, ignored: Sequence[str], group: str | None, source: str
 ) -> list[str]:
-    """All of a table's columns that have no other role."""
+    """List a table's columns that have no other role."""
     names = rows.column_names
     listed = (part for name in ignored for part in ([name] if find_column(names, name) else name.split(",")))
     others = {LINE, SUSPECT, label_column(names, columns.label), find_column(names, columns.env), group}
@@ -107,7 +107,7 @@ def feature_columns(
 
 
 def is_table(rows: Dataset, columns: Columns, ignored: Sequence[str]) -> bool:
-    """Rows with features, and no column that is or may be their text or image."""
+    """Say whether the rows have features, and no column that is or may be their text or image."""
     names = [name for name in rows.column_names if not find_column(ignored, name)]
     if columns.text != TEXT or any(find_column(names, name) for name in (TEXT, columns.image, "input_ids")):
         return False
@@ -186,7 +186,7 @@ def as_pairs(columns: Columns, names: Sequence[str], named: str | None, source: 
 
 
 def _images(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    """Each as a path or as a file's bytes, in the form that `datasets` has."""
+    """Return the column of images, each as a path or as a file's bytes, in the form that `datasets` has."""
     column = require_column(table.column_names, columns.image, "image_column", source)
     cells = table[column].to_pylist()
     if any(cell is None or cell in ("", b"") for cell in cells):
@@ -250,7 +250,7 @@ READERS: dict[str, Callable[[pa.Table, Columns, str], tuple[str, pa.Array]]] = {
 
 
 def as_rows(dataset: Any, source: str) -> Dataset:
-    """Of a dataset, a DataFrame or a sequence of dicts."""
+    """Make a dataset from a DataFrame or a sequence of dicts. A dataset passes through."""
     if isinstance(dataset, DatasetDict | IterableDatasetDict | IterableDataset):
         raise InvRatError(f"Expected one split with a length as {source}, not a {type(dataset).__name__}.")
     try:
@@ -298,7 +298,7 @@ def _of_one_type(cells: Any) -> pa.Array:
 def standardise(
     dataset: Any, columns: Columns, source: str, needs_labels: bool = True, keep: Sequence[str] = ()
 ) -> Dataset:
-    """Rows with their input under one of `INPUTS`, and strings under `label` and `env` where the dataset has them.
+    """Make standard rows: the input under one of `INPUTS`, and strings under `label` and `env` if there are any.
 
     If labels are needed, rows without one are skipped. `source` names the dataset in messages, and `keep` lists
     other columns to take along, where they exist.

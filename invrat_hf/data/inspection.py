@@ -18,7 +18,7 @@ EXAMPLES, EXAMPLE_CHARACTERS = 3, 200
 
 
 def describe(rows: Dataset, splits: Mapping[str, np.ndarray], columns: Columns) -> dict[str, Any]:
-    """Of standard rows. `splits` has the `text_keys` of each split, among which overlaps are counted."""
+    """Describe standard rows. `splits` has the `text_keys` of each split, among which overlaps are counted."""
     labels, environments = (list(values(rows, name)) if name in rows.column_names else [] for name in (LABEL, ENV))
     table: defaultdict[str, Counter[str]] = defaultdict(Counter)
     each = [members(label) if columns.has_label_sets else [label] for label in labels]

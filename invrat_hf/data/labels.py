@@ -73,7 +73,7 @@ def class_names(labels: Sequence[str], may_be_lists: bool = True) -> list[str]:
 def label_numbers(
     labels: Sequence[str], id2label: Mapping[int, str], by_position: bool = True, rows: Sequence[int] | None = None
 ) -> list[int]:
-    """Each label's class, by any spelling of its name. With `by_position`, `1` finds the second of named classes."""
+    """Find each label's class, by any spelling. With `by_position`, `1` finds the second of named classes."""
     by_name = {name: place for place, name in id2label.items()}
     by_key = {name_key(name): place for name, place in by_name.items()}
     by_value = {value: place for name, place in by_name.items() if (value := number(name)) is not None}
@@ -258,7 +258,7 @@ def known_only(sets: Sequence[str], known: Collection[str], source: str) -> list
 
 
 def rarest_labels(sets: Sequence[str]) -> list[str]:
-    """One for each row, by which rows are held out in proportion. Many a whole set occurs only once."""
+    """Return each row's rarest label, by which rows are held out in proportion. Many a whole set occurs once."""
     lists = list(map(members, sets))
     counts = Counter(name for listed in lists for name in listed)
     return [min(listed, key=counts.__getitem__, default="") for listed in lists]
@@ -317,7 +317,7 @@ def too_many_environments(count: int, rows: int) -> bool:
 
 
 def label_warnings(labels: Sequence[str], environments: Sequence[str | None], balanced: bool = False) -> list[str]:
-    """Warnings about these rows. `environments` is empty if there are none. `balanced` is `balance_labels`."""
+    """Warn about the labels. `environments` is empty if there are none. `balanced` is `balance_labels`."""
     warnings, classes = [], Counter(labels)
     if rare := [name for name, size in classes.items() if size < 3 and size < max(classes.values()) / 2.5]:
         warnings.append(f"The labels {_listed(rare)} have under 3 rows each. Are they typing errors, or totals?")
@@ -357,7 +357,7 @@ def _is_beyond_chance(table: np.ndarray) -> bool:
 
 
 def label_set_warnings(counts: Mapping[str, int]) -> list[str]:
-    """From the number of rows with each of several labels."""
+    """Warn about rare labels, given the number of rows with each."""
     rare = [name for name, count in counts.items() if count < FEW_WITH_LABEL]
     return [f"The labels {_listed(rare)} have under {FEW_WITH_LABEL} rows each, too few to learn from."] * bool(rare)
 

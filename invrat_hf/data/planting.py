@@ -53,7 +53,7 @@ def check_rates(rates: Sequence[float]) -> Sequence[float]:
 def agreeing_marks(
     labels: np.ndarray, rates: Sequence[float], random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For labels of 0 and 1: each row's environment, and a mark that equals its label at that environment's rate."""
+    """Draw each row's environment, and a mark that equals its 0/1 label at that environment's rate."""
     environments = random.permutation(len(labels)) % len(rates)
     return environments, np.where(random.random(len(labels)) < np.array(rates)[environments], labels, 1 - labels)
 
@@ -79,7 +79,7 @@ def plant(
 
 
 def toy_reviews(count: int, rates: Sequence[float], seed: int) -> Dataset:
-    """`count` reviews in one environment per rate, which is how often the closing line agrees with the label.
+    """Make up reviews in one environment per rate, which is how often the closing line agrees with the label.
 
     Column `true_spans` has the `[start, end)` offsets of the opinions.
     """

@@ -27,7 +27,7 @@ def is_listing(cell: object) -> bool:
 
 
 def read_annotation(cell: Any, column: str) -> list[dict[str, Any]]:
-    """Names of features, or `[left, top, right, bottom]` boxes, as the items of a rationale."""
+    """Read names of features, or `[left, top, right, bottom]` boxes, as the items of a rationale."""
     try:
         parts = json.loads(cell or "[]") if isinstance(cell, str) else cell or []
         return [{"feature": part} if isinstance(part, str) else {"box": _box(*part)} for part in parts]
@@ -43,7 +43,7 @@ def _box(left: int, top: int, right: int, bottom: int) -> list[int]:
 
 
 def span_columns(rows: Dataset) -> list[str]:
-    """Columns of lists of lists of integers, and one named `rationale`, which a CSV file spells as JSON."""
+    """Find the columns of lists of lists of integers, and one named `rationale`, which CSV spells as JSON."""
     inner = {name: getattr(getattr(kind, "feature", None), "feature", None) for name, kind in rows.features.items()}
     return [name for name, kind in inner.items() if name == RATIONALE or "int" in getattr(kind, "dtype", "")]
 
@@ -89,7 +89,7 @@ def without_known_marks(rows: Dataset, train: Dataset) -> Dataset:
 
 
 def after_edit(spans: Sequence[Sequence[int]], start: int, end: int, length: int) -> Spans:
-    """Once `text[start:end]` has become `length` other characters, none of which is gold."""
+    """Move the spans after `text[start:end]` has become `length` other characters, none of which is gold."""
     shift, moved = length - (end - start), []
     for first, last in spans:
         pieces = [(first, min(last, start)), (max(first, end) + shift, last + shift)]

@@ -113,7 +113,7 @@ def choose_held_out(
 
 
 def numbered(names: Iterable[object]) -> np.ndarray:
-    """Equal things get equal numbers, from 0 in the order in which they come."""
+    """Give equal things equal numbers, from 0 in the order in which they come."""
     return pandas.factorize(np.fromiter(names, object), use_na_sentinel=False)[0]
 
 

@@ -21,7 +21,7 @@ _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def spool(tables: Iterable[pa.Table]) -> Dataset:
-    """One dataset of tables that share a schema. Its file has no name, and goes when the dataset does."""
+    """Write tables of one schema to a mapped dataset. Its file has no name, and goes when the dataset does."""
     with tempfile.TemporaryFile(buffering=0) as file:
         writer = None
         for table in tables:

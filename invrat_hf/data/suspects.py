@@ -46,7 +46,7 @@ def environments_from_suspect(
     env_column: str = ENV,
     seed: int = 0,
 ) -> Dataset:
-    """Two environments with the same mix of labels: in one the suspect says nothing, in the other more than ever.
+    """Make two environments with one mix of labels: in one the suspect says nothing, in the other more than ever.
 
     Args:
         pattern: A regular expression that ignores case. What it first matches in a text is the suspect's value.
@@ -65,7 +65,7 @@ def neutral_subset(
     label_column: str = LABEL,
     seed: int = 0,
 ) -> Dataset:
-    """As many rows as can be had in which the suspect says nothing of the label: a fair validation set."""
+    """Keep as many rows as can be had in which the suspect says nothing of the label: a fair validation set."""
     rows = labelled(dataset, label_column, "the data")
     return neutral_rows(rows, suspect_values(rows, pattern, column, text_column), label_column, seed)
 
@@ -145,7 +145,7 @@ def can_be_taken_out(values: Sequence[object], labels: np.ndarray) -> bool:
 
 
 def common_values(values: Sequence[str | None], column: str | None) -> list[str]:
-    """With the rare ones merged. A column's many numbers are cut into ranges."""
+    """Merge the rare values. A column's many numbers are cut into ranges."""
     distinct = set(values) - {None}
     is_scale = column and len(distinct) > MAX_NUMBERS and all(number(value or "") is not None for value in distinct)
     bins, least = NUMBER_BINS if is_scale else None, min(MIN_VALUE_ROWS, len(values) // 20)

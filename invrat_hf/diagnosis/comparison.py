@@ -102,7 +102,7 @@ class TextComparison(Comparison):
 
 
 class TableComparison(Comparison):
-    """`frame` has the same rows as the model takes them."""
+    """Compares the old and new rows of a table. `frame` has the same rows as the model takes them."""
 
     def __init__(self, evidence: ColumnEvidence, frame: DataFrame, is_new: np.ndarray) -> None:
         super().__init__(is_new)
@@ -132,7 +132,7 @@ class TableComparison(Comparison):
         return {"text": ", ".join(spelled) + ", ..." * (len(cells) > 6), "spans": [[0, len(spelled[0])]] * bool(first)}
 
     def without(self, rows: np.ndarray, cue: int) -> DataFrame:
-        """Each gets an old row's value."""
+        """Give the cue's column an old row's value in each of the rows."""
         edited, name = self.frame.iloc[rows].copy(), self.evidence.names[self.table.cues[cue][0]]
         donors = np.random.default_rng(0).choice(np.flatnonzero(~self.is_new), len(rows))
         for column in (column for column in edited.columns if str(column) == name):

@@ -23,7 +23,7 @@ def unchecked(reason: str) -> Check:
 
 
 def outcome(failed: bool, rows: int, enough: int = MIN_ROWS) -> bool | None:
-    """For a check that looks for a fault, and that may have had too few rows to find one."""
+    """Decide a check that looks for a fault: None if it found none, and had too few rows to find one."""
     return False if failed else True if rows >= enough else None
 
 
@@ -42,7 +42,7 @@ def better_than_guessing(right: np.ndarray, labels: Sequence[str], predictions: 
 def beside_baselines(
     right: np.ndarray, labels: Sequence[str], majority: str, rival: np.ndarray | None, name: str = "TF-IDF"
 ) -> Check:
-    """`rival` says which rows that baseline gets right. The tests are paired: McNemar's, exact."""
+    """Compare with the baselines by McNemar's exact test. `rival` says which rows that baseline gets right."""
     by_majority = np.array(labels, dtype=object) == majority
     figures = {"majority": float(by_majority.mean())}
     summary = f"Accuracy is {right.mean():.1%}; always answering {majority!r} gives {by_majority.mean():.1%}"
@@ -124,7 +124,7 @@ def has_fallen(right: np.ndarray, before: Sequence[int]) -> bool:
 def beside_validation(
     right: np.ndarray, validation: Sequence[int], labels: Sequence[str], groups: Sequence[str | None] | None, name: str
 ) -> Check:
-    """`validation` is its right answers and its rows. `name` says which rows these are."""
+    """Compare the `name` rows with validation, which is given as its right answers and its rows."""
     before, fell = validation[0] / validation[1], has_fallen(right, validation)
     summary = f"Accuracy is {right.mean():.1%} {name}, and was {before:.1%} on the {validation[1]:,} validation rows."
     found: Check = {"passed": outcome(fell, min(len(right), validation[1])), "validation": before}

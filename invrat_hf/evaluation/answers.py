@@ -30,7 +30,7 @@ SCORED_COLUMNS = (ROW_ID, SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIO
 
 
 def columns_for(model: InvRatModel, named: Columns) -> Columns:
-    """With the kind of input that this model reads, and the kind of answer that it gives."""
+    """Give the columns the kind of input that this model reads, and the kind of answer that it gives."""
     config = model.config
     problem_type = config.problem_type if config.target.has_several or config.problem_type == SINGLE_LABEL else None
     features, texts = model.processor.names, config.text_columns or ()
@@ -100,7 +100,7 @@ class Answers:
 
     @cached_property
     def labels(self) -> list[str]:
-        """As the model spells them. Empty if the rows have none."""
+        """Return the rows' labels as the model spells them. Empty if they have none."""
         return self.spelled(self.column(LABEL) or [])
 
     def spelled(self, labels: list[str]) -> list[str]:
@@ -136,14 +136,14 @@ class Answers:
 
     @cached_property
     def gold(self) -> list[Spans] | None:
-        """Of texts."""
+        """Return the texts' gold spans, if any has some."""
         cells = self.column(RATIONALE) if self.kind.has_tokens and not self.has_several else None
         spans = cells and [read_spans(cell, text, RATIONALE) for cell, text in zip(cells, self.inputs, strict=True)]
         return spans if spans and any(spans) else None
 
     @cached_property
     def results(self) -> list[dict[str, Any]]:
-        """Of records, the spans' offsets are in the joined text, and the columns that were heard are apart."""
+        """Return each row's result. In records, offsets are in the joined text, and the columns used are apart."""
         given = self.records or self.inputs
         if self.explains_missed and self.has_several and self.labels:
             return list(map(_with_only, each_result(self.extract, given, len(given), all_labels=True), self.labels))

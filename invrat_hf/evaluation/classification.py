@@ -23,7 +23,7 @@ SHARES_ANSWERED = (0.9, 0.8, 0.5)
 def classification_metrics(
     labels: Sequence[Hashable], predictions: Sequence[Hashable], environments: Sequence[str | None] | None = None
 ) -> dict[str, float]:
-    """Rows without an environment count only overall. If no row has one, the worst is the overall figure."""
+    """Score overall and in the worst environment, which is the overall figure if no row has one."""
     pairs = np.array([labels, predictions])
     groups = pandas.Series(labels).groupby(pandas.Series(environments or [None] * len(labels))).indices
     metrics = {}
@@ -36,13 +36,13 @@ def classification_metrics(
 
 
 def worst_group_accuracy(labels: Sequence[str], predictions: Sequence[str], groups: Sequence[str | None]) -> float:
-    """Over each label within each environment."""
+    """Return the lowest accuracy of any label within any environment."""
     rows = pandas.DataFrame({"label": labels, "group": groups, "right": np.equal(labels, predictions)})
     return float(rows.groupby(["label", "group"])["right"].mean().min())
 
 
 def probability_metrics(labels: Sequence[str], probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
-    """`probabilities` is (rows, classes). AUC is the mean over the classes that occur, each against the rest."""
+    """Score (rows, classes) probabilities. AUC is the mean over the classes that occur, each against the rest."""
     truth = np.array(labels, dtype=object)[:, None] == np.array(classes, dtype=object)
     probabilities = np.nan_to_num(probabilities)
     answers, sureness = probabilities.argmax(1), probabilities.max(1)
@@ -67,7 +67,7 @@ def probability_metrics(labels: Sequence[str], probabilities: np.ndarray, classe
 
 
 def best_f1(applies: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """Of one label, and the least score that is then taken for yes."""
+    """Return one label's best F1, and the least score that is then taken for yes."""
     if not applies.any():
         return 0.0, np.inf
     precision, recall, thresholds = precision_recall_curve(applies, scores)
@@ -76,7 +76,7 @@ def best_f1(applies: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
 
 
 def macro_f1(truth: np.ndarray, given: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Over the labels that occur. With (draws, rows) `weights`, one for each draw."""
+    """Average F1 over the labels that occur. With (draws, rows) `weights`, return one for each draw."""
     weights, occurs = np.ones(len(truth)) if weights is None else weights, truth.any(0)
     truth, given = truth[:, occurs], given[:, occurs]
     hits, sizes = weights @ (truth & given), weights @ truth + weights @ given

@@ -31,7 +31,7 @@ def token_mask(text: str, spans: Sequence[Span]) -> list[int]:
 
 
 def token_values(text: str, spans: Sequence[Mapping[str, Any]]) -> list[float]:
-    """For each word or mark of punctuation, the highest `score` of a span that touches it, or 0."""
+    """Give each word or mark of punctuation the highest `score` of a span that touches it, or 0."""
     scores = [0.0] * len(text)
     for span in sorted(spans, key=lambda item: item["score"]):
         scores[span["start"] : span["end"]] = [span["score"]] * len(text[span["start"] : span["end"]])
@@ -51,7 +51,7 @@ def runs_of(mask: Sequence[int]) -> list[list[int]]:
 
 
 def shifted_at_random(rows: Sequence[list[Value]], random: np.random.Generator) -> list[list[Value]]:
-    """Each row turned like a ring: a selection of the same size and shape that knows nothing of the text."""
+    """Turn each row like a ring, for a selection of the same size and shape that knows nothing of the text."""
     cuts = (random.integers(max(len(row), 1)) for row in rows)
     return [row[cut:] + row[:cut] for row, cut in zip(rows, cuts, strict=True)]
 
@@ -73,7 +73,7 @@ def token_scores(predictions: Sequence[Sequence[int]], references: Sequence[Sequ
 
 
 def _as_label_sets(masks: Sequence[Sequence[int]]) -> Any:
-    """To scikit-learn a text is a sample, and its kept positions are its labels. It wants two or more."""
+    """Present masks to scikit-learn, with a text as a sample and its kept positions as two or more labels."""
     positions = MultiLabelBinarizer(classes=range(max(2, *map(len, masks))), sparse_output=True)
     return positions.fit_transform(np.flatnonzero(mask) for mask in masks)
 
@@ -109,7 +109,7 @@ def trapezoid_auprc(scores: Sequence[Sequence[float]], references: Sequence[Sequ
 
 
 def selection_rates(predictions: Sequence[ArrayLike], references: Sequence[ArrayLike]) -> dict[str, float]:
-    """Of 0/1 masks, per input and then averaged: the true positive, false discovery and false positive rates."""
+    """Average, over 0/1 masks, each input's true positive, false discovery and false positive rates."""
     rates = []
     for predicted, truth in zip(predictions, references, strict=True):
         kept, true = np.asarray(predicted, dtype=bool), np.asarray(truth, dtype=bool)

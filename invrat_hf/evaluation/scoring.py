@@ -69,7 +69,7 @@ def _mean_fall(full: Probabilities, edited: Probabilities) -> float:
 
 
 def faithfulness(extract: RationaleExtractionPipeline, texts: Sequence[str]) -> dict[str, float]:
-    """All of the above for a pipeline, and for a random selection of the same size. It reads each text 25 times."""
+    """Score a pipeline's faithfulness beside a random selection of the same size. It reads each text 25 times."""
     results = list(each_result(extract, texts, len(texts), all_units=True))
     full = [list(result["probabilities"].values()) for result in results]
 
@@ -206,7 +206,7 @@ def _of_arrays(answers: Answers) -> dict[str, float]:
 
 
 def annotations(answers: Answers) -> dict[str, list[Rationale]]:
-    """Of a table or images: the columns that list parts of each input."""
+    """Read the columns that list parts of each row of a table, or of each image."""
     columns = {name: answers.column(name) or [] for name in ANNOTATIONS}
     parts = {
         name: [read_annotation(cell, name) for cell in cells]
@@ -235,7 +235,7 @@ def _of_texts(answers: Answers) -> dict[str, float]:
 
 
 def _against_gold(answers: Answers) -> dict[str, float]:
-    """Over the texts that have gold spans, beside a random selection of the same size."""
+    """Score the texts that have gold spans, beside a random selection of the same size."""
     rows = [row for row in zip(answers.inputs, answers.results, answers.gold or (), strict=True) if row[2]]
     gold = [token_mask(text, spans) for text, _, spans in rows]
     masks = [token_mask(text, result["rationale"]) for text, result, _ in rows]

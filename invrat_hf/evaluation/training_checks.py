@@ -200,7 +200,7 @@ def checks_of_labels(answers: Answers, train: Dataset | None) -> dict[str, Check
 
 
 def _better_than_guessing(truth: np.ndarray, given: np.ndarray) -> Check:
-    """No guess that ignores the text has a better F1 than always saying yes."""
+    """Compare macro F1 with always saying yes, which no guess that ignores the text can beat."""
     always = np.ones_like(given)
     passed, reached, chance = _clearly_ahead(truth, given, always), macro_f1(truth, given), macro_f1(truth, always)
     summary = (
@@ -249,7 +249,7 @@ def tfidf_labels(seen: np.ndarray, held: np.ndarray, flags: np.ndarray) -> np.nd
 
 
 def _clearly_ahead(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
-    """By a paired bootstrap of the rows."""
+    """Say whether the first has the better macro F1, by a paired bootstrap of the rows."""
     random = np.random.default_rng(0)
     rows = random.permutation(len(truth))[:DRAWN_ROWS]
     weights = random.poisson(size=(DRAWS, len(rows))).astype(np.float32)

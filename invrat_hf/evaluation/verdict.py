@@ -53,7 +53,7 @@ TROUBLES = {
 
 
 def verdict(answers: Answers, train: Dataset | None = None, folds: Sequence[Fold] = ()) -> dict[str, Check]:
-    """`train` is the standard rows that the model learned from, if they are at hand.
+    """Run every check, and sum them up. `train` is the standard rows that the model learned from, if at hand.
 
     With `folds` of those, the checks go by their answers too. Beyond `MAX_ROWS` rows, the three checks of the
     rationales read a random sample.

@@ -156,7 +156,7 @@ class InvRatConfig(PreTrainedConfig):
 
     @property
     def kind(self) -> str:
-        """Of input: `text`, `table` or `image`."""
+        """The kind of input: `text`, `table` or `image`."""
         return getattr(self.encoder_config, "input_kind", "text")
 
     @property
@@ -187,7 +187,7 @@ class InvRatConfig(PreTrainedConfig):
 
     @property
     def of_the_table(self) -> "InvRatConfig":
-        """As an additive model of the columns beside a text would have it. The two share `table_config`."""
+        """Return the config of an additive model of the columns beside a text. The two share `table_config`."""
         return InvRatConfig(
             encoder_config=self.table_config,
             id2label=self.id2label,
@@ -202,7 +202,7 @@ class InvRatConfig(PreTrainedConfig):
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
-        """Saving always writes the code, and flattens it. Upstream's own copying could not follow its imports."""
+        """Do nothing: saving always writes the code, flattened. Upstream's own copying cannot follow its imports."""
 
     def _default_sampler(self) -> str:
         if self.chunk_length is not None:

@@ -393,7 +393,7 @@ class InvRatModel(SavedModel):
         known: PredictorOutput | None = None,
         shorten: bool = True,
     ) -> Selection:
-        """With `draws` rows for each input. `known` is what the columns beside a text say."""
+        """Select units, with `draws` rows for each input. `known` is what the columns beside a text say."""
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
         sizes, seen = units.sizes, units if self.blinkers is None else self.blinkers(units)
         scores = sizes if self.generator is None else self.generator(seen, self.predictor, gate)
@@ -416,7 +416,7 @@ class InvRatModel(SavedModel):
         return (by or self.predictor)(units, mask, rehearse, fills)
 
     def trunks(self) -> list[Trunk]:
-        """Those that read text."""
+        """List the trunks that read text."""
         return [part for part in self.modules() if isinstance(part, Trunk)]
 
     def players(self) -> dict[str, list[nn.Module]]:

@@ -185,10 +185,10 @@ class SavedModel(PreTrainedModel):
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
-        """Saving always writes the code, and flattens it. Upstream's own copying could not follow its imports."""
+        """Do nothing: saving always writes the code, flattened. Upstream's own copying cannot follow its imports."""
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Also saves the tokenizer, and the code that `trust_remote_code=True` runs where the package is absent."""
+        """Save the model, its tokenizer, and the code that `trust_remote_code=True` runs without the package."""
         self.config.auto_map, self.config.format_version = dict(AUTO_MAP), FORMAT_VERSION
         self.config.__dict__.pop("custom_pipelines", None)  # a pushed model's; see reporting/hub.py
         push, repository = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)

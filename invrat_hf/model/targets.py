@@ -31,7 +31,7 @@ class OneClass:
         return labels, by_input
 
     def calibrated(self, logits: Tensor) -> Tensor:
-        """Of (questions, ..., classes) logits."""
+        """Calibrate (questions, ..., classes) logits."""
         bias = self.config.logit_bias
         return logits if bias is None else logits * self.config.logit_scale + logits.new_tensor(bias)
 
@@ -47,7 +47,7 @@ class OneClass:
         return logits
 
     def by_input(self, values: Tensor) -> Tensor:
-        """Of (questions, ...) values."""
+        """Group (questions, ...) values by their input."""
         return values
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:

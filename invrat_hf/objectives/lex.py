@@ -38,7 +38,7 @@ class L2X(LEX):
 
 
 class _FreeSize(L2X):
-    """As many units as are worth their price, unless the user has set a size."""
+    """Keeps as many units as are worth their price, unless the user has set a size."""
 
     def default_settings(self, model: InvRatModel) -> dict[str, Any]:
         default_settings = super().default_settings(model)

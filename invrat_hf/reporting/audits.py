@@ -55,7 +55,7 @@ class Audit(Findings):
 
 
 def in_order(found: dict[str, Any]) -> list[dict[str, Any]]:
-    """All suspects, with those that stand out first."""
+    """List all suspects, with those that stand out first."""
     return sorted(found["suspects"] + found["other_suspects"], key=lambda suspect: not suspect["stands_out"])
 
 
@@ -150,7 +150,7 @@ def _quotes(suspect: dict[str, Any]) -> list[str]:
 
 
 def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
-    """Of many environments or values, those that depart most from the cue's overall mix of labels."""
+    """Describe the environments or values that depart most from the cue's overall mix of labels."""
     if not counts:
         return []
     overall = {label: sum(by_label[label] for by_label in counts.values()) for label in next(iter(counts.values()))}

@@ -79,7 +79,7 @@ SNIPPETS = {
 
 
 def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **metadata: Any) -> str:
-    """`results` are as in `all_results.json`. `metadata` adds fields of the header, such as `license`."""
+    """Write the card from `results`, as in `all_results.json`. `metadata` adds header fields such as `license`."""
     task = config.inputs.task
     splits = {prefix: split for prefix, split in SPLITS.items() if f"{prefix}_accuracy" in results}
     dataset = metadata.get("datasets") or "unnamed"
@@ -198,6 +198,6 @@ def _percent(share: float | None) -> str:
 
 
 def _literal(value: object) -> str:
-    """As text, whatever Markdown or HTML it holds."""
+    """Escape a value, so that it shows as text whatever Markdown or HTML it holds."""
     markup = r"[\\`*\[\]<>|&#~$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
     return re.sub(markup, lambda mark: f"&#{ord(mark[0])};", printable(str(value)))

@@ -17,7 +17,7 @@ _FRAME = '<pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap
 
 
 def plain_console(**settings: Any) -> Console:
-    """It reads no markup in what it prints."""
+    """Return a console that reads no markup in what it prints."""
     return Console(highlight=False, markup=False, emoji=False, **settings)
 
 
@@ -43,7 +43,7 @@ class Findings(dict[str, Any]):
             console.print(printable(f"Next: {self.next_call}"), soft_wrap=True)
 
     def print(self, as_json: bool) -> None:
-        """As a command does."""
+        """Print the findings as a command does."""
         if as_json:
             print(json.dumps(self, indent=2))
         else:

@@ -25,7 +25,7 @@ TERMINAL_SIDE = 64
 
 
 def spelled(part: Mapping[str, Any]) -> str:
-    """One item of any rationale."""
+    """Spell out one item of any rationale."""
     if "feature" in part:
         return _cell(part["feature"], part["value"]) + _signed(part)
     if "column" in part:

@@ -47,7 +47,7 @@ def open_repository(repository: str, token: str | None = None, private: bool | N
 def push_model(
     folder: str | Path, repository: str, token: str | None = None, also: Sequence[str] = (), **commit: Any
 ) -> Any:
-    """In one commit, so a failure leaves the repository as it was. `also` names more files of the folder."""
+    """Upload in one commit, so a failure leaves the repository as it was. `also` names more files to send."""
     folder = Path(folder)
     if missing := [
         name for name in also if not (folder / name).is_file() or ".." in Path(name).parts or Path(name).is_absolute()

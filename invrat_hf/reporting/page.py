@@ -54,7 +54,7 @@ class Said(NamedTuple):
 
 
 def weighty_words(answers: Sequence[Said], rival: Sequence[Said] | None, filters: bool) -> list[dict[str, Any]]:
-    """With `filters`, what weighs alike for all classes is filler."""
+    """List each class's weightiest words. With `filters`, what weighs alike for all classes is filler."""
     weights: defaultdict[str, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
     for place, answer in enumerate(answers):
         for part in answer.parts:
@@ -71,7 +71,7 @@ def weighty_words(answers: Sequence[Said], rival: Sequence[Said] | None, filters
 
 
 def _lead(by_row: dict[int, float], inside: np.ndarray, filters: bool) -> float:
-    """Its mean weight in the rows with that answer, less that in the others; or 0 if that could be chance."""
+    """Return a word's mean weight in the rows with that answer less that elsewhere; 0 if that could be chance."""
     is_inside, weights, count = inside[list(by_row)], np.array(list(by_row.values())), int(inside.sum())
     terms = weights * np.where(is_inside, 1 / count, -filters / max(len(inside) - count, 1))
     is_clear = weights[is_inside].sum() > 0 and (not filters or terms.sum() > CLEARLY * np.sqrt((terms**2).sum()))
@@ -106,7 +106,7 @@ class Texts:
         return found
 
     def columns(self, eligible: Sequence[dict[str, Any]]) -> list[list[Any]]:
-        """Of those beside a text."""
+        """List the votes of the columns beside a text."""
         return [[self.names.index(part["feature"]), rounded(part["contribution"])] for part in eligible]
 
     def parts(self, row: int, rationale: Sequence[dict[str, Any]]) -> Any:
@@ -114,7 +114,7 @@ class Texts:
         return spans + [[word["start"], word["end"], rounded(word["share"]), 1] for word in strong_words(rationale)]
 
     def kept(self, rationale: Sequence[dict[str, Any]]) -> list[Part]:
-        """Where words have no shares, a span's contribution is shared out evenly."""
+        """List a rationale's parts. Where words have no shares, a span's contribution is shared out evenly."""
         parts = []
         for span in rationale:
             tokens = [
@@ -282,7 +282,7 @@ def _about(config: InvRatConfig) -> str:
 
 
 def _comparison(subjects: Sequence[Subject]) -> str | None:
-    """By McNemar's test, since both answer the same rows."""
+    """Say which model is the more accurate, by McNemar's test, since both answer the same rows."""
     if len(subjects) < 2:
         return None
     said = [np.array(subject.answers.predictions, dtype=object) for subject in subjects]

@@ -29,7 +29,7 @@ def spelled_value(value: Any) -> str:
 
 
 def as_flags(message: str) -> str:
-    """`keep=5` becomes --keep 5, `drop_cues=False` becomes --no_drop_cues, and `audit()` a command."""
+    """Respell keywords as flags: `keep=5` is --keep 5, `drop_cues=False` --no_drop_cues, `audit()` a command."""
 
     def respell(found: re.Match[str]) -> str:
         name, value = found["name"], found["value"]

@@ -47,7 +47,7 @@ def has_votes(model: InvRatModel) -> bool:
 
 
 def votes_of(model: InvRatModel) -> Votes:
-    """In calibrated log-odds: of the second of two classes, or of each against the mean of the others."""
+    """Return votes as calibrated log-odds: of the second of two classes, or of each against the others' mean."""
     voter = model.beside or model
     config, columns, predictor = model.config, voter.processor.columns, voter.predictor
     table = (predictor.votes * predictor.log_gain.exp() * config.logit_scale).detach().float().cpu().numpy()
@@ -109,7 +109,7 @@ def _steps(plot: Element, values: Sequence[str], classes: Sequence[list[float]],
 
 
 def _bars(plot: Element, values: Sequence[str], classes: Sequence[list[float]], reach: float) -> None:
-    """Of the categories with the loudest votes."""
+    """Draw bars for the categories with the largest votes."""
     loudest = np.argsort(-np.abs(classes).max(0), kind="stable")[:BARS]
     middle, pitch = 205, (BOTTOM + 14 - TOP) / BARS
     SubElement(plot, "path", d=f"M{middle} {TOP}V{TOP + pitch * len(loudest)}", stroke="#bbb")

@@ -33,7 +33,7 @@ class Shift:
 def shifting_columns(
     votes: Sequence[np.ndarray], rest: np.ndarray, labels: np.ndarray, environments: np.ndarray, rate: float
 ) -> list[Shift]:
-    """Of each column's (rows, classes) votes and the `rest` of the logits. `rate` is that of false discoveries."""
+    """Find the columns whose (rows, classes) votes shift between environments, at this false discovery `rate`."""
     # Each row is a contest between the two classes that the fit finds likeliest.
     rivals = np.sort(np.argsort(-(rest + sum(votes)), axis=1)[:, :2])
     leads = np.stack([np.diff(np.take_along_axis(cast, rivals, 1))[:, 0] for cast in (*votes, rest)], 1)
@@ -60,7 +60,7 @@ def shifting_columns(
 
 
 def _gains(leads: np.ndarray, wins: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """And their standard errors. That of a column which does not vary here is vast."""
+    """Fit each column's gain and its standard error, which is vast for a column that does not vary here."""
     features = (leads - leads.mean(0)) / spreads
     fit = LogisticRegression(C=1 / PRECISION, solver="newton-cholesky").fit(features, wins)
     sureness, features = expit(fit.decision_function(features)), np.c_[features, np.ones(len(wins))]
@@ -113,7 +113,7 @@ def fit_additive(
     environments: np.ndarray | None = None,
     weights: np.ndarray | float = 1.0,
 ) -> AdditiveFit:
-    """Each environment has a base of its own in the fit, so that no column gains by telling which it is."""
+    """Fit the votes, with a base for each environment, so that no column gains by telling which it is."""
     sources = [] if environments is None else [Binned(environments, environments.max() + 1, is_nuisance=True)]
     shapes = fit_shapes([*columns, *sources], labels, offsets, weights)
     shifts = find_shifts(columns, labels, offsets, shapes, sources[0]) if sources else []
@@ -143,7 +143,7 @@ def find_shifts(
     source: Binned,
     rate: float = 0.05,
 ) -> list[Shift]:
-    """`shapes` are those of the columns and then of the `source`, which holds the environments."""
+    """Find the columns that shift. `shapes` are the columns' and then the `source`'s, which holds the environments."""
     tested = _strongest(columns, shapes)
     rows = np.random.default_rng(0).permutation(len(labels))[: TESTED_VOTES // len(tested) // offsets.shape[1]]
     votes = [shapes.votes[place][columns[place].bins[rows]] for place in tested]

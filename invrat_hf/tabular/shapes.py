@@ -43,14 +43,14 @@ class Binned:
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        """Of the ordered bins, from 0 to 1: between their places among the rows and among the bins."""
+        """Rank the ordered bins from 0 to 1, between their places among the rows and among the bins."""
         counts = self.counts[:-1]
         ranks = (counts.cumsum() - counts / 2) / max(counts.sum(), 1) + np.linspace(0, 1, len(counts))
         return (ranks - ranks[0]) / (ranks[-1] - ranks[0] or 1)
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """For each bin, a number below `GROUPS`. Categories come commonest first, and the rare ones share the last."""
+        """Give each bin a number below `GROUPS`. Categories come commonest first, and the rare ones share the last."""
         if not self.is_ordered:
             return np.arange(self.size).clip(max=GROUPS - 1)
         if self.size <= GROUPS:
@@ -67,7 +67,7 @@ class Binned:
 
 
 def binned_columns(bins: np.ndarray, columns: Sequence[Column]) -> list[Binned]:
-    """Of (rows, columns) bins."""
+    """Split (rows, columns) bins into columns."""
     kinds = zip(np.ascontiguousarray(bins.T), bin_counts(columns), columns, strict=True)
     return [Binned(codes, size, "edges" in column) for codes, size, column in kinds]
 
@@ -82,7 +82,7 @@ class Shapes:
 
 
 def fit_shapes(columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarray, row_weights: Any = 1.0) -> Shapes:
-    """`offsets`, (rows, classes), are added to the logits in the fit only."""
+    """Fit each column's votes. `offsets`, (rows, classes), are added to the logits in the fit only."""
     classes, rows = offsets.shape[1], np.arange(len(labels))
     shares = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
     contrasts, starts = helmert(classes), np.cumsum([0, *(column.size for column in columns)])

@@ -68,7 +68,7 @@ _LOWEST = {
 
 
 class Schedule:
-    """`joint`, or turns such as `1:3:3`. The turn follows from the step, so it survives resuming."""
+    """Says whose turn it is: `joint`, or as in `1:3:3`. That follows from the step, so it survives resuming."""
 
     def __init__(self, pattern: str, has_adversary: bool) -> None:
         players = PLAYERS if has_adversary else PLAYERS[:2]
@@ -98,7 +98,7 @@ def check_fields(args: TrainingArguments) -> None:
 
 
 def check_against_model(args: Any, config: InvRatConfig, rows: int, has_own_metrics: bool) -> None:
-    """`args` are the trainer's own copy."""
+    """Check `args`, the trainer's own copy, against the model and the rows."""
     if args.batch_eval_metrics and not has_own_metrics:
         logger.warning("`batch_eval_metrics` has no effect here: it is for a `compute_metrics` of your own.")
         args.batch_eval_metrics = False
@@ -124,7 +124,7 @@ class InvRatTrainingArguments(MethodOptions, TrainingArguments):
 
     @property
     def split_seed(self) -> int:
-        """Of the held-out rows and the order of the others."""
+        """The seed of the held-out rows and of the order of the others."""
         return self.seed if self.data_seed is None else self.data_seed
 
     def __post_init__(self) -> None:

@@ -132,7 +132,7 @@ class MixedEnvironmentSampler(torch.utils.data.Sampler[int]):
         return np.concatenate([*batches, rest[self.batches * room :]])
 
     def _group(self, order: np.ndarray, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Rows trade places only within their environment, so every batch keeps its mix."""
+        """Group rows by length. They trade places only within their environment, so every batch keeps its mix."""
         blocks = np.arange(len(order)) // (GROUPED_BATCHES * self.batch_size)
         keys = (self.environments[order], blocks)
         grouped = np.empty_like(order)
@@ -150,7 +150,7 @@ def row_weights(
     even_environments: bool,
     even_mixes: bool = False,
 ) -> np.ndarray:
-    """Each row's weight in the loss; they average 1 over an epoch that draws `draws` rows per environment.
+    """Weigh each row in the loss, averaging 1 over an epoch that draws `draws` rows per environment.
 
     The gap grows with the smaller environment's weight, so evening environments out is what lets one lambda
     serve a 95:5 split and a 50:50 one.

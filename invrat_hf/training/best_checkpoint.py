@@ -69,7 +69,7 @@ class RationaleSample:
 def class_metrics(
     logits: np.ndarray, labels: np.ndarray, environments: Any, sample: RationaleSample | None
 ) -> dict[str, float]:
-    """Of an evaluation, with all that the rule reads."""
+    """Score an evaluation, with all that the rule for choosing a checkpoint reads."""
     guesses = logits.argmax(1) if logits.ndim > 1 else logits  # unless a user's hook did that
     metrics = classification_metrics(labels.tolist(), guesses.tolist(), environments)
     if sample is not None and logits.ndim > 1:

@@ -76,7 +76,7 @@ def scale_and_bias(
     offsets: np.ndarray | None = None,
     weights: np.ndarray | None = None,
 ) -> tuple[float, list[float]]:
-    """With a confound's `offsets`, the probabilities are those of rows in which it says nothing."""
+    """Fit the calibration. With a confound's `offsets`, it is that of rows in which the confound says nothing."""
     known = expected_bias if offsets is None else expected_bias + torch.from_numpy(offsets)
     counts = 1 if weights is None else torch.from_numpy(weights)
 
@@ -131,7 +131,7 @@ def _scale_and_biases(raw: Tensor, flags: Tensor, rows: Dataset) -> tuple[float,
 
 
 def _thresholds(logits: Tensor, flags: Tensor) -> np.ndarray:
-    """For true probabilities, F1 is best at half of that best F1 (Lipton, Elkan and Narayanaswamy 2014).
+    """Set each label's threshold to half its best F1, as suits true probabilities (Lipton et al. 2014).
 
     That is steadier than the threshold at which a few rows happen to give it.
     """

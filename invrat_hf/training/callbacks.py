@@ -109,7 +109,7 @@ def sharing_cores(model: InvRatModel, must_repeat: bool = False) -> Iterator[Non
 
 
 def _is_chosen(threads: int) -> bool:
-    """By the user. PyTorch's own choice is the number of cores, or on a Mac that of the fast ones."""
+    """Say whether the user chose the threads. PyTorch's choice is the cores, or on a Mac the fast ones."""
     is_usual = sys.platform == "darwin" or threads in (psutil.cpu_count(logical=False), len(_our_cores()))
     return not is_usual or threads != _THREADS_AT_IMPORT or any(map(os.environ.get, THREAD_VARIABLES))
 

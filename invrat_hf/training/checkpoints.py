@@ -67,7 +67,7 @@ def last_whole_checkpoint(folder: str | Path, quiet: bool = False) -> str | None
 
 
 def checkpoint_in(folder: str | Path) -> str:
-    """Of a checkpoint, or of a folder of them."""
+    """Find the checkpoint, given it or a folder of them."""
     if latest := last_whole_checkpoint(folder):
         return latest
     if not (Path(folder).name.startswith("checkpoint-") or Path(folder, "optimizer.pt").exists()):
@@ -96,7 +96,7 @@ PARTS |= {RATIONALE: "marks", WEIGHT: "weights"}
 
 
 def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:
-    """It holds digests of the rows, and none of their contents. Of a stream, it knows the first pool."""
+    """Record a run's settings and digests of its rows, never their contents. Of a stream, it knows the first pool."""
     settings = {name: value for name, value in plan.run_settings.items() if name not in MAY_CHANGE}
     settings |= {name: getattr(plan.config, name) for name in OF_THE_MODEL}
     settings |= {name: getattr(plan.args, name) for name in OF_THE_RUN}

@@ -110,7 +110,7 @@ def _more_than_difficulty(
     count, classes = environments.max() + 1, marks.shape[1]
 
     def deviance(slopes_of: Callable[[Tensor], Tensor], size: int) -> float:
-        """`slopes_of` makes (environments, 2) of `size` numbers."""
+        """Return the least deviance. `slopes_of` makes (environments, 2) slopes of `size` numbers."""
 
         def loss(point: Tensor) -> Tensor:
             logits = (slopes_of(point[:size])[environments].T[..., None] * parts).sum(0)

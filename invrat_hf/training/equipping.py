@@ -101,7 +101,7 @@ def _plain_causes(model: InvRatModel, rows: Any) -> set[str]:
 
 
 def _fit_imputer(model: InvRatModel, encoded: Dataset, seed: int) -> None:
-    """On a random sample of the rows."""
+    """Fit the imputer on a random sample of the rows."""
     has_tokens, values = model.config.inputs.has_tokens, []
     most = IMPUTER_ROWS if has_tokens else min(IMPUTER_ROWS, IMPUTER_VALUES // np.prod(model.processor.shape))
     rows = encoded.select(np.random.default_rng(seed).permutation(len(encoded))[:most])

@@ -48,7 +48,7 @@ class Feed:
         return self.dataset if self.rows.stream is None else self.encoded
 
     def sampler(self, encoded: Dataset, batch_size: int) -> MixedEnvironmentSampler | None:
-        """None leaves the rows in their own order."""
+        """Build the sampler that mixes environments. None leaves the rows in their own order."""
         if self.plan.row_order == "sequential":
             return None
         lengths = None

@@ -24,7 +24,7 @@ BATCH_ROWS, ROWS_PER_CLASS = 16, 100
 
 @torch.no_grad()
 def answered_by_classifier(model: InvRatModel, rows: Dataset, shown: bool = False) -> Dataset:
-    """Of standard rows. Any labels that they have are not used."""
+    """Label standard rows with the classifier's answers. Any labels that they have are not used."""
     if is_encoded(rows):
         return rows
     classifier, names = model.given_classifier, model.config.id2label

@@ -59,7 +59,7 @@ class TableGradients:
 
     @contextmanager
     def lent(self, model: InvRatModel, is_alone: bool) -> Iterator[None]:
-        """For one backward pass. `is_alone` is false if anything else may write to the gradients."""
+        """Lend the gradient buffers for one backward pass. `is_alone` is false if anything else may write to them."""
         is_wanted = not model.config.freeze_embeddings and model.device.type == "cpu"
         tables = [encoder.get_input_embeddings().weight for encoder in _encoders(model) if is_wanted]
         self._kept, self._touched = (
@@ -76,7 +76,7 @@ class TableGradients:
             yield
 
     def nonzero_part(self, weight: Tensor) -> Tensor:
-        """Of its gradient."""
+        """Return the part of a weight's gradient that may be nonzero."""
         assert weight.grad is not None
         return weight.grad.index_select(0, self._rows(weight)) if weight in self._touched else weight.grad
 

@@ -57,7 +57,7 @@ class Plan:
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        """As `all_results.json` and the card give them."""
+        """List the settings as `all_results.json` and the card give them."""
         config, args, objective = self.config, self.args, self.objective
         of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings", "about")
         steps = (*RECORDED_OF_STEPS, "max_steps" if args.max_steps > 0 else "num_train_epochs")
@@ -157,7 +157,7 @@ def _for_environments(
 
 
 def _for_chunks(model: InvRatModel, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
-    """Where texts have enough sentences, a chunk is found far better by way of those."""
+    """Choose sentences as the unit where texts have enough: a chunk is found far better by way of those."""
     if not (config.chunk_length and config.sample_masks and "unit" in model.open_settings):
         return {}
     by_sentence = {"unit": "sentence", "sampler": "window"}

@@ -73,7 +73,7 @@ def judged_by(pool: Dataset, stream: Any) -> Iterator[None]:
 
 
 class TrainingStream(torch.utils.data.IterableDataset[dict[str, Any]]):
-    """`arrange(pool, seed)` gives a pool's encoded rows in their order. The seed is the pool's place in training."""
+    """Streams pools of rows. `arrange(pool, seed)` gives a pool's encoded rows in their order."""
 
     def __init__(self, stream: Any, arrange: Callable[[Dataset, tuple[int, int]], Iterator[dict[str, Any]]]) -> None:
         self.stream, self.arrange, self.epoch = stream, arrange, 0
@@ -111,7 +111,7 @@ def environment_names(rows: Dataset, objective: Objective, columns: Columns) -> 
 
 
 def environment_numbers(rows: Dataset, known: Sequence[str], objective: Objective) -> np.ndarray:
-    """Each row's place among the `known` environments. Where none are needed, the other rows come after them."""
+    """Number each row by the `known` environments. Where none are needed, the other rows come after them."""
     names, places = _names(rows), {name_key(name): place for place, name in enumerate(known)}
     numbers = {name: places.get(name_key(name or ""), len(known)) for name in set(names)}
     if objective.needs_environments and (new := [name for name in numbers if numbers[name] == len(known)]):
@@ -200,7 +200,7 @@ def check_rows(
     ignored: Sequence[str] = (),
     named: Sequence[str | None] = (),
 ) -> Rows:
-    """Where `columns` name no features of a table, all but the `ignored` ones are. `named` ones have other roles."""
+    """Check and standardise the rows. A table's features default to all columns not `ignored` or `named`."""
     stream = train_dataset if isinstance(train_dataset, torch.utils.data.IterableDataset) else None
     train = group = None
     if stream is not None:
@@ -239,7 +239,7 @@ def check_rows(
 
 
 def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
-    """Of labelled rows: settle the classes and the environments, and hold some out if there is no validation set."""
+    """Settle the classes and the environments, and hold some rows out if there is no validation set."""
     if rows.train is not None:
         labels, has_sets = list(values(rows.train, LABEL)), rows.columns.has_label_sets
         if has_sets and args.balance_labels:

@@ -64,7 +64,7 @@ class UnitIndex:
         return np.where(self._runs[around] == self._runs[places], self._numbers.take(around, mode="clip"), NONE)
 
     def table(self, texts: np.ndarray, min_rows: int) -> CueTable:
-        """Of the chosen texts, and the units that at least `min_rows` of them hold."""
+        """Build the table of the chosen texts, and of the units that at least `min_rows` of them hold."""
         shape = (len(texts), self._numbers.max(initial=NONE) + 1)
         holds = sparse.csr_array((np.ones(len(self._numbers), bool), self._numbers, self._bounds), shape)[texts].tocsc()
         holds.sum_duplicates()
@@ -82,7 +82,7 @@ def _hashes(items: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 def unstable_cues(
     rows: Dataset, token_flags: torch.Tensor, max_words: Mapping[str, int], in_families: bool = False
 ) -> DroppedCues:
-    """Of encoded rows. `in_families` is for a game that is too short to find many wordings of one shortcut."""
+    """Find the cues to drop. `in_families` is for a game too short to find many wordings of one shortcut."""
     tokens = sum(len(table[0].chunk(0).flatten()) for table in tables(rows, "input_ids"))
     rows = subset(rows, np.random.default_rng(0).random(len(rows)) * tokens < MAX_TOKENS)
     given, environments = np.array(list(values(rows, "labels"))), numbered(values(rows, ENV))

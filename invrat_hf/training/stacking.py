@@ -76,7 +76,7 @@ def fit_tfidf_svm(examples: Examples) -> np.ndarray:
 
 
 def fit_nbsvm(examples: Examples) -> np.ndarray:
-    """Each n-gram counts by how far it leans to one class (Wang and Manning 2012)."""
+    """Fit NB-SVM, in which each n-gram counts by how far it leans to one class (Wang and Manning 2012)."""
     inside = examples.features.sign().T @ np.eye(examples.classes, dtype=np.float32)[examples.labels]
     outside = inside.sum(1, keepdims=True) - inside
     inside, outside = (np.log((counts + 1) / (counts + 1).sum(0)) for counts in (inside, outside))

@@ -223,10 +223,10 @@ class InvRatTrainer(SharingTrainer):
         return mixed or super()._get_train_sampler(train_dataset)
 
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
-        """In their own order, by which the metrics find their environments. Upstream may group them by length."""
+        """Keep the rows' own order, by which the metrics find their environments. Upstream may group by length."""
 
     def _get_dataloader(self, *arguments: Any, is_training: bool = False, **options: Any) -> DataLoader[Any]:
-        """Only training may drop its last rows."""
+        """Build a loader that drops its last rows only in training."""
         drops = self.args.dataloader_drop_last
         self.args.dataloader_drop_last = drops and is_training
         try:
@@ -343,7 +343,7 @@ class InvRatTrainer(SharingTrainer):
 
 
 def _first_model(model_init: Any) -> InvRatModel:
-    """It says which kind of input the rows hold."""
+    """Build one model, to learn which kind of input the rows hold."""
     if model_init is None:
         raise InvRatError("InvRatTrainer needs a model or a model_init. Start one with InvRatModel.from_encoder.")
     return model_init(*[None][: number_of_arguments(model_init)])

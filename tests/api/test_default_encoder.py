@@ -8,7 +8,7 @@ from helpers import reviews
 
 from invrat_hf import InvRatError, audit, explain, train
 from invrat_hf.api.default_encoder import ENGLISH, is_english
-from invrat_hf.api.train_options import settle_encoder, train_options
+from invrat_hf.api.train_options import settle_defaults, train_options
 from invrat_hf.data.planting import toy_reviews
 
 SENTENCES = {
@@ -44,7 +44,7 @@ def test_a_released_keyword_that_the_frozen_path_lacks_selects_the_gru(keywords,
     given = {"train_file": "rows.csv", "output_dir": str(tmp_path)} | keywords
     options = train_options(given)
 
-    settle_encoder(options, given, reviews(20))
+    settle_defaults(options, reviews(20), has_images=False)
 
     assert options.model.encoder == "gru"
     assert f"does not take this `{next(iter(keywords))}`" in caplog.text

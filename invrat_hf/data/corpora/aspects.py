@@ -31,7 +31,7 @@ HOTEL_RATINGS = ("service", "location", "rooms", "cleanliness", "value")
 
 
 def rated_reviews(folder: Path, aspect: int, part: str) -> Iterator[dict[str, Any]]:
-    """`part` is train or heldout. A line is ratings from 0 to 1, a tab, and the text."""
+    """Yield the reviews of `part`, train or heldout. A line is ratings from 0 to 1, a tab, and the text."""
     names = [f"reviews.{kind}.{part}.txt{end}" for kind in (f"aspect{aspect}", "260k") for end in (".gz", "")]
     path = next((folder / name for name in names if (folder / name).is_file()), None)
     if path is None:
@@ -97,7 +97,7 @@ class _Aspects(Corpus):
         return with_classes(with_column(subset(rows, clear), LABEL, labels), SENTIMENTS)
 
     def _environments(self, train: Dataset, held_out: Dataset) -> dict[str, Dataset]:
-        """Validation comes from the held-out half in which the other ratings mislead most."""
+        """Build the paper's environments. Validation is the held-out half in which the other ratings mislead most."""
         config, others = self.config, [name for name in self.ratings if name != self.config.aspect]
         require_choice("environments", config.environments, METHODS)
         train = environments_from_ratings(
@@ -190,7 +190,7 @@ class Hotels(_Aspects):
 
 
 def _authors_split(path: Path) -> Dataset:
-    """Its three columns are text, label and environment, whatever the header calls them."""
+    """Read the authors' file, whose three columns are text, label and environment, whatever its header says."""
     rows = read_rows(path, delimiter="\t", quoting="none", header_line=1)
     rows = rows.rename_columns(dict(zip(rows.column_names, (TEXT, LABEL, ENV), strict=False)))
     if ENV in rows.column_names:

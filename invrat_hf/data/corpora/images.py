@@ -35,7 +35,7 @@ class Pictures(NamedTuple):
 
 
 def _read(source: str, seed: int) -> dict[str, Pictures]:
-    """Shuffled, with a fifth of the training pictures set aside for validation."""
+    """Read and shuffle the pictures, and set a fifth of the training ones aside for validation."""
     splits, read = read_splits(source, (IMAGE, LABEL)), {}
     if "test" not in splits:
         raise InvRatError(f"{source} has no test split. Give a source with the standard train and test splits.")

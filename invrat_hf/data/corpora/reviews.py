@@ -96,7 +96,7 @@ class Cebab(Corpus):
 
 
 def _originals(rows: Dataset, random: np.random.Generator) -> Iterator[dict[str, Any]]:
-    """Rewrites would undo the link between food and service. A review silent on the service joins either side."""
+    """Yield the original reviews, since rewrites undo the link. One silent on the service joins either side."""
     for row in rows:
         if row["is_original"] and row["food"] in POLARITIES:
             agrees = row["service"] == row["food"] if row["service"] in POLARITIES else random.random() < 0.5
@@ -187,5 +187,5 @@ class ComposedReviews(Corpus):
 
 
 def _with_stop(remark: str) -> str:
-    """Or two remarks would run into one sentence."""
+    """End a remark with a full stop, or two would run into one sentence."""
     return remark if remark.endswith(ENDS_A_SENTENCE) else f"{remark}."

@@ -65,7 +65,7 @@ def load_splits(name: str, config: str | None = None, streaming: bool = False) -
 
 
 def _has_a_feature(kind: pa.DataType) -> bool:
-    """`datasets` has none for maps, UUIDs and a few more."""
+    """Say whether `datasets` can hold this Arrow type. It has no feature for maps, UUIDs and a few more."""
     try:
         return bool(Features.from_arrow_schema(pa.schema({"cell": kind})))
     except (ValueError, TypeError, NotImplementedError):
@@ -90,7 +90,7 @@ def _plain(tables: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[pa.
 
 
 def class_folders(folder: Path) -> dict[str, Path]:
-    """By split: folders that hold a subfolder of .txt files for each class."""
+    """Find each split's folder that holds a subfolder of .txt files for each class."""
     suffixes = Counter(file.suffix.lower() for file in folder.rglob("*"))
     if sum(suffixes[suffix] for suffix in Image.registered_extensions()) >= suffixes[".txt"]:  # perhaps captions
         return {}
@@ -116,7 +116,7 @@ def is_fasttext(request: Request) -> bool:
 
 
 def read_fasttext(request: Request) -> Iterator[pa.Table]:
-    """Where any line has several labels, each row's are a list."""
+    """Read fastText lines. Where any has several labels, each row's are a list."""
     has_several = any(len(set(_FASTTEXT_LABEL.findall(line))) > 1 for line in lines(request))
 
     def rows() -> Iterator[tuple[str, str | None, int]]:
@@ -152,7 +152,7 @@ def _classes(folder: Path) -> list[Path]:
 
 
 def _visible(folder: Path, pattern: str = "*") -> list[Path]:
-    """Without what a notebook or an archiver leaves behind."""
+    """List the files, without what a notebook or an archiver leaves behind."""
     found = sorted(folder.glob(pattern))
     return [
         path for path in found if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)

@@ -264,7 +264,7 @@ def _open(request: Request, data_only: bool) -> Any:
 
 
 def _sheet_rows(sheet: Any, gaps: dict[int, set[int]]) -> Iterator[Row]:
-    """`gaps` gets the places in each row of the cells that are in the file, and have no value."""
+    """Yield a sheet's rows. `gaps` gets the places of the cells that are in the file and have no value."""
     sheet.reset_dimensions()  # some programs record the wrong size, and rows past it would be lost
     for line, cells in enumerate(sheet.iter_rows(), start=1):
         valueless = {at for at, cell in enumerate(cells) if cell.value is None and cell is not EMPTY_CELL}

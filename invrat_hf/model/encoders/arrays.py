@@ -13,7 +13,7 @@ from ..inputs.table import widths
 
 
 class ArrayEncoder(PreTrainedModel):
-    """`forward` maps (batch, positions) values to its layers' states, of which the last is (batch, hidden)."""
+    """Maps (batch, positions) values to its layers' states, of which the last is (batch, hidden)."""
 
     _supports_sdpa = True  # it has no attention, so the request changes nothing
 
@@ -71,7 +71,7 @@ class CNNEncoderConfig(PreTrainedConfig):
     scorer_width: int = 8
 
     def map_shapes(self) -> list[tuple[int, ...]]:
-        """Of the image, and after each convolution. They halve it until it is small."""
+        """List the shapes of the image and of each convolution's map. They halve it until it is small."""
         shapes = [tuple(self.image_shape)]
         while len(shapes) < 3 or max(shapes[-1][1:]) > self.smallest_map:
             channels = min(8 * 2 ** len(shapes), 64)

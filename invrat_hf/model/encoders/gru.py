@@ -70,7 +70,7 @@ class _Product(ctypes.Structure):
 
 
 def multiply(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`, with no gradient. On AMD processors with AVX-512, PyTorch's own product is slower."""
+    """Compute `left @ right` with no gradient. On AMD processors with AVX-512, PyTorch's own product is slower."""
     name, (rows, depth), columns = kernel_name(), left.shape, right.shape[1]
     suits = depth == len(right) and rows * depth * columns > 0 and left.dtype == right.dtype == torch.float32
     if name == BUILDS[-1] or not suits:
@@ -116,7 +116,7 @@ def scan(entry: str, *inputs: Tensor, **others: Tensor) -> None:
 
 
 def shard_count() -> int:
-    """Each shard of the sequences keeps two threads busy, one per direction."""
+    """Count the shards of the sequences. Each keeps two threads busy, one per direction."""
     return max(torch.get_num_threads() // 2, 1)
 
 
@@ -240,7 +240,7 @@ _scan.register_autograd(_scan_backward, setup_context=_remember)
 
 
 class GRUEncoderConfig(PreTrainedConfig):
-    """`hidden_size` counts both directions."""
+    """The settings of the bidirectional GRU. `hidden_size` counts both directions."""
 
     model_type = "invrat-gru"
     uses_special_tokens: ClassVar[bool] = False
@@ -253,7 +253,7 @@ class GRUEncoderConfig(PreTrainedConfig):
 
 
 def prefers_cpu(encoder_config: Any) -> bool:
-    """On Apple silicon the default device is MPS, where the GRU would bypass its kernel."""
+    """Say whether to avoid MPS, the default device on Apple silicon, where the GRU would bypass its kernel."""
     return getattr(encoder_config, "is_fastest_on_cpu", False) and torch.backends.mps.is_available()
 
 

@@ -11,7 +11,7 @@ NO_KEY = 2**62  # ends the sorted keys, so that every search lands on one
 
 
 class NgramEncoderConfig(PreTrainedConfig):
-    """It has no weights. `hidden_size` is the width of `sketch`."""
+    """The settings of the encoder that has no weights. `hidden_size` is the width of `sketch`."""
 
     model_type = "invrat-ngrams"
     uses_special_tokens: ClassVar[bool] = False

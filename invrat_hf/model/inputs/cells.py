@@ -62,7 +62,7 @@ def beyond_doubt(cell: Any, decimal_mark: str) -> Any:
 
 
 def read_number(cell: Any, decimal_mark: str) -> float | None:
-    """NaN for a missing value, and None for what is not a number when written with this mark."""
+    """Read a number written with this decimal mark: NaN for a missing value, and None for anything else."""
     if cell is None:
         return math.nan
     if isinstance(cell, numbers.Number) and not isinstance(cell, complex) and not isinstance(cell, bool):
@@ -123,7 +123,7 @@ def read_cell(column: Column, cell: Any, warn: Callable[[str], None]) -> Any:
 
 
 def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float | None:
-    """Where a cell can be read in two ways that training did not settle, the training range decides."""
+    """Read a column's number. Where a cell can be read in two ways, the training range decides."""
     if cell is None or (isinstance(cell, str) and cell in column.get("strays", ())):  # format 2 listed them
         return None
     if (plain := _plainly_written(column, cell)) is not None:
@@ -183,6 +183,6 @@ def _may_differ(column: Column, cell: Any, readings: list[float]) -> bool:
 
 
 def _distance(column: Column, value: float) -> float:
-    """From the training range, relative to the two's size."""
+    """Measure a value's distance from the training range, relative to the two's size."""
     nearest = min(max(value, column["range"][0]), column["range"][1])
     return abs(value - nearest) / (abs(value) + abs(nearest) or 1)

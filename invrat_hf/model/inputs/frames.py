@@ -58,7 +58,7 @@ def records(rows: Any) -> Any:
 
 
 def named_rows(rows: Any, names: Sequence[str] | None = None) -> Any:
-    """`records`, and the same of a matrix, whose columns have these `names` or else their numbers."""
+    """Turn a frame or a matrix into dicts. A matrix's columns have these `names`, or else their numbers."""
     if not isinstance(rows, np.ndarray):
         return records(rows)
     if rows.dtype.names:
@@ -70,7 +70,7 @@ def named_rows(rows: Any, names: Sequence[str] | None = None) -> Any:
 
 
 def category_columns(rows: Any) -> list[str]:
-    """Those of pandas' category type whose values are numbers."""
+    """List the columns of pandas' category type whose values are numbers."""
     types = rows.dtypes.items() if is_frame(rows) else ()
     return [str(name) for name, kind in types if kind == "category" and kind.categories.dtype.kind in "iuf"]
 
@@ -119,7 +119,7 @@ def _type_of(cells: Any, column: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def frame_of(columns: Sequence[Mapping[str, Any]], cells: Sequence[Sequence[Any]]) -> Any:
-    """From each column's cells, with None for a missing one."""
+    """Build a DataFrame from each column's cells, with None for a missing one."""
     notes = [column.get("given", {}) for column in columns]
     if notes[0].get("in_matrix"):
         matrix = np.array([[math.nan if cell is None else cell for cell in column] for column in cells], object).T

@@ -156,7 +156,7 @@ class ImageProcessor(ArrayProcessor):
         return self.natural(inputs).cpu().numpy()
 
     def cues(self, inputs: Tensor, rationale_mask: Tensor) -> list[str]:
-        """For each channel, the squares of a grid that are mostly kept, and whether they are light or dark."""
+        """Name, for each channel, the squares of a grid that are mostly kept, and whether they are light or dark."""
         kept = rationale_mask[None].float()
         light = self.natural(self.flatten(inputs[None]))[0] * kept
         kept, light = (torch.nn.functional.avg_pool2d(plane, CUE_SIDE, ceil_mode=True) for plane in (kept, light))

@@ -43,7 +43,7 @@ class InputKind:
 
     @property
     def is_additive(self) -> bool:
-        """Its units are a table's columns, each with a vote."""
+        """Say whether the units are a table's columns, each with a vote."""
         return self.has_features and self.casts_votes
 
     @property

@@ -31,7 +31,7 @@ def copy_key(text: object) -> str:
 
 
 def joined(texts: Sequence[Any]) -> tuple[str, list[int]]:
-    """One text, and where each starts in it. Tokenizers drop line breaks, so a full stop keeps them apart."""
+    """Join texts, and say where each starts. Tokenizers drop line breaks, so a full stop keeps them apart."""
     whole, starts = "", []
     for text in map(as_text, texts):
         if whole.strip() and text.strip():

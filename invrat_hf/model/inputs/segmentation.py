@@ -115,7 +115,7 @@ def _word_starts(flags: Tensor) -> Tensor:
 
 
 def _false_stops(flags: Tensor, word_starts: Tensor) -> Tensor:
-    """Those of `Mr. Lee`, `example.com`, `3.5` and `1,000`."""
+    """Find the stops that end no sentence, as in `Mr. Lee`, `example.com`, `3.5` and `1,000`."""
     before, behind = _previous(flags), pad(flags, (0, 1))[:, 1:]
     in_name = (_has(before, TokenFlag.ABBREVIATION) & _previous(word_starts)) | _has(behind, TokenFlag.DOMAIN)
     in_number = _has(before, TokenFlag.NUMERAL) & _has(behind, TokenFlag.NUMERAL) & _has(flags, TokenFlag.ENDS_PHRASE)
@@ -163,7 +163,7 @@ def _split_evenly(starts: Tensor, words: Tensor, max_words: int) -> Tensor:
 
 
 def _group_sum(values: Tensor, starts: Tensor) -> Tensor:
-    """For each token, the sum of `values` over the tokens from its group's start to the next start."""
+    """Give each token the sum of `values` over the tokens from its group's start to the next start."""
     groups = starts.cumsum(1)
     return torch.zeros_like(pad(groups, (0, 1))).scatter_add(1, groups, values.long()).gather(1, groups)
 
@@ -184,7 +184,7 @@ def segment_without(
     config: Any,
     within: Tensor | None,
 ) -> Units:
-    """`segment`, as if the config's cues had been deleted. A text of cues alone stays whole."""
+    """Segment as if the config's cues had been deleted. A text of cues alone stays whole."""
     dropped = torch.zeros_like(input_ids, dtype=torch.bool)
     for cue_unit, cues in config.dropped_cues.items():
         index = number_units(input_ids, attention_mask, token_flags, cue_unit, config.max_words)
@@ -207,7 +207,7 @@ def segment_without(
 def number_units(
     input_ids: Tensor, attention_mask: Tensor, token_flags: Tensor, unit: str, max_words: Mapping[str, int]
 ) -> Tensor:
-    """Each token's unit, or -1. A lone space goes with what follows, or a word's spelling would depend on the next."""
+    """Number each token's unit, or -1. A lone space goes with what follows, so that spellings stay independent."""
     index = segment(input_ids, attention_mask, token_flags, unit, max_words).index
     is_space = ((token_flags[input_ids] & int(TokenFlag.BLANK)) > 0) & attention_mask.bool()
     return torch.where(is_space & (_shift(index, -1) >= 0), _shift(index, -1), index)
@@ -228,7 +228,7 @@ def _spells(cues: list[list[int]], input_ids: Tensor, index: Tensor) -> Tensor:
 
 
 def _shift(values: Tensor, steps: int, fill: int = -1) -> Tensor:
-    """To the right, or for negative `steps` to the left."""
+    """Shift to the right, or for negative `steps` to the left."""
     if steps > 0:
         return pad(values, (steps, 0), value=fill)[:, :-steps]
     return pad(values, (0, -steps), value=fill)[:, -steps:]

@@ -100,12 +100,12 @@ class TableProcessor(ArrayProcessor):
         return {"input_values": torch.cat([part.float() for part in parts], 1)}
 
     def _limits(self, column: Column) -> tuple[float, float]:
-        """Of the scaled values. A column that never varied taught nothing, so no other value of it counts."""
+        """Return the limits of the scaled values. A column that never varied taught nothing, so it stays at 0."""
         limit = self.config.encoder_config.outlier_limit if column.get("has_outliers") else 1e6
         return (0, 0) if column["range"][0] == column["range"][1] else (-limit, limit)
 
     def codes(self, cells: Sequence[Any], column: Column) -> list[int]:
-        """Each one's place among the column's categories, or the place after them."""
+        """Give each cell its place among the column's categories, or the place after them."""
         codes, other = list(map(self._coders[column["name"]], cells)), len(column["categories"])
         if other and other in codes:
             new = str(cells[codes.index(other)])[:60]
@@ -121,7 +121,7 @@ class TableProcessor(ArrayProcessor):
 
     @property
     def holds_codes(self) -> list[bool]:
-        """For each of the `input_values`, whether it numbers a category."""
+        """Say, for each of the `input_values`, whether it numbers a category."""
         return [False] * self.shape[0]
 
     def _warn_once(self, name: str, message: str) -> None:

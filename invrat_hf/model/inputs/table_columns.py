@@ -49,7 +49,7 @@ _ID = re.compile(
 
 
 def days_of(cell: Any, layout: str) -> float | None:
-    """NaN for a missing value, and None for what is no date. ISO 8601 is read in a column of any layout."""
+    """Read a date as days: NaN if missing, and None if it is no date. ISO 8601 is read in any layout."""
     moment = None
     with suppress(ValueError):
         moment = datetime.datetime.fromisoformat(str(cell))
@@ -66,7 +66,7 @@ def date_after(days: float) -> str:
 
 
 def date_layouts(cells: Collection[Any]) -> list[str]:
-    """Those in which every cell is a date or missing. Two, where days and months could be either."""
+    """List the layouts in which every cell is a date or missing: two, where days and months could be either."""
     first = next((cell for cell in cells if not _is_blank(cell)), None)
     if not isinstance(first, str | datetime.date) or read_number(first, ".") is not None:
         return []
@@ -260,7 +260,7 @@ def _describe(
 
 
 def _check_unshown_mark(name: str, known: Mapping[Any, float], mark: str, is_guessed: bool) -> None:
-    """Where every cell with a point or a comma has three digits after it."""
+    """Check a column in which every point or comma has three digits after it, and so may be either mark."""
     doubts = [cell for cell in known if reads_both_ways(cell)]
     if doubt := next((cell for cell in doubts if OTHER_MARK[mark] in cell), None):
         logger.warning(

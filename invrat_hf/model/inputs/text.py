@@ -87,7 +87,7 @@ class TextProcessor(Processor):
         return [[token for token in ids if token != mark] for ids in each]
 
     def rationale(self, loaded: Tokenized, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
-        """One span per kept phrase or sentence, or per run of kept words. What is not read cuts one in two."""
+        """Return a span per kept phrase or sentence, or per run of kept words. What is not read cuts one in two."""
         text, offsets = loaded.text, loaded.offsets
         unit_ids, scores = output["unit_ids"].tolist(), output["rationale_scores"].tolist()
         contributions = output["contributions"].tolist() if "contributions" in output else None

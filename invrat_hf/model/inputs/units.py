@@ -50,7 +50,7 @@ class Precomputed:
 
 @dataclass
 class Asked:
-    """Where a batch has a row for each input and label."""
+    """The input and the label that each row asks about, where a batch has a row for each pair of them."""
 
     units: "Units"  # with each input once
     rows: Tensor  # (batch,); in those
@@ -112,7 +112,7 @@ class Units:
         return self.inputs.flatten().index_select(0, places), cells.index_select(0, places)
 
     def repeat(self, times: int) -> Self:
-        """Each row `times` over."""
+        """Repeat each row `times` over."""
         if times == 1:
             return self
         inputs, readable, index = (
@@ -132,7 +132,7 @@ class Units:
 
 
 class ArrayUnits(Units):
-    """Of tables and images. All rows have the same units, and each counts as one however many values it has."""
+    """The units of tables and images. All rows have the same, and each counts as one whatever its size."""
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -161,7 +161,7 @@ class Kept(NamedTuple):
 
 
 class Processor(ABC):
-    """`model(**model.processor(inputs))` classifies a list of texts, rows or images."""
+    """Turns texts, rows or images into tensors, so that `model(**model.processor(inputs))` classifies them."""
 
     tokenizer: Any = None
 
@@ -190,7 +190,7 @@ class Processor(ABC):
 
     @property
     def names(self) -> list[str]:
-        """Of a table's features."""
+        """The names of a table's features."""
         return []
 
     @property
@@ -231,7 +231,7 @@ class Processor(ABC):
 
     @abstractmethod
     def rationale(self, loaded: Any, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
-        """From one input's row of the model's output."""
+        """Build one input's rationale from its row of the model's output."""
 
     @abstractmethod
     def mask(self, loaded: Any, rationale: Rationale) -> Tensor:
@@ -239,15 +239,15 @@ class Processor(ABC):
 
     @abstractmethod
     def cues(self, inputs: Tensor, rationale_mask: Tensor) -> list[str]:
-        """Names for what one input's rationale holds, coarse enough to recur, for the probe of environments."""
+        """Name what one input's rationale holds, coarsely enough to recur, for the probe of environments."""
 
     @abstractmethod
     def plain(self, loaded: Sequence[Any]) -> Any:
-        """As a function such as scikit-learn's `predict_proba` takes them."""
+        """Return the inputs as a function such as scikit-learn's `predict_proba` takes them."""
 
     @abstractmethod
     def plain_again(self, inputs: Tensor, read: Tensor, kept: Kept | None = None) -> Any:
-        """`plain`, from (batch, positions) inputs of which `read` count."""
+        """Rebuild what `plain` gives, from (batch, positions) inputs of which `read` count."""
 
     @abstractmethod
     def find_units(
@@ -261,14 +261,14 @@ class Processor(ABC):
 
 
 class ArrayProcessor(Processor):
-    """For inputs of one size. The outputs have a value per *cell*: a column, or a pixel with all its channels."""
+    """Processes inputs of one size. The outputs have a value per *cell*: a column, or a pixel with its channels."""
 
     dtype: ClassVar[str] = "float32"
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """Of one input's `input_values`."""
+        """The shape of one input's `input_values`."""
 
     @property
     @abstractmethod
@@ -277,7 +277,7 @@ class ArrayProcessor(Processor):
     @property
     @abstractmethod
     def unit_of_position(self) -> Tensor:
-        """For flattened `input_values`."""
+        """Number the unit of each of the flattened `input_values`."""
 
     @abstractmethod
     def snap(self, values: Tensor) -> Tensor:

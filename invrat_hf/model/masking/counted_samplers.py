@@ -73,7 +73,7 @@ class BernoulliSampler(Sampler):
 
 
 class RandomSampler(KeepAll):
-    """For EVAL-X: training masks of every size that know nothing of the input. Inference keeps all."""
+    """Draws EVAL-X's training masks, of every size and blind to the input. Inference keeps all."""
 
     name = "random"
 
@@ -129,7 +129,7 @@ class WindowSampler(ThresholdSampler):
     share = 0.15  # of the text, in the game, which does not depend on the run's length
 
     def narrowed(self, units: Units, selection: Selection, words: Callable[[], Units]) -> tuple[Units, Selection]:
-        """Each text has one unit, its run."""
+        """Give each text one unit, its run of words."""
         cut, length, chances = words(), self.config.chunk_length, selection.probabilities.detach()
         odds = units.spread(selection.relaxed.detach().masked_fill(~units.present, -1e4).softmax(1))
         totals = torch.zeros_like(cut.sizes).scatter_add(1, cut.index.clamp(min=0), odds * (cut.index >= 0))

@@ -43,7 +43,7 @@ class Imputer(nn.Module):
             self.register_buffer(name, torch.zeros(shape))
 
     def fit(self, sample: Tensor) -> None:
-        """On (rows, positions) values, or for text on a flat run of token ids."""
+        """Fit on (rows, positions) values, or for text on a flat run of token ids."""
 
     def adopt(self, masked_lm: nn.Module) -> None:
         raise InvRatError(f"The {self.name} imputer has no use for `masked_lm`. Leave out `imputer`.")
@@ -60,7 +60,7 @@ class Imputer(nn.Module):
             return self.draw(units, units.spread(mask) == 1, draws)
 
     def draw(self, units: Units, kept: Tensor, draws: UniformDraws) -> Tensor | None:
-        """`draws(n)` gives (batch, count, n) numbers that are uniform between 0 and 1."""
+        """Draw the fills. `draws(n)` gives (batch, count, n) numbers that are uniform between 0 and 1."""
         raise NotImplementedError
 
     def _store(self, **arrays: Any) -> None:
@@ -89,7 +89,7 @@ class Removal(Imputer):
 
 
 class Constant(Imputer):
-    """`fill_value`, which the predictor can learn to recognise, and so read the mask."""
+    """Fills with `fill_value`, which the predictor can learn to recognise, and so read the mask."""
 
     name = "constant"
     is_random = False

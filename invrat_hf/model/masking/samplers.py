@@ -53,12 +53,12 @@ class Sampler(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
-        """`sizes` counts each unit's positions, and is 0 at padding."""
+        """Select units by their scores. `sizes` counts each unit's positions, and is 0 at padding."""
 
     def shortened(
         self, selection: Selection, read: Callable[[Tensor], Any], calibrated: Callable[[Tensor], Tensor]
     ) -> Selection:
-        """Without the units that the answer does not need, if that decides the size. `read` gives a mask's reading."""
+        """Drop the units that the answer does not need, if that decides the size. `read` gives a mask's reading."""
         return selection
 
     def narrowed(self, units: Any, selection: Selection, words: Callable[[], Any]) -> tuple[Any, Selection]:
@@ -83,7 +83,7 @@ class Sampler(nn.Module, ABC):
         return torch.zeros_like(fits).scatter(1, order, fits) & (sizes > 0)
 
     def wanted_share(self, count: Tensor) -> Tensor | float:
-        """Of `count` units."""
+        """Return the share of `count` units that is to be kept."""
         return self.config.sparsity if self.config.keep is None else self.config.keep / count.clamp(min=1)
 
 
@@ -188,7 +188,7 @@ class PenaltySampler(Sampler):
 
 
 class KeepAll(Sampler):
-    """For the full-text objectives."""
+    """Keeps every unit, for the full-text objectives."""
 
     name = "all"
     words_only = needs_generator = False

@@ -35,7 +35,7 @@ class ColumnOutput(PredictorOutput):
         return margin(column_votes(self.alone, self.together, self.pairs, self.mask))
 
     def running_logits(self, order: Tensor) -> Tensor:
-        """As `UnitOutput.running_logits`. A pair's vote comes in with the later of its columns."""
+        """Sum the votes in this order. A pair's vote comes in with the later of its columns."""
         steps = (self.alone * self.mask[..., None]).gather(1, order[..., None].expand_as(self.alone)).cumsum(1)
         for pair, (first, second) in enumerate(self.pairs):
             is_in = ((order == first) | (order == second)).long().cumsum(1) > 1
@@ -113,7 +113,7 @@ class ColumnsBeside(nn.Module):
         self.predictor = ColumnPredictor(self.config).requires_grad_(False)
 
     def forward(self, input_values: Tensor | None, mask: Tensor | None = None) -> PredictorOutput:
-        """Of the columns in the (batch, columns) mask, or of all."""
+        """Sum the votes of the columns in the (batch, columns) mask, or of all."""
         if input_values is None:
             raise InvRatError("This model reads columns beside its text. Call it as model(**model.processor(rows)).")
         units, _ = self.processor.find_units(input_values, None, None, None)

@@ -34,7 +34,7 @@ class PredictorOutput(ABC):
         return self.mask.new_zeros(len(labels))
 
     def above_noise(self, floor: float) -> Self:
-        """With only those corrections that stand out, where the reading has one for each unit."""
+        """Keep only the corrections that stand out, where the output has one for each unit."""
         return self
 
     def contributions(self, direction: Tensor) -> Tensor | None:

@@ -21,7 +21,7 @@ RATE_MOMENTUM = 0.03  # per batch
 
 
 class ArrayTrunk(nn.Module):
-    """`Trunk`'s counterpart for tables and images."""
+    """Encodes tables and images, as `Trunk` does texts."""
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class ArrayGenerator(nn.Module):
         self.head = config.encoder_config.unit_scorer(config)
 
     def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
-        """As `Generator.forward`."""
+        """Score each unit, as `Generator.forward` does for texts."""
         *maps, features = (self.trunk or predictor.trunk).encoder(units.inputs)
         return self.head([*maps, features if gate is None else features * gate]).float()
 

@@ -22,7 +22,7 @@ def max_pool(states: Tensor, pools: Tensor, count: int) -> Tensor:
 
 
 class _MaxPool(torch.autograd.Function):
-    """`scatter_reduce`, whose own backward pass is several times slower on a CPU. Tied rows share a gradient."""
+    """Max-pools as `scatter_reduce` does, with a far faster backward pass on a CPU. Tied rows share a gradient."""
 
     @staticmethod
     def forward(states: Tensor, pools: Tensor, count: int) -> Tensor:
@@ -187,7 +187,7 @@ def copy_weights(pretrained: nn.Module, encoder: nn.Module) -> None:
 
 
 def _distinct(tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """`tokens.unique(return_inverse=True)`, without its sort."""
+    """Compute `tokens.unique(return_inverse=True)` without its sort."""
     seen = torch.bincount(tokens) > 0
     return seen.nonzero()[:, 0], seen.cumsum(0).index_select(0, tokens) - 1
 

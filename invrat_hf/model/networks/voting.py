@@ -197,7 +197,7 @@ class VotingPredictor(nn.Module):
         return UnitVotes(cells, features, votes, tokens, numbers, sizes, token_votes, token_vectors)
 
     def _on_labels(self, units: Units, asked: Asked) -> UnitVotes:
-        """Each row's votes are for or against its own label."""
+        """Turn each row's votes into votes for or against its own label."""
         whole, cells = self.unit_votes(asked.units), units.present.nonzero()
         own_units = _numbered(asked.units.present)[asked.rows][units.present]
         own_tokens = _numbered(asked.units.index >= 0)[asked.rows][units.index >= 0]

@@ -53,7 +53,7 @@ class Classifier(nn.Module):
         return ImputedOutput.of(votes, votes, mask)
 
     def logits(self, inputs: Tensor, read: Tensor, kept: Kept | None) -> Tensor:
-        """For (batch, positions) inputs, of which `read` count."""
+        """Classify (batch, positions) inputs, of which `read` count."""
         raise InvRatError(
             "This model answers with a function or torch module, which cannot be saved safely. "
             "Load it in Python, with from_pretrained(path, classifier=...)."
@@ -160,7 +160,7 @@ def check_on_own_rows(classifier: Classifier | None, rows: Any) -> None:
 
 
 def check_kind(classifier: Any) -> None:
-    """Of a Transformers model."""
+    """Refuse a Transformers model that does not classify."""
     problem = getattr(getattr(classifier, "config", None), "problem_type", None)
     if problem == "multi_label_classification" and classifier.config.num_labels > 1:
         raise InvRatError(f"The classifier's outputs are sigmoids of several labels. {NO_MULTI_LABEL}")
@@ -186,7 +186,7 @@ def frozen(module: nn.Module) -> nn.Module:
 
 
 def _logits(output: Any) -> Tensor:
-    """One logit is that of the second class against the first."""
+    """Return an output's logits. A single one is that of the second class against the first."""
     logits = output["logits"] if isinstance(output, dict) and "logits" in output else getattr(output, "logits", output)
     logits = logits[0] if isinstance(logits, tuple | list) else logits
     if not isinstance(logits, Tensor):

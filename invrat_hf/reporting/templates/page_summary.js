@@ -24,7 +24,7 @@ const CURVES = {
   eval_accuracy: "Validation accuracy",
 };
 
-const MARKS = new Map([[true, ["good", "OK"]], [false, ["bad", "Warning"]], [null, ["muted", "Not checked"]]]);
+const MARKS = new Map([[true, ["good", "OK"]], [false, ["bad", "Warning"]], [null, ["muted", "Inconclusive"]]]);
 const NO_LABELS = "These rows have no labels, so it is not scored. Next, read its rationales below, or give labelled rows.";
 
 function table(title, header, rows) {
