@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import torch
 from datasets import Dataset
+from scipy.special import softmax
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 FITTED_VALUES = 30_000_000  # rows times columns, or times classes
 STACKED_VALUES = 20_000_000  # rows times columns times classes
+SETTLED_SHARE = 0.2  # how far leaving columns out may move a probability, in standard deviations over the rows
 PRIOR_MEAN, PRIOR_STD = 2.0, 2.0  # before any row: the mean logit of a column's gain, and the standard deviation of any
 
 
@@ -48,6 +50,10 @@ def fit_columns(model: InvRatModel | ColumnsBeside, encoded: Dataset, is_invaria
     table, names = predictor.table, processor.names
     table.pairs, table.pair_groups = [list(pair) for pair in fit.pair_votes], GROUPS
     table.damped = {names[shift.column]: round(shift.trust, 2) for shift in fit.shifts if shift.trust < 1}
+    if isinstance(model, InvRatModel):  # rows that the columns hardly tell apart take finer probabilities to rank
+        logits = fit.base + sum(votes[column.bins] for votes, column in zip(fit.votes, columns, strict=True))
+        spread = float(np.sqrt(softmax(logits, axis=1).var(0).sum() / 2))
+        model.config.settled_within = min(model.config.settled_within, round(SETTLED_SHARE * spread, 4))
     if table.pairs:
         logger.info(f"These also vote together: {'; '.join(f'{names[a]!r} and {names[b]!r}' for a, b in table.pairs)}.")
     for name, trust in table.damped.items():
