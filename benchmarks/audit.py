@@ -82,7 +82,7 @@ def leads(found: dict[str, Any]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="as for `invrat benchmark`")
+    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="holds the sources in docs/results.md")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
     options = parser.parse_args()
     data, work, table = options.data_dir, options.work_dir / "audit", []

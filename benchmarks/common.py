@@ -27,7 +27,7 @@ def options_parser(description: str | None) -> argparse.ArgumentParser:
 
 def data_parser(description: str | None, parts: Iterable[str] = ()) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="as for `invrat benchmark`")
+    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="holds the sources in docs/results.md")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
     if parts := list(parts):
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)

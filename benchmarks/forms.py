@@ -77,7 +77,7 @@ def each_seed(title: str, runs: dict[str, list[dict[str, float]]], metrics: list
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="as for `invrat benchmark`")
+    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="holds the sources in docs/results.md")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
     options = parser.parse_args()
     data, work = options.data_dir, options.work_dir / "forms"

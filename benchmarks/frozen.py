@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -57,7 +58,7 @@ def timed(work: str, data: Path, model: str) -> dict[str, Any]:
     features = table.drop(columns="label").apply(
         lambda cells: cells if cells.dtype.kind in "if" else cells.astype("category")
     )
-    tfidf, plain = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression()), Any
+    tfidf, plain = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression()), None
     if work == "plain":
         from sentence_transformers import SentenceTransformer
 
@@ -65,7 +66,7 @@ def timed(work: str, data: Path, model: str) -> dict[str, Any]:
     works = {
         "train": lambda: invrat_hf.train(train[:2500], model),
         "explain": lambda: invrat_hf.explain(model, texts),
-        "plain": lambda: plain.encode(texts, prompt="query: "),  # type: ignore[attr-defined]
+        "plain": lambda: plain.encode(texts, prompt="query: "),
         "ngrams": lambda: invrat_hf.train(many, encoder="ngrams"),
         "tfidf": lambda: (cross_val_score(tfidf, many.text, many.label), tfidf.fit(many.text, many.label)),
         "table": lambda: invrat_hf.train(table),
@@ -92,15 +93,14 @@ def main() -> None:
     def in_a_process(name: str) -> Any:
         is_release, work = name.startswith("release"), name.split()[-1]
         model = options.work_dir.resolve() / "frozen" / ("release" if is_release else "model")
-        call = f"import frozen, json; print(json.dumps(frozen.timed({work!r}, frozen.Path(r'{options.data_dir}'), r'{model}')))"
+        measure = f"frozen.timed({work!r}, frozen.Path({str(options.data_dir)!r}), {str(model)!r})"
+        call = f"import frozen, json; print(json.dumps({measure}))"
         with tempfile.TemporaryDirectory() as cache:
             paths = [str(options.release)] * is_release + sys.path
             environment = os.environ | {"HF_DATASETS_CACHE": cache, "PYTHONPATH": os.pathsep.join(paths)}
             return json.loads(subprocess.check_output([sys.executable, "-P", "-c", call], env=environment))
 
-    found = {
-        name: saved(options.work_dir / f"frozen/{name}.json", lambda name=name: in_a_process(name)) for name in ORDER
-    }  # type: ignore[misc]
+    found = {name: saved(options.work_dir / f"frozen/{name}.json", partial(in_a_process, name)) for name in ORDER}
     print(processor())
     for title, names in PAIRS.items():
         ours, other = (found[name]["seconds"] for name in names)

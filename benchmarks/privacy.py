@@ -49,7 +49,7 @@ def accuracy(splits: Splits, encoder: str | None, least_rows: int, seed: int) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_dir", type=Path, required=True, help="as for `invrat benchmark`")
+    parser.add_argument("--data_dir", type=Path, required=True, help="holds the sources in docs/results.md")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
     options = parser.parse_args()
     print(processor())

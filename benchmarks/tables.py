@@ -170,7 +170,7 @@ def a_million_rows(data: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="as for `invrat benchmark`")
+    parser.add_argument("--data_dir", type=Path, default=Path("data"), help="holds the sources in docs/results.md")
     parser.add_argument("--work_dir", type=Path, default=Path("runs"), help="delete it to measure afresh")
     parser.add_argument("--ebm_seeds", type=int, default=len(SEEDS), help="it takes minutes for each")
     options = parser.parse_args()
