@@ -105,9 +105,8 @@ def main() -> None:
     for title, names in PAIRS.items():
         ours, other = (found[name]["seconds"] for name in names)
         print(f"{title}: {ours:.1f} s and {other:.1f} s, {ours / other:.2f} times")
-    print(
-        f"export: {found['export']['seconds']:.0f} s; labels as in floats: {found['explain']['labels as in floats']:.1%}"
-    )
+    print(f"export: {found['export']['seconds']:.0f} s")
+    print(f"labels as in floats: {found['explain']['labels as in floats']:.1%}")
 
 
 if __name__ == "__main__":
