@@ -1,7 +1,9 @@
 """The keywords of each command, from which the command line makes its flags. Importing this is instant."""
 
 import codecs
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from .errors import InvRatError, option, require_at_least, require_choice
 from .model.inputs.kinds import PROBLEM_TYPES, SINGLE_LABEL
 
 FORMATS = ("jsonl", "csv", "text")
+REPEATED = {"ban", "suspect", "suspect_column"}  # flags that are given once for each value
 
 
 @dataclass
@@ -436,3 +439,14 @@ GROUPS: dict[str, tuple[type, ...]] = {
     "export": (ExportOptions,),
     "benchmark": (BenchmarkOptions,),
 }
+
+
+def joined_keywords(*each: Mapping[str, Any]) -> dict[str, Any]:
+    """Join keywords of `train`. Those that take several values get them all."""
+    joined: dict[str, Any] = {}
+    for name, value in (item for keywords in each for item in keywords.items()):
+        if name in joined and name in (*REPEATED, "ignore_columns"):
+            lists = (own if isinstance(own, list) else [own] for own in (joined[name], value))
+            value = list(dict.fromkeys(chain.from_iterable(lists)))
+        joined[name] = value
+    return joined

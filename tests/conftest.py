@@ -18,6 +18,13 @@ gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
+def _libraries_unswept():
+    """`Trainer` collects garbage in every run, which takes most of a small one unless the old objects are set aside."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
 

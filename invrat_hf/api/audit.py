@@ -31,9 +31,9 @@ from ..model.inputs.kinds import TABLES, TEXTS
 from ..model.inputs.table import BinnedTableProcessor
 from ..model.inputs.table_columns import Reader, table_columns
 from ..model.modeling import InvRatModel
-from ..options import GROUPS, AuditOptions, BanOptions, TrialOptions
+from ..options import GROUPS, AuditOptions, BanOptions, TrialOptions, joined_keywords
 from ..reporting.audits import Audit, audit_page, in_order, title_of
-from ..reporting.terminal import as_flags, command_line, joined_keywords, training_words
+from ..reporting.terminal import as_flags, command_line, training_words
 from ..training.features import cached_vectors
 from .default_encoder import default_encoder
 from .keywords import command, grouped

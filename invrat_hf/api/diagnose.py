@@ -34,9 +34,9 @@ from ..model.inputs.frames import category_columns
 from ..model.inputs.kinds import TABLES, TEXT_PAIR, InputKind
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
-from ..options import GROUPS, ComparisonOptions, ReadOptions
+from ..options import GROUPS, ComparisonOptions, ReadOptions, joined_keywords
 from ..reporting.diagnoses import Diagnosis, diagnosis_page
-from ..reporting.terminal import command_line, joined_keywords, training_words
+from ..reporting.terminal import command_line, training_words
 from ..training.features import cached_vectors
 from .audit import columns_read_by, read_columns
 from .keywords import command, grouped

@@ -89,9 +89,7 @@ class Evidence:
             self.table = self.table.commonest(most)
         self.cues: Sequence[Cue] = self.table.cues
         self.counts, self.totals = self.table.counts(self.labels, self.places)
-        self.own_counts = outside_boilerplate(self.table).counts(self.labels, self.places)[
-            0
-        ]  # by which cues are judged
+        self.own_counts, _ = outside_boilerplate(self.table).counts(self.labels, self.places)  # cues are judged by it
         self.is_word = np.array([cue.kind == "word" for cue in self.cues], dtype=bool)
 
     def rows_with(self, cues: Sequence[int]) -> np.ndarray:

@@ -228,10 +228,17 @@ class Wordings:
             group = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
             wordings = [*wordings_of(table, cue, evidence.text), *(evidence.cues[other].text for other in group[1:])]
             listed.update(group, table.companions(cue).tolist())
-            findings.append(
-                Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), bool(self.stands_out[cue]))
-            )
-            yield findings[-1]
+            finding = Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), bool(self.stands_out[cue]))
+            finding.wordings += self._strays(finding, scores is self.pooled)
+            findings.append(finding)
+            yield finding
+
+    def _strays(self, finding: Finding, is_pooled: bool) -> list[str]:
+        """Return the words of a template that also tell the label outside it, where its ban would leave them."""
+        inside = set(TOKEN.findall(" ".join(finding.wordings))) - set(finding.wordings)
+        others = self.evidence.table.companions(finding.cues[0]).tolist()
+        words = {self.evidence.cues[cue].text: cue for cue in others if self.evidence.is_word[cue]}
+        return [word for word, cue in words.items() if word in inside and self._is_news(cue, [finding], is_pooled)]
 
     def _is_news(self, cue: int, listed: list[Finding], is_pooled: bool) -> bool:
         """Say whether a cue still surprises outside the texts of the listed findings that it comes with."""

@@ -12,8 +12,8 @@ from typing import Any, NoReturn, get_args, get_origin
 import yaml
 
 from ..errors import InvRatError
-from ..options import GROUPS, EnvironmentOptions, MethodOptions, ModelOptions, ReadOptions
-from ..reporting.terminal import REPEATED, as_flags, joined_keywords
+from ..options import GROUPS, REPEATED, EnvironmentOptions, MethodOptions, ModelOptions, ReadOptions, joined_keywords
+from ..reporting.terminal import as_flags
 
 COMMANDS = {
     "inspect": "Show what is read from a file, and what in it would trouble training.",

@@ -12,7 +12,7 @@ import regex
 from scipy import sparse
 
 from ..model.inputs.plain_text import SPACELESS_SCRIPTS, WORD_PATTERN
-from .table import CueTable
+from .table import TOGETHER, CueTable
 
 MAX_PHRASE_TOKENS, BOILERPLATE_TOKENS = 8, 7
 _WORD = regex.compile(WORD_PATTERN)
@@ -87,7 +87,19 @@ def find_cues(texts: Iterable[str], min_texts: int) -> CueTable:
         places, keys = add("phrase", places[grows], keys[grows] * len(words) + tokens[places[grows] + size - 1], size)
     for kind, places in (("first token", (ends - lengths)[lengths > 0]), ("last token", ends[lengths > 0] - 1)):
         add(kind, places, tokens[places], 1)
-    return CueTable(cues, sparse.hstack(blocks, format="csc"))
+    return _without_chance_meetings(CueTable(cues, sparse.hstack(blocks, format="csc")))
+
+
+def _without_chance_meetings(table: CueTable) -> CueTable:
+    """Drop each long phrase that is only two commoner ones side by side, or it would pass for a template."""
+    sizes = {cue.tokens: size for cue, size in zip(table.cues, table.sizes.tolist(), strict=True) if not cue.is_placed}
+
+    def is_meeting(tokens: tuple[str, ...]) -> bool:
+        joints = pairwise(place for place, token in enumerate(tokens) if token[0].isalnum())
+        halves = (min(sizes.get(tokens[: end + 1], 0), sizes.get(tokens[start:], 0)) for end, start in joints)
+        return sizes[tokens] < TOGETHER * max(halves)
+
+    return table.take(np.flatnonzero([not (cue.is_boilerplate and is_meeting(cue.tokens)) for cue in table.cues]))
 
 
 def outside_boilerplate(table: CueTable) -> CueTable:

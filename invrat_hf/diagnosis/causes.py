@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2_contingency, false_discovery_control, fisher_exact, rankdata
+from scipy.stats import chi2_contingency, false_discovery_control, fisher_exact, norm, rankdata
 
 from ..auditing.trials import Answer, Answerer
 from ..cues.table import neg_log_p
@@ -157,11 +157,11 @@ def unlike_rows(comparison: Comparison, new: np.ndarray) -> np.ndarray:
 
 
 def _new_kinds(rows: Answered, weights: np.ndarray, before: float, fell: bool) -> list[Finding]:
-    is_unlike, is_wrong = unlike_rows(rows.comparison, rows.new), rows.answers != rows.labels
+    is_unlike = unlike_rows(rows.comparison, rows.new)
     unlike, usual = rows.new & is_unlike, rows.new & ~is_unlike
     if fell and unlike.sum() > usual.sum():  # too few of the old kind are left to compare with
         reference = before
-    elif unlike.any() and usual.any() and _clearly_more(is_wrong[unlike], is_wrong[usual], LEVEL):
+    elif unlike.any() and usual.any() and _errs_more(rows, is_unlike):
         reference = min(rows.accuracy(weights * usual), before)
     else:
         return []
@@ -177,6 +177,16 @@ def _new_kinds(rows: Answered, weights: np.ndarray, before: float, fell: bool) -
     repairs = [own["repairs"] for own in rarer]
     names = {"commoner": [own["rows"] for own in commoner], "rarer": [own["rows"] for own in rarer]}
     return [found | names | {"repairs": {}, "repairs_of_rarer": repairs}]
+
+
+def _errs_more(rows: Answered, among: np.ndarray) -> bool:
+    """Say whether these new rows have clearly more errors than others of the same label (Mantel and Haenszel)."""
+    groups, is_wrong = among.astype(int), rows.answers != rows.labels
+    sizes, errors = rows.table(groups, rows.new), rows.table(groups, rows.new & is_wrong)
+    total = sizes.sum(0).clip(2)
+    rate = errors.sum(0) / total
+    variance = (sizes.prod(0) * rate * (1 - rate) / (total - 1)).sum()
+    return bool((errors[1] - sizes[1] * rate).sum() - 0.5 > norm.isf(LEVEL) * np.sqrt(variance))
 
 
 def changed_in_frequency(comparison: Comparison, inside: np.ndarray, outside: np.ndarray) -> list[int]:

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ..errors import InvRatError
 from ..evaluation.answer_checks import Z
-from ..reporting.terminal import joined_keywords
+from ..options import joined_keywords
 from .causes import Finding
 
 logger = logging.getLogger(__name__)

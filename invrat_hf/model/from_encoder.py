@@ -179,7 +179,7 @@ def start_pairs(encoder: str | PreTrainedModel, tokenizer: PreTrainedTokenizerBa
         config.position_buckets, config.max_relative_positions = -1, PAIR_REACH
     start.dense_weights = None
     start.settings |= {"pair_separator": separator, "text_columns": ["text", TEXT_PAIR], "prefix_token_ids": opening}
-    start.settings |= {"pooling": "cls+mean+mean", "unpooled_tokens": 0, "dense_layers": None, "int8": False}
+    start.settings |= {"pooling": "mean+mean", "unpooled_tokens": 0, "dense_layers": None, "int8": False}
     return start
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..model.inputs.cells import plain_cell
+from ..options import REPEATED
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A user's text is quoted as `repr` does it, and must be passed over.
 _QUOTED = r"""(?<![\w=])(?:'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")(?!\w)"""
 _MENTION = re.compile(rf"`(?P<name>[a-z][a-z0-9_]*)(?:(?P<call>\(\))|=(?P<value>[^`]+))?`|{_QUOTED}")
-REPEATED = {"ban", "suspect", "suspect_column"}  # flags that are given once for each value
 
 
 def printable(text: str) -> str:
@@ -63,14 +63,3 @@ def training_words(file: str) -> list[str]:
     """Return the start of a command that trains on the file, into a folder that is not there yet."""
     names = chain(["model"], (f"model-{number}" for number in count(2)))
     return ["train", "--train_file", file, "--output_dir", next(name for name in names if not Path(name).exists())]
-
-
-def joined_keywords(*each: Mapping[str, Any]) -> dict[str, Any]:
-    """Join keywords of `train`. Those that take several values get them all."""
-    joined: dict[str, Any] = {}
-    for name, value in (item for keywords in each for item in keywords.items()):
-        if name in joined and name in (*REPEATED, "ignore_columns"):
-            lists = (own if isinstance(own, list) else [own] for own in (joined[name], value))
-            value = list(dict.fromkeys(chain.from_iterable(lists)))
-        joined[name] = value
-    return joined

@@ -17,8 +17,7 @@ from invrat_hf.cli import main
     [
         ("gru", {"window": 5, "keep": 2}),
         ("gru", {"sampler": "penalty", "introspective": True}),
-        ("bert", {"unit": "sentence", "dropped_cues": {"word": [[9], [40, 41]], "phrase": [[5]]}}),
-        ("gru", {"unit": "sentence", "chunk_length": 4}),
+        ("bert", {"unit": "sentence", "chunk_length": 4, "dropped_cues": {"word": [[9], [40, 41]], "phrase": [[5]]}}),
         ("xlm-roberta", {"chunk_length": 3}),
         ("bert", {"freeze_encoder": True, "banned_terms": ["terrace"], "int8": False}),
     ],

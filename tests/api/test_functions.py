@@ -113,9 +113,12 @@ def test_raw_metrics_reach_the_screen_only_when_asked_for(capsys, request):
     assert "eval_loss" in Path("quiet/trainer_state.json").read_text()
 
 
-def test_help_opens_with_the_ten_flags_that_most_runs_need(capsys):
-    with pytest.raises(SystemExit):
-        main(["train", "--help"])
-    first = capsys.readouterr().out.split("what most runs need:\n")[1].split("\n\n")[0]
-    flags = [line.split()[0] for line in first.splitlines() if line.startswith("  --")]
-    assert (len(flags), flags[:2]) == (10, ["--train_file", "--output_dir"])
+def test_help_is_short_and_says_how_to_see_the_rest(capsys):
+    shown = []
+    for flag in ("--help", "--help_all"):
+        with pytest.raises(SystemExit):
+            main(["train", flag])
+        shown.append(capsys.readouterr().out)
+    assert len(shown[0].splitlines()) < 110
+    assert all(flag in shown[0] for flag in ("--train_file", "--env_column", "--help_all"))
+    assert ["--adam_beta1" in text for text in shown] == [False, True]

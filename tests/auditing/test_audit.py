@@ -103,12 +103,13 @@ def test_a_template_is_one_finding_whose_ban_also_deletes_its_words_where_they_s
     found = audit(rows)
     (finding,) = (suspect for suspect in found["suspects"] if suspect["stands_out"])
     assert "kindly list a step or 3 to make it recur" in finding["text"]
-    assert not rows.text.map(deleting(finding["repair"]["ban"]).normalize_str).str.contains("Formwork|Kindly").any()
+    left = rows.text.map(deleting(finding["repair"]["ban"]).normalize_str)
+    assert not left.str.contains("Formwork|Kindly").any(), finding["repair"]
 
 
 def test_a_faint_word_in_half_the_texts_is_listed_first():
     rows, random = toy_reviews(4000, (0.5,), seed=0).to_pandas()[["text", "label"]], np.random.default_rng(1)
-    rows["text"] = rows.text.str.replace(r"(?i)(?<=was |found |\.|,|^)[^.,]*", " and so on", regex=True) + " "
+    rows["text"] = [" ".join(f"word{number}" for number in random.integers(300, size=8)) + " " for _ in rows.text]
     rows["text"] += np.where((rows.label == "positive") == (random.random(4000) < 0.62), "quay ", "")
     rows["text"] += np.where((rows.label == "positive") & (random.random(4000) < 0.02), "wharf ", "")
     rows["text"] += rows.index.astype(str)

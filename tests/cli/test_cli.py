@@ -147,7 +147,7 @@ def table(**columns):
         (table(label=["a", "b", "a|b"] * 4), [], ["multi-label"]),
         (table(label=[row / 7 for row in range(12)]), [], ["regression"]),
         (table(text=[["one", "two"]] * 12), [], ["text pairs"]),
-        (table(text=None, premise=["p"] * 12, hypothesis=["h"] * 12), [], ["text pairs (premise and hypothesis)"]),
+        (table(text=None, premise=["p"] * 12, hypothesis=["h"] * 12), [], ["--text_pair_column hypothesis"]),
         (table(env=None), ["--objective", "invrat"], ["no column 'env'", "--env_column", "--objective rnp"]),
         (table(env=["x"] * 12), [], ["holds only 'x'", "--objective rnp"]),
         (

@@ -7,7 +7,7 @@ from datasets import Dataset
 from helpers import reviews, write_json_lines
 
 from invrat_hf import InvRatError
-from invrat_hf.api.shortcuts import EnvironmentOptions
+from invrat_hf.api.shortcuts import EnvironmentOptions, with_environments
 from invrat_hf.cli import main
 from invrat_hf.data import (
     environments_from_column,
@@ -108,7 +108,7 @@ def test_a_suspect_that_cannot_serve_is_explained(cells, hint, message):
 @pytest.mark.parametrize("given", [False, True], ids=["held out", "given"])
 def test_in_validation_the_suspect_says_nothing(given):
     splits = {"train": marked(NINE_TO_ONE)} | ({"validation": marked(NINE_TO_ONE)} if given else {})
-    splits = EnvironmentOptions(suspect="phone").apply(splits, Columns(), held_out_share=0.2)
+    splits = with_environments(EnvironmentOptions(suspect="phone"), splits, Columns(), held_out_share=0.2)
     assert cells_of(splits["validation"]) == dict.fromkeys(NINE_TO_ONE, 50 if given else 10)
     assert len(splits["train"]) == (1000 if given else 960)
 

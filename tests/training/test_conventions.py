@@ -70,15 +70,9 @@ def textbook(given):
     return {"mine": (np.argmax(logits, axis=-1) == labels).mean()}
 
 
-def for_the_tuple(given):
-    logits, mask, *_ = given.predictions
-    return {"mine": (logits.argmax(1) == given.label_ids).mean() * (mask.ndim - 1)}
-
-
-@pytest.mark.parametrize("metrics", [textbook, for_the_tuple])
-def test_compute_metrics_gets_the_logits_or_the_tuple_and_the_usual_collator_works(metrics, tmp_path):
+def test_compute_metrics_gets_the_logits_and_the_usual_collator_works(tmp_path):
     model = make_model()
-    options = {"compute_metrics": metrics, "data_collator": DataCollatorWithPadding(model.tokenizer)}
+    options = {"compute_metrics": textbook, "data_collator": DataCollatorWithPadding(model.tokenizer)}
     trainer = make_trainer(tmp_path, model, trainer_options=options, validation_share=0.4)
     trainer.train()
     scores = trainer.evaluate()

@@ -83,7 +83,10 @@ class FrozenTrunk(Trunk):
 
 
 class PairTrunk(FrozenTrunk):
-    """Reads each unit together with its text's pair. Its vector is the first state, and the mean of each side."""
+    """Reads each unit together with its text's pair, into the pair's mean state and its distance from the unit's.
+
+    The unit's own mean is left out: it would let the text's overall tone stand in for what it says of the pair.
+    """
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
@@ -104,7 +107,8 @@ class PairTrunk(FrozenTrunk):
 
     def _pooled(self, states: Tensor, counted: Tensor, ids: Tensor) -> Tensor:
         is_pair = behind_separator(ids, self.config)[..., None]
-        return torch.cat([states[:, 0], *(POOLINGS["mean"](states, counted & side) for side in (~is_pair, is_pair))], 1)
+        unit, pair = (POOLINGS["mean"](states, counted & side) for side in (~is_pair, is_pair))
+        return torch.cat([pair, (unit - pair).abs()], 1)
 
     def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
         types = pad(behind_separator(ids, self.config), (1, 0))[:, :-1].long()  # the separator ends the first text
