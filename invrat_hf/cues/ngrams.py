@@ -91,13 +91,16 @@ def find_cues(texts: Iterable[str], min_texts: int) -> CueTable:
 
 
 def _without_chance_meetings(table: CueTable) -> CueTable:
-    """Drop each long phrase that is only two commoner ones side by side, or it would pass for a template."""
+    """Drop each long phrase that is two commoner ones, which meet about as often as by chance. It is no template."""
     sizes = {cue.tokens: size for cue, size in zip(table.cues, table.sizes.tolist(), strict=True) if not cue.is_placed}
 
     def is_meeting(tokens: tuple[str, ...]) -> bool:
         joints = pairwise(place for place, token in enumerate(tokens) if token[0].isalnum())
-        halves = (min(sizes.get(tokens[: end + 1], 0), sizes.get(tokens[start:], 0)) for end, start in joints)
-        return sizes[tokens] < TOGETHER * max(halves)
+        halves = ((sizes.get(tokens[: end + 1], 0), sizes.get(tokens[start:], 0)) for end, start in joints)
+        return any(
+            sizes[tokens] < TOGETHER * min(left, right, 2 * left * right / table.holds.shape[0])
+            for left, right in halves
+        )
 
     return table.take(np.flatnonzero([not (cue.is_boilerplate and is_meeting(cue.tokens)) for cue in table.cues]))
 

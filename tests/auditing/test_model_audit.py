@@ -147,5 +147,5 @@ def test_a_gate_that_could_not_have_failed_is_refused(model, swap, cause):
 def test_the_gate_tries_all_that_stands_out_however_few_are_listed():
     rows = ROWS.assign(text=ROWS.label.map({"positive": "Memo: ", "negative": ""}) + ROWS.text)
     rows["text"] += [" Cheers" * (label == "negative" and at % 3 > 0) for at, label in enumerate(rows.label)]
-    assert "cheers" in audit(rows, by_word("cheers"), fail_above=0.5, top=1)["failed"]
-    assert audit(rows, top=1)["suspects"][0]["text"] != "cheers"
+    assert "cheers" in " ".join(audit(rows, by_word("cheers"), fail_above=0.5, top=1)["failed"])
+    assert "cheers" not in audit(rows, top=1)["suspects"][0]["text"]
