@@ -52,7 +52,7 @@ SECTIONS = {
 MOST_NEEDED = {
     "files": "train_file output_dir validation_file test_file",
     "columns": """text_column text_pair_column image_column label_column env_column group_column weight_column
-        feature_columns ignore_columns problem_type""",
+        feature_columns categorical_columns ignore_columns problem_type""",
     "against shortcuts": "about ban ban_file suspect suspect_column objective gap_weight",
     "the model": "encoder unit sparsity keep",
 }
