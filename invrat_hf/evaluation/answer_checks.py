@@ -72,7 +72,7 @@ def every_class_answered(labels: Sequence[str], predictions: Sequence[str]) -> C
     missed = {name: count for name, count in Counter(labels).most_common() if name not in said}
     if not missed:
         return {"passed": True, "summary": "Every class of these rows is the answer to some.", "never_predicted": []}
-    named = ", ".join(f"{name!r} ({count:,} rows)" for name, count in list(missed.items())[:10])
+    named = ", ".join(f"{name!r} ({count:,} row{'s' * (count != 1)})" for name, count in list(missed.items())[:10])
     summary = f"The model never answers {named}" + f", and {len(missed) - 10} more" * (len(missed) > 10)
     passed = False if max(missed.values()) >= MISSED_CLASS else None
     return {"passed": passed, "summary": f"{summary}.", "never_predicted": list(missed)}

@@ -1,5 +1,6 @@
 """An audit in words, for the terminal, a notebook and the page."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from string import Template
@@ -173,7 +174,7 @@ def add(parent: Element, tag: str, text: str = "", style: str = "", **attributes
 
 def add_quote(parent: Element, opening: str, example: dict[str, Any]) -> None:
     """The example's `spans` are marked."""
-    quote, text = add(parent, "blockquote"), example["text"]
+    quote, text = add(parent, "blockquote"), re.sub(r"\s", " ", example["text"])
     add(quote, "b", f"{opening}: ")
     start, end = next(iter(example.get("spans", ())), (len(text), len(text)))
     words = add(quote, "bdi", text[:start])

@@ -231,10 +231,11 @@ def _for_label(game: Game, label: int) -> Game:
 def _report(game: Game, scores: Tensor, whose: str) -> None:
     mask = game.mask(scores)
     kept, whole = (
-        ((game.calibrated(game.logits(each)) + game.offsets).argmax(1) == game.labels).float().mean()
+        (((game.calibrated(game.logits(each)) + game.offsets).argmax(1) == game.labels) * game.weights).mean()
         for each in (mask, torch.ones_like(mask))
     )
     logger.info(
-        f"The rationales{whose} keep to the {mask.mean():.0%} of the units that are most on the subject. On the "
-        f"training rows those are {kept:.1%} accurate, and the whole texts, with any shortcuts in them, {whole:.1%}."
+        f"The rationales{whose} keep to the {mask.mean():.0%} of the units that are most on the subject. With the "
+        f"classes weighted as in training, those are {kept:.1%} accurate on the training rows, and the whole texts, "
+        f"with any shortcuts in them, {whole:.1%}."
     )
