@@ -64,6 +64,13 @@ def test_emoji_that_the_encoder_lacks_still_vote_unless_banned(ban, accuracy, tm
     assert evaluate(model, rows[200:])["accuracy"] == accuracy
 
 
+def test_running_in_integers_leaves_the_callers_threads_as_they_were(request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(2)
+    cpu.int8_states(tiny_transformer("bert"), [torch.tensor([[2, 9, 3]])])
+    assert torch.get_num_threads() == 2
+
+
 def test_integers_give_the_same_answer_alone_and_in_a_batch_and_nearly_that_of_floats():
     torch.manual_seed(0)
     encoder = tiny_transformer("bert", hidden_size=64, intermediate_size=64, max_position_embeddings=128)

@@ -70,7 +70,9 @@ def _converted(encoder: Any) -> Any:
         [(weight.data_ptr(), weight.is_inference() or weight._version) for weight in encoder.parameters()],
     )
     if encoder not in _CONVERTED or _CONVERTED[encoder][0] != state:
+        threads = torch.get_num_threads()
         _CONVERTED[encoder] = state, _convert(encoder)
+        torch.set_num_threads(threads)  # the library shares PyTorch's OpenMP, and has just set that to one thread
     return _CONVERTED[encoder][1]
 
 

@@ -20,8 +20,6 @@ from .trunk import Trunk, windows
 
 
 class FrozenTrunk(Trunk):
-    tokens_per_call = 1024  # on a CPU; the layers' outputs then stay in its cache
-
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
         self.dense: Any = nn.ModuleList(map(Dense, config.dense_layers or ()))
@@ -29,6 +27,11 @@ class FrozenTrunk(Trunk):
     @property
     def runs_int8(self) -> bool:
         return self.config.int8 and can_run_int8(self.encoder)
+
+    @property
+    def tokens_per_call(self) -> int:  # type: ignore[override]
+        """Keep the layers' outputs within a CPU's cache."""
+        return 512 if self.runs_int8 else 1024
 
     @property
     def rows_per_call(self) -> int:  # type: ignore[override]
