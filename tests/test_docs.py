@@ -86,7 +86,7 @@ def test_other_inputs_are_trained_and_used_as_their_page_says(capsys):
 def test_the_examples_of_pairs_and_photographs_run(capsys):
     pair_rows(12).to_csv("aspects.csv", index=False)
     photographs((96, 64))
-    for name in ("pairs", "photographs"):
+    for name in ("text_pairs", "photo_folder"):
         runpy.run_path(str(ROOT / f"examples/{name}.py"))
     assert "the room" in capsys.readouterr().out
     assert len(list(Path("overlays").iterdir())) == 8
