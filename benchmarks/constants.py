@@ -24,7 +24,7 @@ from invrat_hf import InvRatModel, InvRatTrainer, InvRatTrainingArguments
 from invrat_hf.benchmarking.bench import Bench, Data, Run
 from invrat_hf.benchmarking.linear import read_split
 from invrat_hf.benchmarking.planted import HOTELS, RESTAURANTS, for_tuning
-from invrat_hf.cues.table import CueTable
+from invrat_hf.cues.table import CueTable, outliers
 from invrat_hf.data.splits import numbered
 from invrat_hf.reporting.card import markdown
 from invrat_hf.training import best_checkpoint
@@ -45,12 +45,12 @@ def bars(bench: Bench, data: Data) -> str:
         chosen = random.permutation(len(all_totals))[:count]
         counts, totals = all_counts[:, chosen], all_totals[chosen]
         for bar in BARS:
-            with patch.object(table, "MOST_RAISED", bar):
-                found[bar, count, "words"].append(len(table.outliers(counts, totals)))
+            with patch("invrat_hf.cues.table.MOST_RAISED", bar):
+                found[bar, count, "words"].append(len(outliers(counts, totals)))
                 for name, limits in MARKER_RATES.items():
                     rates = np.linspace(*limits, count)
                     marker = random.binomial(totals, np.stack([1 - rates, rates], 1))
-                    found[bar, count, name].append(0 in table.outliers(np.vstack([[marker], counts]), totals))
+                    found[bar, count, name].append(0 in outliers(np.vstack([[marker], counts]), totals))
     lines = [
         [
             bar,

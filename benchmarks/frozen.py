@@ -58,8 +58,8 @@ def timed(work: str, data: Path, model: str) -> dict[str, Any]:
     features = table.drop(columns="label").apply(
         lambda cells: cells if cells.dtype.kind in "if" else cells.astype("category")
     )
-    tfidf, plain = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression()), None
-    if work == "plain":
+    tfidf = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression())
+    if work == "plain":  # loading is not timed
         from sentence_transformers import SentenceTransformer
 
         plain = SentenceTransformer("intfloat/e5-small-v2", device="cpu")

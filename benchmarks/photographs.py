@@ -18,6 +18,7 @@ import invrat_hf
 from invrat_hf.model.inputs.image import covered
 
 COLOURS, RATES, WRONG_LABELS = ((220, 40, 40), (40, 90, 220)), (0.98, 0.78), 0.35
+WAYS: dict[str, dict[str, Any]] = {"rnp": {"gap_weight": 0}, "invrat": {}, "game-alone": {"drop_cues": False}}
 SHUFFLED = {"frac": 1, "random_state": 0}
 
 
@@ -103,7 +104,7 @@ PARTS: dict[str, Callable[..., dict[str, float]]] = {
     **{
         f"{mark}-{name}": partial(planted, mark, **keywords)
         for mark in ("corner", "frame", "wandering")
-        for name, keywords in {"rnp": {"gap_weight": 0}, "invrat": {}, "game-alone": {"drop_cues": False}}.items()
+        for name, keywords in WAYS.items()
     },
     **{f"folder-{count}": partial(from_a_folder, count) for count in (2000, 4000)},
 }

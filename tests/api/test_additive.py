@@ -202,3 +202,18 @@ def test_the_audit_tries_the_suspects_on_a_scikit_learn_model(read, is_used):
     paid = next(suspect for suspect in found["suspects"] if suspect["text"] == "paid")
     assert paid["changed"] == pytest.approx(0.5 * is_used, abs=0.06)
     assert ("paid" in found["failed"]) == paid["is_used"] == is_used
+
+
+def test_the_rows_of_a_rare_label_are_ranked_by_their_true_risk():
+    random = np.random.default_rng(0)
+    rows = pandas.DataFrame(random.normal(size=(9000, 6)), columns=list("abcdef"))
+    risk = 0.4 * rows.sum(axis=1) - 4.5
+    labels = np.where(risk + random.logistic(size=len(rows)) > 0, "fraud", "fine")
+    model = invrat_hf.train(rows.assign(label=labels)[:8000])
+
+    def agreement():
+        found = [result["probabilities"]["fraud"] for result in invrat_hf.explain(model, rows[8000:])]
+        return np.corrcoef(np.log(found), risk[8000:])[0, 1]
+
+    fitted, model.config.settled_within = agreement(), 0.045  # as for a label that is common
+    assert fitted > max(0.8, agreement() + 0.1)
