@@ -11,9 +11,7 @@ from ..benchmarking import STUDIES, Study
 from ..benchmarking.bench import Bench
 from ..errors import InvRatError
 from ..options import BenchmarkOptions
-from . import run_command
-from .commands import train
-from .parsing import parse
+from . import main
 
 __all__ = ["STUDIES", "run_study"]
 
@@ -55,4 +53,4 @@ def run_study(studies: Mapping[str, Study], study: str, keywords: dict[str, Any]
 
 
 def _train(flags: list[str]) -> int:
-    return run_command(lambda: train(**parse("train", flags)))
+    return main(["train", *flags])

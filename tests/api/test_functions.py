@@ -121,4 +121,4 @@ def test_help_is_short_and_says_how_to_see_the_rest(capsys):
         shown.append(capsys.readouterr().out)
     assert len(shown[0].splitlines()) < 110
     assert all(flag in shown[0] for flag in ("--train_file", "--env_column", "--help_all"))
-    assert ["--adam_beta1" in text for text in shown] == [False, True]
+    assert ["--hidden_size" in text for text in shown] == [False, True]

@@ -24,7 +24,8 @@ def test_each_sentence_is_encoded_as_the_tokenizer_would_pair_it():
     for vector, sentence in zip(vectors, ["The soup was superb.", "The room was awful."], strict=True):
         inputs = subword_tokenizer("bert")(sentence, "the soup", return_tensors="pt", return_token_type_ids=True)
         states, end = encoder(**inputs).last_hidden_state[0], int((inputs["token_type_ids"] == 0).sum()) - 1
-        expected = torch.cat([states[0], states[:end].mean(0), states[end:].mean(0)])
+        unit, pair = states[:end].mean(0), states[end:].mean(0)
+        expected = torch.cat([pair, (unit - pair).abs()])
         torch.testing.assert_close(vector, expected / expected.norm(), atol=1e-4, rtol=1e-4)
 
 
