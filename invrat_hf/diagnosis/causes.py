@@ -153,7 +153,8 @@ def unlike_rows(comparison: Comparison, new: np.ndarray) -> np.ndarray:
     """(rows,): those of a new kind, the few old ones included; none, unless the `new` rows clearly have more."""
     old = ~comparison.is_new
     is_unlike = comparison.unlikeness > np.quantile(comparison.unlikeness[old], UNLIKE)
-    return is_unlike & _clearly_more(is_unlike[new], is_unlike[old], LEVEL / 10)
+    counts = [[is_unlike[side].sum(), (~is_unlike[side]).sum()] for side in (new, old)]
+    return is_unlike & bool(fisher_exact(counts, alternative="greater").pvalue < LEVEL / 10)
 
 
 def _new_kinds(rows: Answered, weights: np.ndarray, before: float, fell: bool) -> list[Finding]:
@@ -209,11 +210,6 @@ def changed_in_frequency(comparison: Comparison, inside: np.ndarray, outside: np
             found.append(cue)
             told.update(comparison.alike(cue))
     return found
-
-
-def _clearly_more(first: np.ndarray, second: np.ndarray, level: float) -> bool:
-    counts = [[flags.sum(), (~flags).sum()] for flags in (first, second)]
-    return bool(fisher_exact(counts, alternative="greater").pvalue < level)
 
 
 def novelties(comparison: Comparison, answers: Sequence[Answer], answerer: Answerer) -> list[Finding]:
