@@ -1,8 +1,7 @@
 """Say why a classifier does worse on new rows than on old ones, and try the repairs."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +36,7 @@ from ..model.pipeline import RationaleExtractionPipeline
 from ..options import GROUPS, ComparisonOptions, ReadOptions, joined_keywords
 from ..reporting.diagnoses import Diagnosis, diagnosis_page
 from ..reporting.terminal import command_line, training_words
+from ..training.cross_validation import without_logs
 from ..training.features import cached_vectors
 from .audit import columns_read_by, read_columns
 from .keywords import command, grouped
@@ -274,22 +274,10 @@ def _without_labels(rows: OldAndNew, model: Any, training: dict[str, Any]) -> Fi
 
 
 def _trained(repair: Repair, training: dict[str, Any], rows: OldAndNew) -> Answerer:
-    with _quiet():
+    with without_logs():
         model = train(repair.rows, **joined_keywords(training, repair.keywords), **QUICKLY)
     extract = RationaleExtractionPipeline(model=model, device=model.device, precomputed=cached_vectors(model))
     return answerer_of(extract, rows.kind)  # every trial reads the same rows
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """What a trial would say is about rows that the user has never seen."""
-    package = logging.getLogger(__name__.partition(".")[0])
-    level = package.level
-    package.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        package.setLevel(level)
 
 
 def _as_classes(answers: Sequence[Answer], rows: OldAndNew, places: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import copy
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +12,8 @@ from ..data.spooling import subset
 from ..evaluation.answers import Answers, Fold
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
-from . import column_fit
 from .batching import FOLDS, folds_and_copies
+from .column_fit import fit_columns
 from .feeding import Feed
 
 FEW_ROWS = 2000
@@ -34,10 +36,19 @@ def answered_folds(model: InvRatModel, feed: Feed) -> list[Fold]:
 
 
 def _refitted(model: InvRatModel, feed: Feed, is_seen: np.ndarray) -> InvRatModel:
-    other, level = copy.deepcopy(model), column_fit.logger.level
-    column_fit.logger.setLevel(logging.ERROR)  # it has said all this of the whole fit
-    try:
-        column_fit.fit_columns(other, subset(feed.encoded, is_seen), feed.plan.drops_cues)
-    finally:
-        column_fit.logger.setLevel(level)
+    other = copy.deepcopy(model)
+    with without_logs():
+        fit_columns(other, subset(feed.encoded, is_seen), feed.plan.drops_cues)
     return other
+
+
+@contextmanager
+def without_logs() -> Iterator[None]:
+    """Silence the package during a trial fit, whose rows the user has never seen."""
+    package = logging.getLogger(__name__.partition(".")[0])
+    level = package.level
+    package.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        package.setLevel(level)
