@@ -48,7 +48,7 @@ from .networks.wrapped import check_kind, class_names_of
 
 GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"
 PATCHES_ALONG, PATCH_SHARE = 12, 1 / 3
-PAIR_DEPTH = 2 / 3  # of the layers. The upper ones keep little but the answer to the encoder's own task
+PAIR_DEPTH = 5 / 6  # of the layers. The upper ones keep little but the answer to the encoder's own task
 PAIR_REACH = 64  # tokens; greater distances count as this one
 FROZEN_MAX_WORDS = {"phrase": 8, "sentence": MOST_WORDS}
 

@@ -16,7 +16,7 @@ def model(tmp_path_factory):
     return fitted(pair_model(banned_terms=["zq"]), tmp_path_factory.mktemp("pairs"), ROWS, objective="rnp")
 
 
-def test_each_sentence_is_encoded_as_the_tokenizer_would_pair_it():
+def test_each_sentence_is_encoded_as_the_tokenizer_would_pair_it_and_pooled_around_the_pair():
     model = pair_model()
     torch.manual_seed(0)
     encoder = tiny_transformer("bert", max_position_embeddings=128).eval()
@@ -24,8 +24,12 @@ def test_each_sentence_is_encoded_as_the_tokenizer_would_pair_it():
     for vector, sentence in zip(vectors, ["The soup was superb.", "The room was awful."], strict=True):
         inputs = subword_tokenizer("bert")(sentence, "the soup", return_tensors="pt", return_token_type_ids=True)
         states, end = encoder(**inputs).last_hidden_state[0], int((inputs["token_type_ids"] == 0).sum()) - 1
-        unit, pair = states[:end].mean(0), states[end:].mean(0)
-        expected = torch.cat([pair, (unit - pair).abs()])
+        tokens, weights = encoder.get_input_embeddings()(inputs["input_ids"][0]), torch.zeros(end)
+        for word in tokens[end + 1 : -1]:
+            attention = (20 * torch.cosine_similarity(tokens[:end], word[None])).softmax(0)
+            for place, share in enumerate(attention):
+                weights += share * torch.exp(-abs(torch.arange(end) - place) / 3)
+        expected = torch.cat([states[end:].mean(0), weights @ states[:end] / weights.sum()])
         torch.testing.assert_close(vector, expected / expected.norm(), atol=1e-4, rtol=1e-4)
 
 
@@ -50,6 +54,7 @@ def test_a_saved_model_answers_alike_by_the_pipeline_and_by_the_auto_classes(mod
     assert [result["score"] for result in results[:2]] == pytest.approx(scores.tolist(), abs=1e-4)
     assert all(PAIR["text"][span["start"] : span["end"]] == span["text"] for span in results[0]["rationale"])
     assert results[2]["rationale"] == []
+    assert 0 < explain(model, [PAIR | {"text_pair": ""}])[0]["score"] < 1
 
 
 @pytest.mark.pretrained

@@ -86,10 +86,13 @@ class FrozenTrunk(Trunk):
 
 
 class PairTrunk(FrozenTrunk):
-    """Reads each unit together with its text's pair, into the pair's mean state and its distance from the unit's.
+    """Reads each unit together with its text's pair, and pools the pair's states and those of the words around it.
 
-    The unit's own mean is left out: it would let the text's overall tone stand in for what it says of the pair.
+    The unit's plain mean would let the text's overall tone stand in for what it says of the pair. So each token of the
+    pair attends to the unit's tokens that are most like it (Parikh et al. 2016), and their neighbours share the weight.
     """
+
+    sharpness, reach = 20, 3  # the attention's inverse temperature, and the tokens over which it fades by 1/e
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
@@ -109,9 +112,14 @@ class PairTrunk(FrozenTrunk):
         return super().encode(tokens, numbers, count)[0], None  # no word has a part of its own in the pair's states
 
     def _pooled(self, states: Tensor, counted: Tensor, ids: Tensor) -> Tensor:
-        is_pair = behind_separator(ids, self.config)[..., None]
-        unit, pair = (POOLINGS["mean"](states, counted & side) for side in (~is_pair, is_pair))
-        return torch.cat([pair, (unit - pair).abs()], 1)
+        is_behind = behind_separator(ids, self.config)[..., None]
+        in_unit, in_pair = counted & ~is_behind, counted & is_behind  # (units, positions, 1)
+        is_word = ~torch.isin(ids, ids.new_tensor(self.config.pair_separator))[..., None]
+        tokens = normalize(self.encoder.get_input_embeddings()(ids).float(), dim=2)
+        attention = (self.sharpness * tokens @ tokens.mT).masked_fill(~in_unit, -1e4).softmax(1)
+        places = torch.arange(ids.shape[1], device=ids.device)
+        around = (-(places[:, None] - places).abs() / self.reach).exp() @ attention @ (in_pair & is_word).float()
+        return torch.cat([POOLINGS["mean"](states, weights) for weights in (in_pair, (around + 1e-9) * in_unit)], 1)
 
     def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
         types = pad(behind_separator(ids, self.config), (1, 0))[:, :-1].long()  # the separator ends the first text
