@@ -74,7 +74,8 @@ def _fit_head(head: Any, vectors: Tensor, rows: Dataset, feed: Feed) -> tuple[Da
             )
             rows = with_offsets(rows, kinds, examples.classes)
             examples.offsets = offsets_of(rows)
-    (fits,) = stack_out_of_fold([Ensemble(logistic_voters(), examples, examples.features)], examples)
+    voters = logistic_voters(np.eye(examples.features.shape[1], dtype=np.float32))
+    (fits,) = stack_out_of_fold([Ensemble(voters, examples, examples.features)], examples)
     return rows, torch.from_numpy(fits).to(vectors.device)
 
 

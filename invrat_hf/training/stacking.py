@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from datasets import Dataset
 from scipy import sparse
+from scipy.linalg import block_diag
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 from sklearn.utils.extmath import randomized_svd, row_norms
@@ -36,6 +37,7 @@ TOPICS = 100
 LETTERS = range(2, 6)  # the lengths of the runs of letters that tokens are known by
 WEIGHT_STD = 0.5  # of the prior on a voter's weight that is expected to be 1
 EVENING = 0.5  # the power to which the rows with a label and those without it are given the same weight
+TOLERATED_ERROR = 0.03  # the rise in leave-one-out error that is paid to avoid topics, since a shortcut lowers it too
 
 
 @dataclass
@@ -63,10 +65,36 @@ class Examples:
 Voter = Callable[[Examples], np.ndarray]  # gives (features, classes) weights
 
 
-def logistic_voters() -> dict[Voter, float]:
-    """Return a smooth and a sharp regression on vectors, with their expected weights. Many close classes need both."""
-    learners = (LogisticRegression(C=c, fit_intercept=False, max_iter=200, tol=1e-3 / c**0.5) for c in (1.0, 20.0))
-    return {partial(_fit, learner): weight for learner, weight in zip(learners, (1.0, 0.2), strict=True)}
+def logistic_voters(basis: np.ndarray) -> dict[Voter, float]:
+    """Return a smooth and a sharp regression on vectors, with their expected weights. Many close classes need both.
+
+    The smooth one is penalised in the (features, features) `basis`, so it prefers the directions which that stretches.
+    """
+    smooth, sharp = (LogisticRegression(C=c, fit_intercept=False, max_iter=200, tol=1e-3 / c**0.5) for c in (1.0, 20.0))
+
+    def fit_smooth(examples: Examples) -> np.ndarray:
+        return basis @ _fit(smooth, replace(examples, features=examples.features @ basis))
+
+    return {fit_smooth: 1.0, partial(_fit, sharp): 0.2}
+
+
+def vote_basis(vectors: Examples, summing: Any, units: np.ndarray) -> np.ndarray:
+    """Return the basis in which votes are penalised: the covariance within texts, unless the label needs their topic.
+
+    A reason is in some of a text's units, while its topic or style is in all. So this basis makes a topic dear to use.
+    """
+    units, texts, plain = units[:, :-1], vectors.features[:, :-1], np.eye(units.shape[1], dtype=np.float32)
+    single = int((summing.sign().sum(1) < 2).sum())  # such a text shows nothing, and counts for all directions alike
+    if single > len(texts) - FOLDS:
+        return plain
+    scatter = units.T @ units - texts.T @ texts + (1 + single) / units.shape[1] * plain[1:, 1:]
+    within = block_diag(scatter * (texts.std() / ((texts @ scatter).std() + 1e-9)), plain[:1, :1])
+    targets = vectors.labels if vectors.labels.ndim == 2 else np.eye(vectors.classes)[vectors.labels]
+    errors = [
+        -RidgeCV(np.logspace(0, 3, 4)).fit(vectors.features @ basis, targets, vectors.weights).best_score_
+        for basis in (within, plain)
+    ]
+    return within if errors[0] < (1 + TOLERATED_ERROR) * errors[1] else plain
 
 
 def fit_tfidf_svm(examples: Examples) -> np.ndarray:

@@ -23,7 +23,7 @@ from . import stacking
 from .batching import offsets_of, token_counts, with_offsets, within_tokens
 from .confound_search import find_confound
 from .feeding import Feed
-from .stacking import Ensemble, Examples, Voter, stack_each_label, stack_out_of_fold
+from .stacking import Ensemble, Examples, Voter, stack_each_label, stack_out_of_fold, vote_basis
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,8 @@ def fit_predictor(model: InvRatModel, feed: Feed) -> None:
     table = predictor.ngrams.cpu()
     grams = _ngram_examples(model, rows)
     sampled = grams if len(sample) == len(rows) else _ngram_examples(model, sample)
-    vectors = _vector_examples(model, sample, feed.precomputed)
+    summing, units = _unit_features(model, sample, feed.precomputed)
+    vectors = Examples.of(summing @ units, sample, model.config.num_labels)
     if feed.plan.drops_cues and grams.offsets is None and (kinds := _confounds(model, sample, sampled, vectors)).any():
         guessed = kinds if sampled is grams else np.stack([_guessed(own, sampled, grams) for own in kinds.T], 1)
         rows, sample = with_offsets(rows, guessed, grams.classes), with_offsets(sample, kinds, grams.classes)
@@ -85,7 +86,7 @@ def fit_predictor(model: InvRatModel, feed: Feed) -> None:
     of_ngrams: list[Voter] = [stacking.fit_tfidf_svm, stacking.fit_nbsvm]
     if model.config.ngram_count and token_counts(rows).sum() <= SPELLED_TOKENS:
         of_ngrams.append(stacking.character_svm(_spellings(model)))
-    of_vectors = {} if predictor.trunk is None else stacking.logistic_voters()
+    of_vectors = {} if predictor.trunk is None else stacking.logistic_voters(vote_basis(vectors, summing, units))
     ensembles = [
         Ensemble(dict.fromkeys(of_ngrams, 0.1 if of_vectors else 0.4), grams, sampled.features),
         Ensemble(of_vectors, vectors, vectors.features),
@@ -151,12 +152,13 @@ def _ngram_examples(model: InvRatModel, rows: Dataset) -> Examples:
     return Examples.of(sparse.vstack(blocks, format="csr"), rows, model.config.num_labels)
 
 
-def _vector_examples(model: InvRatModel, rows: Dataset, precomputed: Precomputed) -> Examples:
+def _unit_features(model: InvRatModel, rows: Dataset, precomputed: Precomputed) -> tuple[Any, np.ndarray]:
+    """Return the (texts, units) matrix that adds up votes, and the units' (units, hidden + 1) features."""
     predictor = model.predictor
     batches = batches_of_units(model, rows, model.device, precomputed)
     summings, parts = zip(*((_summing(units), predictor.unit_vectors(units)[0]) for units in batches), strict=True)
     features = standardize_vectors(predictor, torch.cat(parts), predictor.centre.any())
-    return Examples.of(sparse.block_diag(summings, format="csr") @ features, rows, model.config.num_labels)
+    return sparse.block_diag(summings, format="csr"), features
 
 
 def standardize_vectors(head: Any, vectors: torch.Tensor, is_settled: bool = False) -> np.ndarray:
