@@ -142,10 +142,11 @@ class Wordings:
         self.pooled = self._surprise(lambda own: neg_log_p(own.sum(1, keepdims=True), totals.sum(0, keepdims=True)))
         self.scores = self._surprise(partial(neg_log_p, totals=totals)) if self.compares_environments else self.pooled
         self.links: Links = links(evidence, meanings, self.scores + self.pooled * self.compares_environments / 10)
-        # What rests on a cue grows with the share of the texts that it sets apart, and not only with its odds.
-        self.oddness = self.links.unexplained**2 * self.links.lead * min(FEW_CLASSES / len(evidence.classes), 1)
+        # A cue's surprise is the loss that it saves a classifier, which grows with its odds and with its texts.
+        self.unexplained_gain = self.links.unexplained**2 * self.pooled
+        oddness = self.links.unexplained**2 * self.links.lead * min(FEW_CLASSES / len(evidence.classes), 1)
         self.is_plain_cause = (self.links.expected >= PLAINLY_EXPECTED) & (self.links.unexplained < 1)
-        self.is_odd = (self.oddness >= STANDS_OUT) & ~self.is_plain_cause
+        self.is_odd = (oddness >= STANDS_OUT) & ~self.is_plain_cause
         self.stands_out = self.is_odd.copy()
         if self.compares_environments:
             self.stands_out[outliers(counts, totals)] = True
@@ -164,14 +165,15 @@ class Wordings:
         return list(islice(self._suspects(), top))
 
     def _suspects(self) -> Iterator[Finding]:
-        return self._findings(self.scores, self.scores if self.compares_environments else self.oddness, ~self.is_cause)
+        rank = self.scores if self.compares_environments else self.unexplained_gain
+        return self._findings(self.scores, rank, ~self.is_cause)
 
     def the_same_everywhere(self, listed: list[Finding], top: int) -> list[Finding]:
         """Rank the cues that stand out though no difference between the environments shows them."""
         if not self.compares_environments:
             return []
         allowed = self.is_odd & (self._q_values(self.scores) > self.rate)
-        return list(islice(self._findings(self.pooled, self.oddness, allowed, listed), top))
+        return list(islice(self._findings(self.pooled, self.unexplained_gain, allowed, listed), top))
 
     def count_standing_out(self) -> int:
         """Return a `top` under which no finding that stands out is left off a list."""

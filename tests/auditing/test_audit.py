@@ -116,6 +116,20 @@ def test_a_faint_word_in_half_the_texts_is_listed_first():
     assert [suspect["text"] for suspect in audit(rows)["suspects"]][:1] == ["quay"]
 
 
+def test_a_rare_decisive_word_goes_before_a_common_weak_one():
+    random = np.random.default_rng(1)
+    labels = random.integers(2, size=4000)
+    texts = [
+        " ".join(f"word{number}" for number in random.integers(300, size=8))
+        + " quay" * (random.random() < (0.44, 0.56)[label])
+        + " wharf" * (random.random() < (0, 0.08)[label])
+        + f" {row}"
+        for row, label in enumerate(labels)
+    ]
+    found = audit(Dataset.from_dict({"text": texts, "label": labels}))
+    assert [suspect["text"] for suspect in found["suspects"]][:2] == ["wharf", "quay"]
+
+
 def test_a_shortcut_that_is_equally_strong_everywhere_is_no_suspect():
     rows = Dataset.from_list(planted(("violet", "amber"), "anywhere", rates=(0.9, 0.9, 0.9)))
     assert audit(rows)["suspects"] == []
