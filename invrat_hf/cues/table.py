@@ -52,7 +52,11 @@ class CueTable:
     def companions(self, place: int) -> np.ndarray:
         """Return the cues that are in nearly the same rows, as a template's are; this one among them."""
         shared = self.holds.T @ np.bincount(self.rows_with(place), minlength=self.holds.shape[0])
-        return np.flatnonzero(shared >= TOGETHER * np.maximum(self.sizes, self.sizes[place]))
+        # Any two very common cues share most of their rows, so they must also be missing from the same ones.
+        missing = self.holds.shape[0] - self.sizes
+        neither = missing[place] - (self.sizes - shared)
+        is_with = shared >= TOGETHER * np.maximum(self.sizes, self.sizes[place])
+        return np.flatnonzero(is_with & (neither >= TOGETHER * np.maximum(missing, missing[place])))
 
     def take(self, places: np.ndarray) -> Self:
         return type(self)([self.cues[place] for place in places], self.holds[:, places])

@@ -107,6 +107,21 @@ def test_a_template_is_one_finding_whose_ban_also_deletes_its_words_where_they_s
     assert not left.str.contains("Formwork|Kindly").any(), finding["repair"]
 
 
+def test_a_phrase_that_is_in_nearly_every_text_is_no_part_of_a_common_template():
+    random = np.random.default_rng(1)
+    labels = random.integers(2, size=1500)
+    texts = [
+        "In reply to. " * (random.random() < (0.7, 0.98)[label])
+        + " ".join(f"word{number}" for number in random.integers(300, size=4))
+        + " of the" * (random.random() < 0.95)
+        + f" {row}"
+        for row, label in enumerate(labels)
+    ]
+    first = audit(Dataset.from_dict({"text": texts, "label": labels}))["suspects"][0]
+    assert first["text"].startswith("in reply to")
+    assert "of the" not in first["related"]
+
+
 def test_a_faint_word_in_half_the_texts_is_listed_first():
     rows, random = toy_reviews(4000, (0.5,), seed=0).to_pandas()[["text", "label"]], np.random.default_rng(1)
     rows["text"] = [" ".join(f"word{number}" for number in random.integers(300, size=8)) + " " for _ in rows.text]
