@@ -365,7 +365,7 @@ class MethodOptions:
     adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
     encoded_tokens: int | None = option(
-        None, "The most that a frozen encoder reads of the training rows (450,000 on a CPU)."
+        None, "The most that a frozen encoder reads of the training rows. By default 450,000 to 1.8 million."
     )
 
     text_column: str = option("text", "The column that holds the texts.")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,14 @@ from ..model.modeling import InvRatModel
 from .batching import model_batches
 from .calibration import calibrate_labels
 from .column_fit import fit_columns, stack_text_and_columns
-from .features import VectorCache, cached_vectors, unit_keys
+from .features import cached_vectors
 from .feeding import Feed
 from .optimization import freeze_lower_layers
 from .patch_fit import fit_patches
 from .plan import Plan
 from .screening import unstable_cues
 from .subject import choose_subject
-from .text_fit import batches_of_units, choose_ngrams, fit_predictor, shared_ngrams
+from .text_fit import choose_ngrams, encode_ahead, fit_predictor, shared_ngrams
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +51,8 @@ def equip(model: InvRatModel, plan: Plan, feed: Feed) -> None:
 def encode_units(model: InvRatModel, feed: Feed, validation: Sequence[Dataset]) -> None:
     """Have a frozen encoder of texts read each unit of these rows once."""
     feed.precomputed = cached_vectors(model)
-    if isinstance(cache := feed.precomputed.vectors, VectorCache):
-        batches = chain.from_iterable(batches_of_units(model, rows) for rows in (feed.sample, *validation))
-        units = (unit for batch in batches for unit in unit_keys(*cache.trunk.unit_tokens(batch)))
-        cache.learn(units, shown=not feed.plan.args.disable_tqdm)
+    if model.config.freeze_encoder:
+        encode_ahead(model, feed, feed.sample, *validation)
 
 
 def fit_votes(model: InvRatModel, feed: Feed, keeps_choices: bool) -> None:

@@ -36,6 +36,7 @@ class Feed:
         self.encoded = self._encode(rows.train)  # of a stream, the first pool
         self.dataset = self.encoded if rows.stream is None else TrainingStream(rows.stream, self._arrange)
         if plan.config.freeze_encoder:
+            self.fitted = self.encoded  # the rows that the n-grams learn from
             self.dataset = self.sample = within_tokens(self.encoded, plan.encoded_tokens)
             if len(self.dataset) < len(self.encoded):
                 logger.info(

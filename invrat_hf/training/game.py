@@ -5,6 +5,7 @@ vote, by environment and by what the unit is about. The generator picks the subj
 no such gain. Every fit is small, so it is solved, and repeated without each fold to judge it on unseen rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -18,7 +19,7 @@ PLAYED_AXES = 24  # the main axes of the topics, which the two players read; too
 GAIN_STD, AXIS_GAIN_STD, GENERATOR_STD = 3.0, 0.05, 0.16  # of the Gaussian priors
 WHOLE_GAP = 0.03  # nats. The whole text's gap is scaled to this, so that one lambda serves faint and strong ones
 SHIFTS, HALF = 5, 0.5
-LEAD_ERRORS, STEADIER_ERRORS, BOOTSTRAPS = 2.0, 3.0, 200  # the first two are standard errors
+LEAD_ERRORS, STEADIER_ERRORS, UNDECIDED_ERRORS, BOOTSTRAPS = 2.0, 3.0, 1.0, 200  # all but the last: standard errors
 STEADIER_BY = 0.08  # of a link's strength; on many rows a difference too small to act on is clear too
 
 
@@ -119,11 +120,14 @@ def nearest_subject(topics: Tensor, line: Tensor, share: float) -> Tensor:
     return line
 
 
-def play(game: Game, gap_weight: float, share: float, has_subject: bool = False) -> tuple[Tensor, float] | None:
+def play(
+    game: Game, gap_weight: float, share: float, has_subject: bool = False, larger: Callable[[], Game] | None = None
+) -> tuple[Tensor, float] | None:
     """Return a line and the share of the units that it keeps, or None unless unseen rows bear one out.
 
     One subject is kept if its link to the label is the steadier. Failing that, the better half of the units are, if
     they predict better than all. With `has_subject` each row names its own, as a pair does, so a line is always kept.
+    Where these rows leave the first question undecided, the `larger` game, of more rows, is played instead.
     """
     lines, gaps = [], torch.zeros_like(game.weights)
     for fold in range(FOLDS + 1):  # the last leaves nothing out
@@ -133,8 +137,11 @@ def play(game: Game, gap_weight: float, share: float, has_subject: bool = False)
             gaps = torch.where(seen, gaps, each)
         lines.append(generator(game, seen, extra, gap_weight, share))
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
-    if has_subject or (gaps.sum() > 0 and _is_steadier(game, (_unseen_scores(game, subjects, share) > 0).float())):
+    steadier_by = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if gaps.sum() > 0 else 0.0
+    if has_subject or steadier_by > STEADIER_ERRORS:
         return subjects[-1], share
+    if larger and steadier_by > UNDECIDED_ERRORS:
+        return play(larger(), gap_weight, share)
     return (lines[-1], HALF) if _lead(game, game.mask(_unseen_scores(game, lines, HALF))) > LEAD_ERRORS else None
 
 
@@ -156,8 +163,8 @@ def _lead(game: Game, mask: Tensor) -> float:
     return float(gains.mean() / gains.std() * len(gains) ** 0.5)
 
 
-def _is_steadier(game: Game, mask: Tensor) -> bool:
-    """Say whether the kept votes follow the label in the worst environment clearly better than the others do.
+def _steadier_by(game: Game, mask: Tensor) -> float:
+    """Return how much better than the others the kept votes follow the label in the worst environment, in errors.
 
     Each kind is set against itself in the other environments, so one that is harder throughout shows nothing. Every
     unit counts, where the loss would hear only of the few rows that are hard to answer.
@@ -177,4 +184,4 @@ def _is_steadier(game: Game, mask: Tensor) -> bool:
 
     once = torch.ones_like(game.weights)
     error = torch.stack([advantage(torch.poisson(once, random)) for _ in range(BOOTSTRAPS)]).std()
-    return bool(advantage(once) > (STEADIER_ERRORS * error).clamp(min=STEADIER_BY))
+    return float(advantage(once) / error.clamp(min=STEADIER_BY / STEADIER_ERRORS))

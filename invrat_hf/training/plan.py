@@ -79,9 +79,14 @@ class Plan:
 
     @property
     def encoded_tokens(self) -> int:
-        """The most that a frozen encoder reads of the training rows."""
+        """What a frozen encoder reads of the training rows at first."""
         is_quick = self.args.device.type != "cpu" or self.config.encoder_digest is None
-        return self.args.encoded_tokens or ENCODED_TOKENS * (QUICKER if is_quick else 1)
+        return self.most_encoded_tokens if is_quick else self.args.encoded_tokens or ENCODED_TOKENS
+
+    @property
+    def most_encoded_tokens(self) -> int:
+        """What it reads where those leave the game undecided."""
+        return self.args.encoded_tokens or ENCODED_TOKENS * QUICKER
 
     @property
     def row_order(self) -> str:

@@ -1,8 +1,9 @@
 """Settle which subject the generator over a frozen encoder keeps: as the user says or shows, and as the game finds."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -21,11 +22,11 @@ from ..errors import InvRatError
 from ..model.configuration import size_setting
 from ..model.modeling import InvRatModel
 from ..model.networks.outputs import margin, no_and_yes
-from .batching import FOLDS, offsets_of, token_sample
+from .batching import FOLDS, offsets_of, token_sample, within_tokens
 from .features import encode_rows
 from .feeding import Feed
 from .game import HALF, Game, nearest_subject, play
-from .text_fit import batches_of_units
+from .text_fit import batches_of_units, encode_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -137,16 +138,20 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     plays = len(feed.sample) >= MIN_TEXTS and (plan.objective.invariant or not has_several)
     if not (plays or marks or about is not None):
         return
-    features, whole = _encoded_game(model, feed)
+    features, whole = _encoded_game(model, feed, feed.dataset)
+    more_rows = within_tokens(feed.fitted, plan.most_encoded_tokens)
+    more = cache(partial(_larger_game, model, feed, more_rows))
     units_per_text = max(len(features) / len(whole.labels), 1)
     plays &= units_per_text >= MIN_UNITS_PER_TEXT
     share = given_share or min(max(1 / units_per_text, LEAST_SHARE), HALF)
     covariance, weights = features.T @ features / max(len(features), 1), model.predictor.weights[:-1].float().cpu()
     for label in range(config.num_labels if has_several else 1):
         topics = Topics.of(covariance, weights[:, label, None] if has_several else weights)
-        game = replace(_for_label(whole, label) if has_several else whole, topics=features @ topics.axes)
+        game_in = partial(_with_topics, topics, label if has_several else None)
+        game = game_in(lambda: (features, whole))
+        larger = partial(game_in, more) if len(more_rows) > len(feed.sample) else None
         gap_weight = plan.args.gap_weight if game.environments.any() else 0.0
-        found = play(game, gap_weight, share, has_subject=config.reads_pairs) if plays else None
+        found = play(game, gap_weight, share, config.reads_pairs, larger) if plays else None
         start = torch.zeros(len(topics.variances)) if found is None else normalize(found[0], dim=0)
         start, kept = start if about is None else start + topics.toward(about), share
         if marks and _marks_name_a_subject(features, game, topics, marks, share):
@@ -201,15 +206,21 @@ def _marks_name_a_subject(features: Tensor, game: Game, topics: Topics, marks: M
     return bool(by_subject > by_votes)
 
 
-def _encoded_game(model: InvRatModel, feed: Feed) -> tuple[Tensor, Game]:
+def _encoded_game(model: InvRatModel, feed: Feed, rows: Dataset) -> tuple[Tensor, Game]:
     """Return the units' vectors, and the game without its topics."""
     parts, start = [], 0
-    for units in batches_of_units(model, feed.dataset, model.device, feed.precomputed):
+    for units in batches_of_units(model, rows, model.device, feed.precomputed):
         cast = model.predictor.unit_votes(units)
         parts.append((cast.features, cast.votes, cast.cells[:, 0] + start))
         start += len(units.inputs)
     features, votes, texts = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
-    return features, game_of(feed.dataset, votes, texts, feed.plan.objective.invariant)
+    return features, game_of(rows, votes, texts, feed.plan.objective.invariant)
+
+
+def _larger_game(model: InvRatModel, feed: Feed, rows: Dataset) -> tuple[Tensor, Game]:
+    logger.info(f"{len(feed.sample):,} rows leave the game undecided, so it is played again on {len(rows):,}.")
+    encode_ahead(model, feed, rows)
+    return _encoded_game(model, feed, rows)
 
 
 def game_of(rows: Dataset, votes: Tensor, texts: Tensor, by_environment: bool) -> Game:
@@ -223,9 +234,13 @@ def game_of(rows: Dataset, votes: Tensor, texts: Tensor, by_environment: bool) -
     return Game(torch.empty(0), votes, texts, folds, labels, weights / weights.mean(), numbers, offsets)
 
 
-def _for_label(game: Game, label: int) -> Game:
-    votes, offsets = (no_and_yes(values[:, label]) for values in (game.votes, game.offsets))
-    return replace(game, votes=votes, labels=game.labels[:, label], offsets=offsets)
+def _with_topics(topics: Topics, label: int | None, encoded: Callable[[], tuple[Tensor, Game]]) -> Game:
+    """Return the game with its units' topics; where a row has several labels, the game of this one."""
+    features, game = encoded()
+    if label is not None:
+        votes, offsets = (no_and_yes(values[:, label]) for values in (game.votes, game.offsets))
+        game = replace(game, votes=votes, labels=game.labels[:, label], offsets=offsets)
+    return replace(game, topics=features @ topics.axes)
 
 
 def _report(game: Game, scores: Tensor, whose: str) -> None:

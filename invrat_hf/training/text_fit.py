@@ -22,6 +22,7 @@ from ..model.modeling import InvRatModel
 from . import stacking
 from .batching import offsets_of, token_counts, with_offsets, within_tokens
 from .confound_search import find_confound
+from .features import VectorCache, unit_keys
 from .feeding import Feed
 from .stacking import Ensemble, Examples, Voter, stack_each_label, stack_out_of_fold, vote_basis
 
@@ -44,6 +45,14 @@ def batches_of_units(
         units.folds = torch.tensor(batch["folds"], device=device) if "folds" in batch else None
         units.precomputed = precomputed or units.precomputed
         yield units
+
+
+def encode_ahead(model: InvRatModel, feed: Feed, *sets: Dataset) -> None:
+    """Put the vectors of these rows' units in the feed's cache, if it has one."""
+    if isinstance(cache := feed.precomputed.vectors, VectorCache):
+        batches = (batch for rows in sets for batch in batches_of_units(model, rows))
+        units = (unit for batch in batches for unit in unit_keys(*cache.trunk.unit_tokens(batch)))
+        cache.learn(units, shown=not feed.plan.args.disable_tqdm)
 
 
 def _summing(units: Units) -> sparse.csr_array:
@@ -95,7 +104,8 @@ def fit_predictor(model: InvRatModel, feed: Feed) -> None:
     votes, weights = map(torch.from_numpy, stack(ensembles, vectors))
     table.votes, predictor.weights = votes[-1].clone(), weights[-1].to(model.device, copy=True)
     table.to(model.device)
-    feed.dataset, feed.precomputed = sample, replace(feed.precomputed, ngram_votes=votes[:-1], weights=weights[:-1])
+    feed.fitted, feed.dataset = rows, sample
+    feed.precomputed = replace(feed.precomputed, ngram_votes=votes[:-1], weights=weights[:-1])
 
 
 def _confounds(model: InvRatModel, sample: Dataset, grams: Examples, vectors: Examples) -> np.ndarray:

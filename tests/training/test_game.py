@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas
@@ -80,6 +81,31 @@ def test_the_generator_keeps_the_cause_though_all_units_together_predict_better(
 @pytest.mark.parametrize("rates", [(0.9, 0.9), (0.9, 0.7)], ids=["alike", "one is harder throughout"])
 def test_no_subject_is_dropped_where_all_links_change_alike(rates):
     assert play(two_subjects(rates, rates), 20, 1 / 3) is None
+
+
+def test_more_rows_are_asked_for_only_where_the_game_is_undecided():
+    def played(rates, count):
+        torch.manual_seed(0)
+        larger = Mock(side_effect=lambda: two_subjects(rates, count=12_000))
+        game = two_subjects(rates, count=count)
+        return play(game, 20, 1 / 3) is not None, play(game, 20, 1 / 3, larger=larger) is not None, larger.called
+
+    assert played((0.9, 0.83), 2000) == (False, True, True)
+    assert played((0.98, 0.8), 2000) == (True, True, False)
+    assert played((0.9, 0.9), 2000) == (False, False, False)
+
+
+@pytest.mark.pretrained
+def test_an_undecided_game_reads_rows_beyond_the_first_sample_but_not_beyond_a_given_limit(monkeypatch):
+    monkeypatch.setattr("invrat_hf.training.plan.ENCODED_TOKENS", 16_000)
+    monkeypatch.setattr("invrat_hf.training.game.UNDECIDED_ERRORS", -np.inf)
+    rows = reviews((0.99, 0.8), 2800)[["text", "label", "site"]]
+    free, limited = (
+        evaluate(train(rows, env_column="site", drop_cues=False, encoded_tokens=most, **QUICK), UNLINKED)
+        for most in (None, 16_000)
+    )
+
+    assert free["token_f1"] > 0.8 > 0.6 > limited["token_f1"]
 
 
 @pytest.mark.pretrained
