@@ -30,13 +30,14 @@ logger = logging.getLogger(__name__)
 
 
 class Feed:
+    fitted: Dataset  # the rows that the n-grams have learnt from, with their offsets
+
     def __init__(self, rows: Rows, plan: Plan, processor: Processor) -> None:
         self.rows, self.plan, self.processor = rows, plan, processor
         self.precomputed = Precomputed()
         self.encoded = self._encode(rows.train)  # of a stream, the first pool
         self.dataset = self.encoded if rows.stream is None else TrainingStream(rows.stream, self._arrange)
         if plan.config.freeze_encoder:
-            self.fitted = self.encoded  # the rows that the n-grams learn from
             self.dataset = self.sample = within_tokens(self.encoded, plan.encoded_tokens)
             if len(self.dataset) < len(self.encoded):
                 logger.info(

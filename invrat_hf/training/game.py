@@ -137,8 +137,10 @@ def play(
             gaps = torch.where(seen, gaps, each)
         lines.append(generator(game, seen, extra, gap_weight, share))
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
+    if has_subject:
+        return subjects[-1], share
     steadier_by = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if gaps.sum() > 0 else 0.0
-    if has_subject or steadier_by > STEADIER_ERRORS:
+    if steadier_by > STEADIER_ERRORS:
         return subjects[-1], share
     if larger and steadier_by > UNDECIDED_ERRORS:
         return play(larger(), gap_weight, share)

@@ -1,7 +1,7 @@
 """Settle which subject the generator over a frozen encoder keeps: as the user says or shows, and as the game finds."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
@@ -139,8 +139,8 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     if not (plays or marks or about is not None):
         return
     features, whole = _encoded_game(model, feed, feed.dataset)
-    more_rows = within_tokens(feed.fitted, plan.most_encoded_tokens)
-    more = cache(partial(_larger_game, model, feed, more_rows))
+    has_more = len(feed.fitted) > len(feed.sample) and plan.most_encoded_tokens > plan.encoded_tokens
+    more = cache(partial(_larger_game, model, feed))  # all labels share it
     units_per_text = max(len(features) / len(whole.labels), 1)
     plays &= units_per_text >= MIN_UNITS_PER_TEXT
     share = given_share or min(max(1 / units_per_text, LEAST_SHARE), HALF)
@@ -148,8 +148,8 @@ def _subjects(model: InvRatModel, feed: Feed) -> Iterator[tuple[int, Tensor, boo
     for label in range(config.num_labels if has_several else 1):
         topics = Topics.of(covariance, weights[:, label, None] if has_several else weights)
         game_in = partial(_with_topics, topics, label if has_several else None)
-        game = game_in(lambda: (features, whole))
-        larger = partial(game_in, more) if len(more_rows) > len(feed.sample) else None
+        game = game_in(features, whole)
+        larger = (lambda game_in=game_in: game_in(*more())) if has_more else None
         gap_weight = plan.args.gap_weight if game.environments.any() else 0.0
         found = play(game, gap_weight, share, config.reads_pairs, larger) if plays else None
         start = torch.zeros(len(topics.variances)) if found is None else normalize(found[0], dim=0)
@@ -217,7 +217,8 @@ def _encoded_game(model: InvRatModel, feed: Feed, rows: Dataset) -> tuple[Tensor
     return features, game_of(rows, votes, texts, feed.plan.objective.invariant)
 
 
-def _larger_game(model: InvRatModel, feed: Feed, rows: Dataset) -> tuple[Tensor, Game]:
+def _larger_game(model: InvRatModel, feed: Feed) -> tuple[Tensor, Game]:
+    rows = within_tokens(feed.fitted, feed.plan.most_encoded_tokens)
     logger.info(f"{len(feed.sample):,} rows leave the game undecided, so it is played again on {len(rows):,}.")
     encode_ahead(model, feed, rows)
     return _encoded_game(model, feed, rows)
@@ -234,9 +235,8 @@ def game_of(rows: Dataset, votes: Tensor, texts: Tensor, by_environment: bool) -
     return Game(torch.empty(0), votes, texts, folds, labels, weights / weights.mean(), numbers, offsets)
 
 
-def _with_topics(topics: Topics, label: int | None, encoded: Callable[[], tuple[Tensor, Game]]) -> Game:
+def _with_topics(topics: Topics, label: int | None, features: Tensor, game: Game) -> Game:
     """Return the game with its units' topics; where a row has several labels, the game of this one."""
-    features, game = encoded()
     if label is not None:
         votes, offsets = (no_and_yes(values[:, label]) for values in (game.votes, game.offsets))
         game = replace(game, votes=votes, labels=game.labels[:, label], offsets=offsets)
