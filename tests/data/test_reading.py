@@ -25,9 +25,9 @@ FILES = {
     "plain.csv": CSV,
     "windows.CSV": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac.csv": CSV.replace("\n", "\r"),
-    "western.csv": CSV.encode("cp1252"),
     "utf16.csv": CSV.encode("utf-16"),
-    "unmarked.csv": CSV.encode("utf-16-le"),
+    "utf32.csv": CSV.encode("utf-32"),
+    "big endian.csv": f"\ufeff{CSV}".encode("utf-16-be"),
     "packed.csv.gz": gzip.compress(CSV.encode()),
     "hint.csv": 'sep=;\n Text ;LABEL;env\nnull;1.0 ;NA\n\n;;\n"""Café"" good, really";0;007',
     "titled.csv": f'"Reviews; May, June\nExported by,us,today,at noon\n\n{CSV}',
@@ -196,9 +196,28 @@ def test_a_bad_file_is_explained(name, content, message, tmp_path):
         read(save(tmp_path / name, content))
 
 
-def test_a_few_bytes_that_may_be_another_encoding_get_a_warning_that_names_the_keyword(tmp_path, caplog):
-    read(save(tmp_path / "a.csv", "text,label\ncafé,1\n".encode() + "thé,0\n".encode("cp1252")))
-    assert "Windows-1252. If that looks wrong, set `encoding`" in caplog.text
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Zupa była świetna"),
+        ("cp1254", "Çorba soğuktu ve ışık azdı"),
+        ("cp1252", "Crème brûlée für 5 €"),
+        ("shift_jis", "とても美味しい"),
+        ("utf-16-le", "plain"),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_another_encoding_is_refused_however_late_it_shows_and_is_read_once_named(name, encoding, text, tmp_path):
+    texts = ["plain"] * 3000 + [text]
+    lines = [f'{{"text": "{own}"}}' for own in texts] if name == "a.jsonl" else ["text", *texts]
+    path = save(tmp_path / name, "\n".join(lines).encode(encoding))
+    with pytest.raises(InvRatError, match=r"not UTF-8 text.*`encoding`.*(cp1252|utf-16-le)"):
+        read_rows(path)
+    assert read_rows(path, encoding=encoding)["text"][:] == texts
+
+
+def test_a_byte_order_mark_outranks_the_encoding_that_is_named_for_all_files(tmp_path):
+    assert read(save(tmp_path / "a.csv", CSV.encode("utf-8-sig")), encoding="cp1252") == ROWS
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters='\0\r\n"'), min_size=1))

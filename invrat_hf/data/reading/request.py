@@ -3,27 +3,25 @@
 import codecs
 import gzip
 import io
-import logging
-import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from charset_normalizer import from_bytes
 
 from ...errors import InvRatError
 from ...options import ReadOptions
 from ..columns import Skipped
 
-logger = logging.getLogger(__name__)
-
-
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_COLUMNS = 10_000
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]  # of those that fit, the first is taken
-TOLERATED_MESS = 0.85  # the library's default refuses ordinary French, and a column of prices
-_SAMPLE_BYTES = 1 << 20
+BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it starts
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 
 
 @dataclass
@@ -49,12 +47,25 @@ def open_bytes(path: Path) -> Any:
     return gzip.open(path) if compressed else path.open("rb")
 
 
-def open_text(request: Request) -> io.TextIOWrapper:
-    """Every kind of line end is read as a newline."""
-    if "encoding" not in request.found:
-        request.found["encoding"] = request.options.encoding or _find_encoding(request)
-    encoding = codecs.lookup(str(request.found["encoding"])).name
-    return io.TextIOWrapper(open_bytes(request.path), "utf-8-sig" if encoding == "utf-8" else encoding)
+@contextmanager
+def open_text(request: Request) -> Iterator[io.TextIOWrapper]:
+    """Open a file by its byte order mark, or else as `encoding` or UTF-8. Every line end is read as a newline."""
+    with open_bytes(request.path) as file:
+        start = file.read(4)
+    marked = next((name for mark, name in BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+    named = marked or request.options.encoding
+    if named is None and 0 in start:  # zero bytes are valid UTF-8, so decoding would not fail
+        raise InvRatError(f"{request.path} is not UTF-8 text. Save it as that, or set `encoding`, such as utf-16-le.")
+    encoding = request.found["encoding"] = codecs.lookup(named or "utf-8").name
+    try:
+        with io.TextIOWrapper(open_bytes(request.path), "utf-8-sig" if encoding == "utf-8" else encoding) as text:
+            yield text
+    except UnicodeDecodeError as error:
+        around = error.object[max(error.start - 20, 0) : error.end + 20]
+        raise InvRatError(
+            f"{request.path} is not {encoding.upper()} text: it has the bytes {around!r}. Save it as UTF-8, or name "
+            "its `encoding`. Excel's usual one is cp1252; in Central Europe it is cp1250, and in Turkey cp1254."
+        ) from error
 
 
 def lines(request: Request) -> Iterator[str]:
@@ -66,40 +77,9 @@ def lines(request: Request) -> Iterator[str]:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """A small file, whole."""
+    """Read a small file whole."""
     try:
         with open_text(Request(path, None, (), ReadOptions(encoding))) as file:
             return file.read()
-    except (OSError, UnicodeError) as error:
-        raise InvRatError(f"Could not read {path}: {error}. Give a text file, saved as UTF-8.") from error
-
-
-def _find_encoding(request: Request) -> str:
-    sample = _sample(request.path)
-    # Valid UTF-8 is no accident, however odd it reads. Only UTF-16 or UTF-32 passes for it, by its zero bytes.
-    fits = from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    names = [
-        name
-        for fit in fits
-        for name in fit.could_be_from_charset
-        if fit.chaos < TOLERATED_MESS or (name == "utf_8" and sample.count(0) * 10 < len(sample))
-    ]
-    if not names:
-        raise InvRatError(f"{request.path} is not UTF-8. Name its `encoding`, such as cp1251, gb18030 or shift_jis.")
-    encoding = min(names, key=ENCODINGS.index)
-    if encoding == "cp1252":
-        logger.warning(
-            f"{request.path} is not UTF-8, so it is read as Windows-1252. If that looks wrong, set `encoding`."
-        )
-    return codecs.lookup(encoding).name
-
-
-def _sample(path: Path) -> bytes:
-    """The first block that is not plain ASCII, or else the last. A file may be larger than memory."""
-    sample = bytearray()
-    with open_bytes(path) as file:
-        while sample.isascii() and (block := file.read(_SAMPLE_BYTES)):
-            sample = bytearray(block)
-        while not sample[-1:].isascii() and (rest := file.read(4)):  # end on a whole character
-            sample += rest
-    return bytes(sample)
+    except OSError as error:
+        raise InvRatError(f"Could not read {path}: {error}. Give a text file.") from error

@@ -46,7 +46,7 @@ READERS: dict[str, Callable[[Request], Iterator[pa.Table]]] = {
     ".xlsx": read_workbook,
 }
 _SPLIT_NAMES = ("train", "validation", "test")
-_DAMAGE = (OSError, EOFError, KeyError, pa.ArrowException, zipfile.BadZipFile, zlib.error, ParseError)
+_DAMAGE = (OSError, EOFError, KeyError, UnicodeError, pa.ArrowException, zipfile.BadZipFile, zlib.error, ParseError)
 
 
 def read_rows(name: str | os.PathLike[str], columns: Sequence[str] = (TEXT, LABEL, ENV), **options: Any) -> Dataset:
@@ -126,9 +126,6 @@ class Source:
                 table = with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
                 yield readable_images(table, self.image_columns, self.request.skipped, count == 0)
                 count += len(table)
-        except UnicodeError as error:
-            encoding = self.request.found.get("encoding")
-            raise InvRatError(f"{self.name} is not {encoding} text ({error}). Set `encoding`.") from error
         except _DAMAGE as error:
             raise InvRatError(
                 f"Could not read {self.name}: {error}. Check that it is whole and is what its name says."
