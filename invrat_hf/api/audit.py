@@ -19,7 +19,7 @@ from ..data.cells import has_labels, labelled, labels_of, texts_of, with_column
 from ..data.columns import LABEL, TABLE, TEXT, require_column
 from ..data.inputs import as_pairs, with_both_sides
 from ..data.reading import Source
-from ..data.splits import numbered, rows_for
+from ..data.splits import numbered
 from ..data.spooling import DESCRIBED_ROWS, sample_of, values
 from ..data.suspects import can_be_taken_out, suspect_values, together
 from ..errors import InvRatError
@@ -164,9 +164,7 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS["audit"])
     check_output(options.output, [data, bans.ban_file], [model])
     source = Source(data, columns_of(options).expected, reading)
-    rows = rows_for(
-        ["train"], source.dataset(), source.name, [*columns_of(options).expected, *building.suspect_columns]
-    )
+    rows = source.rows_for(["train"], [*columns_of(options).expected, *building.suspect_columns])
     rows, of_pairs = _with_pairs_joined(rows, options, source.name, model is not None)
     given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,8 +82,10 @@ def each_explained(
         rows: Iterator[Any] = ((given, {"text": given} if isinstance(given, str) else {}) for given in data)
     else:
         source = open_source(model, data, options, reading, streaming=True)
-        marks = decimal_marks(model.processor.columns, _written_numbers(source, model.processor.names))
-        rows = ((with_marks(marks, given), row) for given, row in _read(source, model, options))
+        parts = source.each_split() or {"": source}
+        numbers = chain.from_iterable(_written_numbers(part, model.processor.names) for part in parts.values())
+        marks = decimal_marks(model.processor.columns, numbers)
+        rows = ((with_marks(marks, given), row) for given, row in _read_splits(source, model, options))
     ahead, behind = tee(rows)  # it holds only the rows that the pipeline has taken and not yet answered
     results = each_result(extract, (given for given, _ in ahead), **{"overlay": True} if options.overlays else {})
     if options.overlays:
@@ -111,6 +113,18 @@ def write_explained(explained: Iterable[Explained], options: ExplainOptions) -> 
             write_json_lines((_join(item.result, item.row) for item in explained), file)
     for name in filter(None, (options.output, options.overlays)):
         logger.info(f"Wrote {name}.")
+
+
+def _read_splits(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield the rows of all splits, each with its split's name and with the columns that any of them has."""
+    splits = source.each_split()
+    if not splits:
+        yield from _read(source, model, options)
+        return
+    empty = {name: None for part in splits.values() for name in part.column_names() if name != LINE}
+    for split, part in splits.items():
+        for given, row in _read(part, model, options):
+            yield given, empty | {"split": split} | row
 
 
 def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterator[tuple[Any, dict[str, Any]]]:

@@ -3,8 +3,9 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import pandas
@@ -19,7 +20,10 @@ from .spooling import subset, values
 logger = logging.getLogger(__name__)
 
 
-COUNTED_ROWS, CHANCE_TWINS = 2000, 0.02
+Split = TypeVar("Split")
+
+COUNTED_ROWS = 2000
+CHANCE_TWINS = 0.02
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "development", "eval"), "validation"),
@@ -119,6 +123,17 @@ def numbered(names: Iterable[object]) -> np.ndarray:
 
 def split_of(cell: object) -> str | None:
     return SPLITS.get(name_key(str(cell)))
+
+
+def with_standard_names(splits: Mapping[str, Split]) -> dict[str, Split]:
+    """Rename splits such as dev and Training, unless another has that standard name already."""
+    renamed: dict[str, Split] = {}
+    for name, split in splits.items():
+        standard = split_of(name)
+        if standard is None or standard in splits or standard in renamed:
+            standard = name
+        renamed[standard] = split
+    return renamed
 
 
 def split_column(names: Sequence[str], taken: Collection[str | None]) -> str | None:

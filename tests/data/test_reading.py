@@ -171,7 +171,7 @@ BAD_FILES = [
     ("a.csv", ("text,label\n" + "Очень хороший суп и быстрое обслуживание,1\n" * 5).encode("cp1251"), "`encoding`"),
     ("a.csv", "text,label,label\na,1,2\n", "two columns named 'label'"),
     ("a.csv", "id,message,type\n1,hello,image\n2,soup,text\n3,bread,text\n", r"only \['id', 'message', 'type'\]"),
-    ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
+    ("a.json", json.dumps({"may": RECORDS, "june": RECORDS}), "several lists"),
     ("a.csv", "Text,TEXT,label\na,b,2\n", "could each be 'text'"),
     ("a.csv", "text,label\ngood,\n", "No row .* column 'label'"),
     ("a.csv", "text,label\n", "no rows"),

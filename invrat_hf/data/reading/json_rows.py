@@ -1,10 +1,11 @@
-"""JSON Lines, a JSON array of rows, or one object that holds the rows or the columns."""
+"""JSON Lines, a JSON array of rows, or one object that holds the rows, the columns or the splits."""
 
 import json
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -12,8 +13,9 @@ import pyarrow as pa
 
 from ...errors import InvRatError
 from ..columns import LINE, column_key
+from ..splits import split_of
 from ..spooling import BATCH_ROWS
-from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request, open_text
+from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Reader, Request, open_text
 
 logger = logging.getLogger(__name__)
 
@@ -25,18 +27,43 @@ _NOT_ONE_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
 Row = tuple[int, dict[str, Any]]
 
 
-def read_json(request: Request) -> Iterator[pa.Table]:
-    types = _column_types(request)  # a pass of its own: the last row may bring a new key
-    for batch in _batches(request):
+def read_json(request: Request, split: str | None = None) -> Iterator[pa.Table]:
+    types = _column_types(request, split)  # a pass of its own: the last row may bring a new key
+    for batch in _batches(request, split):
         columns = {name: _array(request, name, batch, kind) for name, kind in types.items()}
         yield pa.table(columns | {LINE: pa.array([line for line, _ in batch], pa.int64())})
 
 
-def _column_types(request: Request) -> dict[str, pa.DataType]:
+def json_splits(request: Request) -> dict[str, Reader]:
+    """Return a reader for each split of a file such as `{"train": [row, ...], "test": [row, ...]}`."""
+    first = list(islice(_objects(request), 2))
+    if len(first) != 1:
+        return {}
+    only = first[0][1]
+    expected = {column_key(name) for name in request.expected}
+    if expected & {column_key(name) for name, part in only.items() if not _holds_rows(part)}:
+        return {}  # a row, or columns of which one may be called test
+    are_all_splits = all(map(split_of, only))
+    names = [
+        name
+        for name, part in only.items()
+        if _holds_rows(part) or (are_all_splits and isinstance(part, list) and len(part) > 0)
+    ]
+    return {name: partial(read_json, split=name) for name in names} if any(map(split_of, names)) else {}
+
+
+def _holds_rows(part: Any) -> bool:
+    """Say whether a value is a list of rows, or an object of rows or of columns."""
+    if not isinstance(part, list | dict) or not part:
+        return False
+    return all(isinstance(item, list | dict) for item in (part.values() if isinstance(part, dict) else part))
+
+
+def _column_types(request: Request, split: str | None) -> dict[str, pa.DataType]:
     """A column keeps its type if it has one. If it mixes them, as 1 with 1.0 or "1", it is read as it is spelled."""
     kinds: defaultdict[str, set[type]] = defaultdict(set)
     types = defaultdict(set)
-    for batch in _batches(request):
+    for batch in _batches(request, split):
         for name in dict.fromkeys(name for _, row in batch for name in row):
             cells = [row[name] for _, row in batch if row.get(name) is not None]
             kinds[name].update(map(type, cells))
@@ -72,12 +99,29 @@ def _array(request: Request, name: str, batch: list[Row], kind: pa.DataType) -> 
     return pa.array(cells, kind)
 
 
-def _batches(request: Request) -> Iterator[list[Row]]:
+def _batches(request: Request, split: str | None) -> Iterator[list[Row]]:
     objects = _objects(request)
     first = list(islice(objects, 2))
-    rows = iter(_unwrap(request, first[0][1]) or first) if len(first) == 1 else chain(first, objects)
+    if split is not None:
+        rows = _rows_of_split(request, first[0][1][split])
+    elif len(first) == 1:
+        rows = iter(_unwrap(request, first[0][1]) or first)
+    else:
+        rows = chain(first, objects)
     while batch := list(islice(rows, BATCH_ROWS)):
         yield batch
+
+
+def _rows_of_split(request: Request, part: list[Any] | dict[str, Any]) -> Iterator[Row]:
+    """Yield a split's rows. The columns of rows that are no objects are 1, 2 and so on, as where there is no header."""
+    if isinstance(part, dict):
+        yield from _unwrap(request, part)
+        return
+    for number, row in enumerate(part, start=1):
+        if not isinstance(row, dict):
+            cells = row if isinstance(row, list) else [row]
+            row = {str(place): cell for place, cell in enumerate(cells, start=1)}
+        yield number, row
 
 
 def _unwrap(request: Request, only: dict[str, Any]) -> list[Row]:

@@ -1,10 +1,9 @@
-"""Read Parquet, what `datasets` loads, a folder of texts for each class, and fastText's lines."""
+"""Read Parquet, what `datasets` loads, and fastText's lines."""
 
 import json
-import logging
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from datasets import ClassLabel, Dataset, Features, load_dataset, load_from_disk
-from PIL import Image
 
 from ...errors import InvRatError
 from ..columns import LABEL, LINE, TEXT, spell
 from ..spooling import BATCH_ROWS
-from .request import MAX_ROW_CHARACTERS, Request, lines, open_bytes, read_text
+from .request import Reader, Request, lines, open_bytes
 
-logger = logging.getLogger(__name__)
-SPLIT_FOLDERS = {
-    "train": "train",
-    "validation": "validation",
-    "valid": "validation",
-    "dev": "validation",
-    "test": "test",
-}
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _LEADING_LABELS = re.compile(r"\s*(__label__[^\s,;]+\s+)+")
 SCHEMA = pa.schema({TEXT: pa.string(), LABEL: pa.string(), LINE: pa.int64()})
@@ -43,7 +33,7 @@ def read_parquet(request: Request) -> Iterator[pa.Table]:
         yield from _plain((pa.Table.from_batches([batch]) for batch in batches), features)
 
 
-def read_split(dataset: Any) -> Iterator[pa.Table]:
+def read_split(dataset: Any, _: Request) -> Iterator[pa.Table]:
     return _plain(dataset.with_format("arrow").iter(BATCH_ROWS), dataset.features or {})
 
 
@@ -51,17 +41,18 @@ def is_saved_dataset(path: Path) -> bool:
     return (path / "dataset_dict.json").is_file() or (path / "state.json").is_file()
 
 
-def load_splits(name: str, config: str | None = None, streaming: bool = False) -> dict[str, Any]:
-    """A dataset's splits, by Hub id or from a folder."""
+def load_splits(name: str, config: str | None = None, streaming: bool = False) -> dict[str, Reader]:
+    """Return a reader for each of a dataset's splits, by Hub id or from a folder."""
     try:
         if is_saved_dataset(Path(name)):
             saved = load_from_disk(name)
-            return {"train": saved} if isinstance(saved, Dataset) else dict(saved)
-        # Unless it streams, `datasets` keeps a copy of a folder's rows for good.
-        return dict(load_dataset(name, config, streaming=streaming or Path(name).is_dir()))
+            splits = {"train": saved} if isinstance(saved, Dataset) else saved
+        else:
+            splits = load_dataset(name, config, streaming=streaming)
     except (OSError, ValueError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise InvRatError(f"Could not load {name!r} as a dataset. Check the path or the Hub id. ({reason})") from error
+    return {split: partial(read_split, rows) for split, rows in splits.items()}
 
 
 def _has_a_feature(kind: pa.DataType) -> bool:
@@ -87,25 +78,6 @@ def _plain(tables: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[pa.
             columns[name] = column
         yield pa.table(columns | {LINE: np.arange(done, done + len(table)) + 1})
         done += len(table)
-
-
-def class_folders(folder: Path) -> dict[str, Path]:
-    """Find each split's folder that holds a subfolder of .txt files for each class."""
-    suffixes = Counter(file.suffix.lower() for file in folder.rglob("*"))
-    if sum(suffixes[suffix] for suffix in Image.registered_extensions()) >= suffixes[".txt"]:  # perhaps captions
-        return {}
-    inner = {
-        SPLIT_FOLDERS[part.name]: part for part in _visible(folder) if part.name in SPLIT_FOLDERS and _classes(part)
-    }
-    return inner or ({"train": folder} if _classes(folder) else {})
-
-
-def read_class_folders(request: Request) -> Iterator[pa.Table]:
-    files = [(file, part.name) for part in _classes(request.path) for file in _visible(part, "**/*") if file.is_file()]
-    if others := [file for file, _ in files if not _is_text(file)]:
-        logger.warning(f"{len(others):,} files such as {others[0]} do not end in .txt, and are not read.")
-    texts = ((_text_of(file, request), label) for file, label in files if _is_text(file))
-    return _tables((text, label, number) for number, (text, label) in enumerate(texts, start=1))
 
 
 def is_fasttext(request: Request) -> bool:
@@ -135,29 +107,3 @@ def _tables(rows: Iterable[tuple[str, str | None, int]]) -> Iterator[pa.Table]:
     rows = iter(rows)
     while batch := list(islice(rows, BATCH_ROWS)):
         yield pa.table(list(map(list, zip(*batch, strict=True))), schema=SCHEMA)
-
-
-def _text_of(file: Path, request: Request) -> str:
-    if file.stat().st_size > 4 * MAX_ROW_CHARACTERS:
-        raise InvRatError(f"{file} is over the limit of {MAX_ROW_CHARACTERS:,} characters. Split the text.")
-    return read_text(file, request.options.encoding).rstrip("\n")
-
-
-def _classes(folder: Path) -> list[Path]:
-    return (
-        [part for part in _visible(folder) if part.is_dir() and any(map(_is_text, part.iterdir()))]
-        if folder.is_dir()
-        else []
-    )
-
-
-def _visible(folder: Path, pattern: str = "*") -> list[Path]:
-    """List the files, without what a notebook or an archiver leaves behind."""
-    found = sorted(folder.glob(pattern))
-    return [
-        path for path in found if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    ]
-
-
-def _is_text(file: Path) -> bool:
-    return file.suffix.lower() == ".txt"

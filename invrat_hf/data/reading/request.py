@@ -3,11 +3,13 @@
 import codecs
 import gzip
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from ...errors import InvRatError
 from ...options import ReadOptions
@@ -39,6 +41,10 @@ class Request:
         return InvRatError(
             f"The row at line {line} of {self.path} is over the limit of {MAX_ROW_CHARACTERS:,} characters. {repair}"
         )
+
+
+Tables = Iterator[pa.Table]
+Reader = Callable[[Request], Tables]
 
 
 def open_bytes(path: Path) -> Any:

@@ -1,12 +1,15 @@
 """Find out what a name stands for, and read its rows."""
 
 import copy
+import logging
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -18,34 +21,16 @@ from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 from ...errors import InvRatError
 from ..columns import ENV, LABEL, LINE, TEXT, Skipped
 from ..inputs import as_rows, readable_images, with_paths_from
+from ..splits import marked_splits, split_of, with_standard_names
 from ..spooling import spool
-from .json_rows import read_json
-from .other_formats import (
-    class_folders,
-    is_fasttext,
-    is_saved_dataset,
-    load_splits,
-    read_class_folders,
-    read_fasttext,
-    read_parquet,
-    read_split,
-)
-from .request import MAX_ROW_CHARACTERS, ReadOptions, Request
-from .spreadsheets import read_delimited, read_workbook
+from .files import READERS, read_file, suffix_of
+from .folders import folder_splits
+from .json_rows import json_splits, read_json
+from .other_formats import load_splits, read_split
+from .request import MAX_ROW_CHARACTERS, Reader, ReadOptions, Request
 
+logger = logging.getLogger(__name__)
 
-def _read_plain(request: Request) -> Iterator[pa.Table]:
-    return read_fasttext(request) if is_fasttext(request) else read_delimited(request)
-
-
-READERS: dict[str, Callable[[Request], Iterator[pa.Table]]] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab"), read_delimited),
-    **dict.fromkeys((".txt", ".data", ".train", ".valid", ".test"), _read_plain),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
-    ".parquet": read_parquet,
-    ".xlsx": read_workbook,
-}
-_SPLIT_NAMES = ("train", "validation", "test")
 _DAMAGE = (OSError, EOFError, KeyError, UnicodeError, pa.ArrowException, zipfile.BadZipFile, zlib.error, ParseError)
 
 
@@ -78,23 +63,28 @@ class Source:
         self.location, part = self.name, None
         if "::" in self.name and not Path(self.name).exists():
             self.location, part = self.name.rsplit("::", 1)
-        path = Path(self.location)
-        self.request = Request(path, part, expected, options or ReadOptions())
-        self.splits: dict[str, Any] = {}  # each a path or a dataset
+        self.request = Request(Path(self.location), part, expected, options or ReadOptions())
+        with self._naming_damage():
+            self.splits = with_standard_names(self._find_splits(data, config, streaming))
+
+    def _find_splits(self, data: Any, config: str | None, streaming: bool) -> dict[str, Reader]:
+        path = self.request.path
         if isinstance(data, DatasetDict | IterableDatasetDict):
-            self.splits = {str(split): rows for split, rows in data.items()}
-        elif not self.is_named:
-            self.splits = {"train": data if isinstance(data, IterableDataset) else as_rows(data, self.name)}
-        elif path.is_dir():
-            self.splits = _files_by_split(path) or class_folders(path) or load_splits(self.location, config, streaming)
-        elif not path.exists():
-            if _suffix(path) in READERS or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.location):
+            return {str(split): partial(read_split, rows) for split, rows in data.items()}
+        if not self.is_named:
+            rows = data if isinstance(data, IterableDataset) else as_rows(data, self.name)
+            return {"train": partial(read_split, rows)}
+        if path.is_dir():
+            return folder_splits(path, config)
+        if not path.exists():
+            if suffix_of(path) in READERS or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.location):
                 raise InvRatError(
                     f"There is no file {self.location!r}. Check the path, or give a Hub id as OWNER/NAME."
                 )
-            self.splits = load_splits(self.location, config, streaming)
-        elif not path.is_file():
+            return load_splits(self.location, config, streaming)
+        if not path.is_file():
             raise InvRatError(f"{path} is a pipe or a device, and can be read only once. Save it as a file.")
+        return json_splits(self.request) if READERS.get(suffix_of(path)) is read_json else {}
 
     def split(self, name: str) -> "Source":
         other = copy.copy(self)
@@ -102,10 +92,40 @@ class Source:
         other.request = Request(self.request.path, name, self.request.expected, self.request.options)
         return other
 
+    def each_split(self) -> dict[str, "Source"]:
+        """Return a source for each split, where there are several and the name picks none."""
+        if self.request.part or len(self.splits) < 2:
+            return {}
+        return {name: self.split(name) for name in self.splits}
+
+    def rows_for(self, wanted: Sequence[str], taken: Collection[str | None] = ()) -> Dataset:
+        """Read the first of the `wanted` splits: the source's own, or those that a column `split` marks.
+
+        Rows that have no splits are all read. `taken` are the columns that the user has given another role.
+        """
+        if own := self.each_split():
+            name = next((name for name in wanted if name in own), None)
+            if name is None:
+                raise InvRatError(
+                    f"{self.name} has the splits {list(own)}, and none is {' or '.join(wanted)}. Name one, as in "
+                    f"'{self.location}::{next(iter(own))}'."
+                )
+            logger.warning(f"Of {self.name}, only the split {name} is used.")
+            return own[name].rows_for(wanted, taken)
+        rows = self.dataset()
+        marked = marked_splits(rows, self.name, taken)
+        name = next((name for name in wanted if name in marked), None)
+        if name is None:
+            return rows
+        if len(marked) > 1:
+            logger.warning(f"Of {self.name}, only the {len(marked[name]):,} rows whose split is {name} are used.")
+        return marked[name]
+
     def column_names(self) -> list[str]:
         """Read the first rows to find them. What is skipped there is told by the pass that reads all."""
         other = copy.copy(self)
         other.request = replace(self.request, skipped=Skipped())
+        other.image_columns = ()  # so that no picture is opened
         return list(next(other.tables()).column_names)
 
     def dataset(self) -> Dataset:
@@ -118,42 +138,37 @@ class Source:
         return (row for table in self.tables() for row in table.to_pylist())
 
     def tables(self) -> Iterator[pa.Table]:
-        count = 0
-        try:
+        count, path = 0, self.request.path
+        with self._naming_damage():
             for table in self._read():
                 self._check_lengths(table)
-                path = self.request.path
                 table = with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
                 yield readable_images(table, self.image_columns, self.request.skipped, count == 0)
                 count += len(table)
-        except _DAMAGE as error:
-            raise InvRatError(
-                f"Could not read {self.name}: {error}. Check that it is whole and is what its name says."
-            ) from error
         self.request.skipped.warn(self.name)
         if count == 0:
             raise InvRatError(f"There are no rows in {self.name}. Give a file with a header and at least one row.")
 
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise InvRatError(
+                f"Could not read {self.name}: {error}. Check that it is whole and is what its name says."
+            ) from error
+
     def _read(self) -> Iterator[pa.Table]:
         request = self.request
-        if self.splits:
-            name = request.part or ("train" if "train" in self.splits else next(iter(self.splits)))
-            if name not in self.splits:
-                raise InvRatError(f"{self.location} has no split {name!r}. Name one of {list(self.splits)}.")
-            if self.is_named or len(self.splits) > 1:
-                request.found["split"] = name
-            if not isinstance(self.splits[name], Path):
-                return read_split(self.splits[name])
-            request = replace(request, path=self.splits[name], part=None)
-        reader = read_class_folders if request.path.is_dir() else READERS.get(_suffix(request.path))
-        if reader is None:
-            raise InvRatError(
-                f"Cannot tell the format of {request.path}. Give a file that ends in one of {', '.join(READERS)}, "
-                "with or without .gz; or for images, their folder or a file of their paths."
-            )
-        if request.part and reader is not read_workbook:
-            raise InvRatError(f"{request.path} has no sheets or splits. Leave out ::{request.part}.")
-        return reader(request)
+        if not self.splits:
+            return read_file(request)
+        wanted = request.part or ("train" if "train" in self.splits else next(iter(self.splits)))
+        name = wanted if wanted in self.splits else split_of(wanted)
+        if name is None or name not in self.splits:
+            raise InvRatError(f"{self.location} has no split {wanted!r}. Name one of {list(self.splits)}.")
+        if self.is_named or len(self.splits) > 1:
+            request.found["split"] = name
+        return self.splits[name](request)
 
     def _check_lengths(self, table: pa.Table) -> None:
         for column in table.columns:
@@ -161,15 +176,3 @@ class Source:
                 over = pc.index(pc.greater(pc.utf8_length(column), MAX_ROW_CHARACTERS), True).as_py()
                 if over >= 0:
                     raise self.request.too_long(table[LINE][over].as_py(), "Split the text.")
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _files_by_split(folder: Path) -> dict[str, Path]:
-    """A folder of train.csv, test.csv and the like. `load_dataset` would reinterpret their cells and cache them."""
-    files = [file for file in sorted(folder.iterdir()) if _suffix(file) in READERS]
-    splits = {file.name.partition(".")[0]: file for file in files}
-    is_simple = len(splits) == len(files) and set(splits) & set(_SPLIT_NAMES) and not is_saved_dataset(folder)
-    return splits if is_simple else {}

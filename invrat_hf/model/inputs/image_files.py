@@ -3,6 +3,7 @@
 import io
 import math
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps, ImageStat
 
 from ...errors import InvRatError
 
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of these starts another program
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")  # none of these starts another program
 NEARLY_WHITE = 224
 MAX_PIXELS = 50_000_000
 
@@ -34,6 +35,17 @@ def open_image(source: Any, least_side: int | None = None) -> Image.Image:
     if source.has_transparency_data:
         source = _on_a_ground(source.convert("RGBA"))
     return source if source.mode == mode else source.convert(mode)
+
+
+def is_image_file(path: Path) -> bool:
+    """Say whether a file is named as an image of one of the `FORMATS`, or else starts as one."""
+    if Image.registered_extensions().get(path.suffix.lower()) in FORMATS:
+        return True
+    try:
+        with Image.open(path, formats=FORMATS):
+            return True
+    except Exception:  # see `_read`
+        return False
 
 
 def _eight_bits(pixels: np.ndarray, mode: str) -> np.ndarray:
