@@ -21,7 +21,7 @@ from ..data.columns import LABEL, TABLE, TEXT, Columns, commonest_spellings, fin
 from ..data.inputs import as_rows, feature_columns, is_table, standardise
 from ..data.labels import class_names
 from ..data.reading import Source
-from ..data.splits import equal_by_chance, row_keys, rows_for
+from ..data.splits import equal_by_chance, row_keys
 from ..data.spooling import sample_of, subset, values
 from ..diagnosis.causes import Answered, Finding, find_causes, novelties, rests_on, unlike_rows, worth_labelling
 from ..diagnosis.comparison import Comparison, TableComparison, TextComparison
@@ -110,7 +110,7 @@ def read_old_and_new(old: Any, new: Any, options: ComparisonOptions, reading: Re
     named = Columns(options.text_column or trained.get(TEXT, TEXT), options.label_column or trained.get(LABEL, LABEL))
     sources = [Source(given, named.expected, reading) for given in (old, new)]
     then, now = (
-        sample_of(rows_for(splits, source.dataset(), source.name, named.expected), most)
+        sample_of(source.rows_for(splits, named.expected), most)
         for source, splits, most in zip(sources, (["train"], ["test", "validation"]), (MOST_OLD, MOST_NEW), strict=True)
     )
     if find_column(then.column_names, TEXT_PAIR):

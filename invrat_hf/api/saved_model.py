@@ -17,7 +17,6 @@ from ..auditing.trials import Answer, Answerer
 from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, require_column
 from ..data.labels import with_label_sets
 from ..data.reading import Source
-from ..data.splits import rows_for
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
 from ..model.configuration import InvRatConfig
@@ -65,9 +64,8 @@ def read_for(
 ) -> tuple[Dataset, Columns, str]:
     """The rows, their columns, and what messages call them."""
     source = open_source(model, data, options, reading)
-    rows = source.dataset()
+    rows = source.rows_for(["test", "validation"], source.request.expected)
     columns = columns_in(model, rows.column_names, options, source.name)
-    rows = rows_for(["test", "validation"], rows, source.name, columns.expected)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
     return with_label_sets(rows, columns, source.name, True) if columns.has_label_sets else rows, columns, source.name

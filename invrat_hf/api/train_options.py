@@ -13,7 +13,7 @@ from ..data.columns import ENV, IMAGE, Columns, find_column, label_column
 from ..data.inputs import as_pairs, is_table, with_columns_beside
 from ..data.labels import members, with_label_sets
 from ..data.reading import Source
-from ..data.splits import marked_splits, rows_for, split_column, split_of
+from ..data.splits import marked_splits, split_column, split_of
 from ..data.spooling import values
 from ..errors import InvRatError
 from ..model.configuration import TRAINED_INSTEAD
@@ -159,14 +159,12 @@ def open_splits(data: DataOptions, reading: ReadOptions, columns: Columns) -> di
         settings: dict[str, Any] = {"config": data.dataset_config_name, "streaming": data.streaming}
         return Source(given, columns.expected, reading, image_columns=columns.image_columns, **settings)
 
-    sources: dict[str, Source] = {}
-    if data.dataset_name is not None:
-        whole = source(data.dataset_name)
+    whole = source(data.dataset_name if data.train_file is None else data.train_file)
+    sources = {"train": whole}
+    if set(whole.splits) - {"train"} and (data.train_file is None or not whole.request.part):
         sources = {name: whole.split(name) for name in ("validation", "test") if name in whole.splits}
-        sources["train"] = (
-            whole.split(whole.request.part or "train") if len(whole.splits) > (not whole.is_named) else whole
-        )
-    files = {"train": data.train_file, "validation": data.validation_file, "test": data.test_file}
+        sources["train"] = whole.split(whole.request.part or "train")
+    files = {"validation": data.validation_file, "test": data.test_file}
     sources |= {name: source(path) for name, path in files.items() if path is not None}
     used = {opened.request.part for opened in sources.values()} | {"train"}
     if unused := [name for name in sources["train"].splits if name not in used and name not in sources]:
@@ -192,7 +190,7 @@ def read_splits(
     train = sources.pop("train")
     splits = {"train": (train.stream().filter(partial(_trains, named)), "")} if streaming else _split(train, named)
     for name, opened in sources.items():
-        rows = rows_for([name], opened.dataset(), opened.name, named)
+        rows = opened.rows_for([name], named)
         logger.info(f"Read {len(rows):,} rows from {opened.name}.")
         splits[name] = rows, opened.name
     return splits

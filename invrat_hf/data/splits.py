@@ -157,13 +157,3 @@ def marked_splits(rows: Dataset, source: str, taken: Collection[str | None] = ()
         )
     names = np.array([splits[cell] for cell in cells])
     return {name: subset(rows, names == name).remove_columns(column) for name in dict.fromkeys(names.tolist())}
-
-
-def rows_for(wanted: Sequence[str], rows: Dataset, source: str, taken: Collection[str | None] = ()) -> Dataset:
-    """Return the first of the `wanted` splits that the rows have, and otherwise all of them."""
-    splits = marked_splits(rows, source, taken)
-    if (name := next((name for name in wanted if name in splits), None)) is None:
-        return rows
-    if len(splits) > 1:
-        logger.warning(f"Of {source}, only the {len(splits[name]):,} rows whose split is {name} are used.")
-    return splits[name]
