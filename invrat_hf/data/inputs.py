@@ -231,7 +231,7 @@ def readable_images(table: pa.Table, image_columns: Sequence[str], skipped: Skip
     if errors and not is_readable.any() and is_first:
         raise errors[0][0]
     for reason, line, cell in errors:
-        skipped.add(str(reason).partition(". ")[0] if cell else "no image", line)
+        skipped.add(str(reason).rpartition(". ")[0] if cell else "no image", line)
     return table.filter(is_readable) if errors else table
 
 

@@ -5,7 +5,8 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas
@@ -14,7 +15,7 @@ from datasets import Dataset
 from ..errors import InvRatError
 from ..model.inputs.plain_text import copy_key
 from .cells import categories
-from .columns import ENV, LABEL, RECORD, TABLE, find_column, input_column, name_key
+from .columns import ENV, IMAGE, LABEL, RECORD, TABLE, find_column, input_column, name_key
 from .spooling import subset, values
 
 logger = logging.getLogger(__name__)
@@ -32,13 +33,31 @@ SPLITS = {
 
 
 def text_keys(texts: Iterable[object]) -> np.ndarray:
-    """A number per text, the same for texts that differ only in case and spacing."""
-    plain = (copy_key(text).encode() for text in texts)
-    return np.frombuffer(b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in plain), np.int64)
+    """Return a number per text, the same for texts that differ only in case and spacing."""
+    return _hashes(copy_key(text).encode() for text in texts)
+
+
+def input_keys(rows: Dataset) -> np.ndarray:
+    """Return a number per standard row, the same for copies of a text, a table's row or an image's file."""
+    column = input_column(rows.column_names)
+    cells = values(rows, column)
+    return _hashes(map(_image_bytes, cells)) if column == IMAGE else text_keys(cells)
 
 
 def row_keys(rows: Dataset) -> np.ndarray:
-    return text_keys(values(rows, RECORD if RECORD in rows.column_names else input_column(rows.column_names)))
+    """Return `input_keys` that also count a text's pair, and the columns beside it."""
+    return text_keys(values(rows, RECORD)) if RECORD in rows.column_names else input_keys(rows)
+
+
+def _image_bytes(cell: dict[str, Any]) -> bytes:
+    try:
+        return cell["bytes"] or Path(cell["path"]).read_bytes()
+    except OSError:  # whatever opens the image names the fault
+        return str(cell["path"]).encode()
+
+
+def _hashes(contents: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents), np.int64)
 
 
 def equal_by_chance(rows: Dataset) -> bool:
