@@ -11,8 +11,8 @@ import torch
 from datasets import Dataset
 
 from ..data.cells import categories, with_column
-from ..data.columns import LABEL, WEIGHT, input_column
-from ..data.splits import numbered, text_keys
+from ..data.columns import LABEL, WEIGHT
+from ..data.splits import input_keys, numbered
 from ..data.spooling import release_pages, subset, tables, values
 from ..model.inputs.text import padded
 from ..model.inputs.units import Precomputed
@@ -51,7 +51,7 @@ def folds_and_copies(rows: Dataset, group_column: str | None) -> tuple[np.ndarra
     A group's rows share a fold, and so do a text's copies. But rows of one text that differ in their labels are no
     copies: they are cases of a text that recurs, and only apart do they show how often it misleads.
     """
-    keys = text_keys(values(rows, input_column(rows.column_names)))
+    keys = input_keys(rows)
     frame = pandas.DataFrame({"text": keys, "label": numbered(values(rows, LABEL)), "owner": np.arange(len(rows))})
     if group_column and len(set(groups := categories(rows, group_column, "the training data", quiet=True))) > 1:
         frame["owner"] = numbered(group or row for row, group in enumerate(groups))
