@@ -112,6 +112,7 @@ class InvRatConfig(PreTrainedConfig):
     unpooled_tokens: int = 0  # at the start of each window
     dense_layers: list[dict[str, Any]] | None = None  # after the pooling
     stores_rare_values: bool = True  # as formats 1 and 2 did; see inputs/privacy.py
+    pixel_range: list[int] | None = field(default_factory=lambda: [0, 65535])  # see `open_image`; as up to format 3
     # Set by the trainer.
     ngram_count: int = 0
     relevance_per_label: bool = False  # see `LinearGenerator`

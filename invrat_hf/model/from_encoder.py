@@ -33,7 +33,7 @@ from .encoders.vision import PatchEncoder, VisionConfig
 from .encoders.word_vectors import WordVectors, names_vector_file
 from .inputs.bans import check_terms, deleting, with_normalizer
 from .inputs.frames import with_frame_types
-from .inputs.image import common_shape
+from .inputs.image import SURVEYED_FOR_DEPTH, common_shape, survey
 from .inputs.kinds import ADDITIVE_TABLES, IMAGES, MULTI_LABEL, TABLES, TEXT_PAIR, TEXTS, InputKind
 from .inputs.sentences import MARK, MOST_WORDS
 from .inputs.table_columns import Reader, table_columns
@@ -129,11 +129,13 @@ def start_additive(rows: Any, ignored: Collection[str], categorical: Collection[
 
 def start_images(images: Iterable[Any] | None, size: int | None, hidden_size: int | None, classifier: Any) -> Start:
     require_at_least("image_size", size, 1)
-    config = CNNEncoderConfig(image_shape=common_shape(() if images is None else images, size))
-    return _start_arrays(config, hidden_size, classifier)
+    seen = survey(images)
+    start = _start_arrays(CNNEncoderConfig(image_shape=common_shape(seen, size)), hidden_size, classifier)
+    start.settings["pixel_range"] = seen.pixel_range
+    return start
 
 
-def start_photographs(encoder: str | PreTrainedModel, size: int | None) -> Start:
+def start_photographs(encoder: str | PreTrainedModel, images: Iterable[Any] | None, size: int | None) -> Start:
     model = encoder if isinstance(encoder, PreTrainedModel) else _load(AutoModel, encoder, dtype=torch.float32)
     repository, model = Repository(model), getattr(model, "vision_model", model)
     patch, scaling = getattr(model.config, "patch_size", 0), repository.json("preprocessor_config.json")
@@ -156,6 +158,7 @@ def start_photographs(encoder: str | PreTrainedModel, size: int | None) -> Start
         "encoder_config": config,
         "patch_size": patch,
         "sparsity": PATCH_SHARE,
+        "pixel_range": survey(images, SURVEYED_FOR_DEPTH).pixel_range,
         "encoder_name": repository.hub_id,
     }
     return Start(settings | {"base_models": repository.hub_id and {repository.hub_id: facts}}, encoder=model)

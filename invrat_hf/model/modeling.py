@@ -209,7 +209,7 @@ class InvRatModel(SavedModel):
                 f"This encoder takes no `embeddings`, `hidden_size`, `classifier` or `masked_lm`. {TRAINED_INSTEAD}"
             )
         if are_photographs:
-            start = start_photographs(encoder, image_size)
+            start = start_photographs(encoder, images, image_size)
         elif is_frozen or encoder == ADDITIVE:
             if is_frozen:
                 start = (start_pairs if settings.get("reads_pairs") else start_frozen)(encoder, tokenizer, texts)

@@ -2,10 +2,10 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby, islice
-from operator import attrgetter
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,28 +14,58 @@ from PIL import Image
 from torch import Tensor
 
 from ...errors import InvRatError
-from .image_files import open_image, own_size
+from .image_files import GREY_MODES, decode_image, open_image, own_size
 from .units import ArrayProcessor, Kept, Rationale
 
 logger = logging.getLogger(__name__)
 
 LONGEST_SIDE = 128
 SURVEYED = 500  # images, to settle the size and whether there is colour
+SURVEYED_FOR_DEPTH = 50  # where the size is settled already
+CLIPPED = 0.001  # of an image's pixels at either end of its range, so that a few hot ones do not darken the rest
 CUE_SIDE = 4
-TINT, TINT_SHARE, FADE = (255, 196, 0), 0.45, 0.55
+TINT = (255, 196, 0)
+TINT_SHARE = 0.45
+FADE = 0.55
 
 
-def common_shape(images: Iterable[Any], longest_side: int | None) -> list[int]:
-    """[channels, height, width]: the commonest size, scaled down if it is large."""
-    seen = list(map(attrgetter("size", "mode"), map(open_image, islice(images, SURVEYED))))
-    if not seen:
+class Survey(NamedTuple):
+    sizes: list[tuple[int, int]]
+    has_colour: bool
+    pixel_range: list[int] | None  # black and white in the images of over 8 bits, if there are any
+
+
+def survey(images: Iterable[Any] | None, count: int = SURVEYED) -> Survey:
+    """Look at the first images; and if one has over 8 bits, at all, since a later class may be brighter.
+
+    All get one range, so that scans of 12 bits keep their contrast and a dark one stays darker than a light one.
+    """
+    sizes, has_colour, ends = [], False, list[int]()
+    for place, source in enumerate(() if images is None else images):
+        if place >= count and not ends:
+            break
+        image = decode_image(source, least_side=1)
+        if isinstance(image, np.ndarray):
+            ends += np.quantile(image, [CLIPPED, 1 - CLIPPED], method="nearest").tolist()
+            sizes.append((image.shape[1], image.shape[0]))
+            has_colour |= image.ndim == 3
+        else:
+            sizes.append(own_size(image))
+            has_colour |= image.mode not in GREY_MODES
+    pixel_range = [min(ends), max(*ends, min(ends) + 255)] if ends else None
+    return Survey(sizes, has_colour, pixel_range)
+
+
+def common_shape(seen: Survey, longest_side: int | None) -> list[int]:
+    """Return [channels, height, width]: the commonest size, scaled down if it is large."""
+    if not seen.sizes:
         raise InvRatError("The network is shaped to the images: pass the training `images=`.")
-    sizes = [size for size, _ in seen]
-    size = max(sizes, key=sizes.count)
-    width, height = (max(round(side * (longest_side or min(max(size), LONGEST_SIDE)) / max(size)), 1) for side in size)
-    if set(sizes) != {(width, height)}:
+    size = Counter(seen.sizes).most_common(1)[0][0]
+    longest_side = longest_side or min(max(size), LONGEST_SIDE)
+    width, height = (max(round(side * longest_side / max(size)), 1) for side in size)
+    if set(seen.sizes) != {(width, height)}:
         logger.warning(f"Images are resized to {width} by {height} pixels. `image_size` sets the longer side.")
-    return [3 if any(mode == "RGB" for _, mode in seen) else 1, height, width]
+    return [3 if seen.has_colour else 1, height, width]
 
 
 def covered(rationale: Rationale, size: tuple[int, int]) -> np.ndarray:
@@ -102,7 +132,8 @@ class ImageProcessor(ArrayProcessor):
 
     def _scaled(self, source: Any) -> Picture:
         channels, height, width = self.shape
-        image = open_image(source, max(height, width) if self.config.inputs.casts_votes else None)
+        least_side = max(height, width) if self.config.inputs.casts_votes else None
+        image = open_image(source, least_side, self.config.pixel_range)
         mode = "L" if channels == 1 else "RGB"
         return Picture(
             source,
