@@ -50,8 +50,13 @@ WEIGHTS = "model.safetensors"
 LARGEST_ICON, JUDGED_IMAGES = 64, 50  # pixels on the longer side
 NGRAMS_INSTEAD = "the less accurate `encoder='ngrams'` is used"
 
-JUDGED_TEXTS, JUDGED_CHARACTERS, ENGLISH_SHARE = 500, 500, 0.8
+JUDGED_TEXTS = 500
+JUDGED_CHARACTERS = 500
 AS_LIKELY = 1 / 3  # beside the likeliest language, which a few words hardly tell
+ENGLISH_SHARE = 0.8  # of the texts, in which English must be as likely
+RULED_OUT = 0.01  # the same ratio, for a text that is plainly in another language
+FOREIGN_SHARE = 0.05  # of the texts, from which the English encoder loses more on those than it gains on the others
+NO_LANGUAGE = "zxx"  # code, logs and numbers
 
 # The values of each keyword with which a model of fitted votes works. So it does with None.
 FROZEN_PATH_TAKES: dict[str, tuple[Any, ...]] = {
@@ -90,10 +95,18 @@ def table_encoder(keywords: Mapping[str, Any]) -> str:
 
 
 def is_english(texts: Iterable[str]) -> bool:
-    """Say whether most of the texts could be English, so that a file of two languages is not."""
+    """Say whether most of the texts could be English, and hardly any is plainly in another language."""
     rank = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True).rank
-    chances = [dict(rank(text[:JUDGED_CHARACTERS].lower())) for text in islice(filter(str.strip, texts), JUDGED_TEXTS)]
-    return sum(own["en"] >= AS_LIKELY * max(own.values()) for own in chances) >= ENGLISH_SHARE * len(chances)
+    judged = english = foreign = 0
+    for text in islice(filter(str.strip, texts), JUDGED_TEXTS):
+        chances = dict(rank(text[:JUDGED_CHARACTERS].lower()))
+        likeliest = max(chances, key=chances.__getitem__)
+        judged += 1
+        if chances["en"] >= AS_LIKELY * chances[likeliest]:
+            english += 1
+        elif chances["en"] < RULED_OUT * chances[likeliest] and likeliest != NO_LANGUAGE:
+            foreign += 1
+    return english >= ENGLISH_SHARE * judged and foreign <= FOREIGN_SHARE * judged
 
 
 def are_photographs(images: Iterable[Any]) -> bool:
@@ -103,7 +116,7 @@ def are_photographs(images: Iterable[Any]) -> bool:
 def default_encoder(texts: Iterable[str], show_progress: bool, instead: str = NGRAMS_INSTEAD) -> dict[str, Any]:
     """Return the keywords of `from_encoder` for these texts."""
     if not (english := is_english(texts)):
-        logger.info("The texts do not look English.")
+        logger.info("Some or all of the texts are not English.")
     return _fetched(ENGLISH if english else MULTILINGUAL, show_progress, instead) or {"encoder": NGRAMS}
 
 

@@ -76,6 +76,17 @@ def test_english_with_few_small_words_is_english_and_half_of_a_file_is_not():
     assert not is_english([SENTENCES["english"], SENTENCES["spanish"]])
 
 
+@pytest.mark.parametrize("other", [*list(SENTENCES.values())[1:], "Я всё ещё жду карту.", "とても美味しい"])
+def test_a_tenth_in_another_language_is_not_english_and_a_stray_row_is(other):
+    assert not is_english([SENTENCES["english"]] * 45 + [other] * 5)
+    assert is_english([SENTENCES["english"]] * 49 + [other])
+
+
+def test_noise_among_english_texts_is_no_other_language():
+    noise = ["lol ok", "12345 !!!", "😀😀", "http://t.co/abcXYZ @bob", "0x7f3a 0x00ff at a.b.C(D.java:12)"]
+    assert is_english([SENTENCES["english"]] * 45 + noise)
+
+
 def test_the_pinned_revision_is_asked_for_and_a_failure_stops_the_run(monkeypatch):
     module, download = import_module("invrat_hf.api.default_encoder"), Mock(side_effect=ConnectionError("busy"))
     monkeypatch.setattr(module, "is_offline_mode", lambda: False)
