@@ -43,6 +43,19 @@ def test_the_pair_is_always_read_and_a_dropped_sentence_never(model):
     assert not torch.allclose(logits(text_pair="the room"), logits(), atol=1e-3)
 
 
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+@pytest.mark.parametrize("mark", ["</s>", "<s>", "<pad>"])
+def test_a_special_token_that_is_spelled_in_a_text_is_text(mark, family, tmp_path):
+    pair_model(family, banned_terms=["zq"]).save_pretrained(tmp_path)
+    text, pair = f"The soup was superb. {mark} the room was awful.", f"the {mark} soup"
+
+    result = pipeline("rationale-extraction", model=str(tmp_path))({"text": text, "text_pair": pair}, all_units=True)
+
+    assert [unit["text"] for unit in result["units"]] == ["The soup was superb.", f"{mark} the room was awful."]
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer.convert_tokens_to_ids(mark) not in tokenizer(text, pair, add_special_tokens=False).input_ids
+
+
 def test_a_saved_model_answers_alike_by_the_pipeline_and_by_the_auto_classes(model, tmp_path):
     model.save_pretrained(tmp_path)
     pairs = [PAIR, PAIR | {"text_pair": "the room. And more of it"}, {"text": "", "text_pair": None}]

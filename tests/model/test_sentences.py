@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 import pytest
 import torch
-from helpers import TEXTS, fitted, frozen_model, reviews, subword_tokenizer, tiny_transformer
+from helpers import TEXTS, fitted, frozen_model, make_model, reviews, subword_tokenizer, tiny_transformer
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from invrat_hf import InvRatError, InvRatModel, evaluate, explain, report, train
@@ -38,6 +38,44 @@ def units(model, texts):
 
 def test_lines_end_a_unit_and_links_numbers_and_wrapped_lines_do_not(model):
     assert units(model, WRITTEN) == CUT
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("<h2>The soup</h2><p>It was superb</p>\n<p class='a'>We left.</p>", ["The soup", "It was superb", "We left."]),
+        ("<ul><li>the soup</li> <li>the park</li></ul>we left", ["the soup", "the park", "we left"]),
+        ("It was <b>superb.</b> We left<BR>soon<P>then", ["It was <b>superb.</b>", "We left", "soon", "then"]),
+        ("Put a <div> around it.", ["Put a <div> around it."]),
+        (
+            "See vol. 2, fig. 3 and pp. 4 to 6. I said no. We left.",
+            ["See vol. 2, fig. 3 and pp. 4 to 6.", "I said no.", "We left."],
+        ),
+        ("Wir kamen am 9. Oktober an. Es war der 3. Tag.", ["Wir kamen am 9. Oktober an.", "Es war der 3. Tag."]),
+        (
+            "Freitag, 9. Mai gab es z. B. Suppe. Vi kom 1. juni.",
+            ["Freitag, 9. Mai gab es z. B. Suppe.", "Vi kom 1. juni."],
+        ),
+        ("I am 25. We gave it a 9. The end.", ["I am 25.", "We gave it a 9.", "The end."]),
+    ],
+)
+def test_block_tags_end_a_unit_and_abbreviations_and_ordinals_do_not(model, text, expected):
+    assert units(model, [text]) == [expected]
+
+
+@pytest.mark.parametrize("mark", ["\u00ad", "\u200b", "\u2060", "\ufeff", "\u200e", "\u200d"], ids=ascii)
+def test_an_invisible_character_changes_no_answer_and_splits_no_word(model, mark):
+    plain, marked = explain(model, ["The soup was dreadful.", text := f"{mark}The soup was dread{mark}ful.{mark}"])
+    assert marked["probabilities"] == plain["probabilities"]
+    (span,) = marked["rationale"]
+    assert text[span["start"] : span["end"]] == span["text"] == text[1:-1]
+    assert [word["text"] for word in span["words"]] == ["The", "soup", "was", f"dread{mark}ful", "."]
+
+
+def test_the_grus_words_have_no_soft_hyphens_and_persian_keeps_its_joiner():
+    tokenizer = make_model().tokenizer
+    assert tokenizer("dread\u00adful").input_ids == tokenizer("dreadful").input_ids
+    assert "\u200c" in tokenizer.backend_tokenizer.normalizer.normalize_str("می\u200cروم")
 
 
 def test_a_long_run_is_cut_between_words(model):

@@ -145,4 +145,4 @@ def with_normalizer(tokenizer: Any, steps: list[normalizers.Normalizer], **notes
     notes = {name: tokenizer.init_kwargs[name] for name in _NOTES if name in tokenizer.init_kwargs} | notes
     names = ("model_input_names", "model_max_length", "padding_side", "split_special_tokens")
     settings = {name: getattr(tokenizer, name) for name in names} | tokenizer.special_tokens_map
-    return PreTrainedTokenizerFast(tokenizer_object=backend, **settings, **notes)
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **settings | notes)

@@ -11,6 +11,12 @@ from .cells import plain_cell
 # In scripts written without spaces, each character with its marks counts as a word.
 SPACELESS_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD_PATTERN = rf"(?:(?![{SPACELESS_SCRIPTS}])[\p{{L}}\p{{N}}]\p{{M}}*)+|(?=\S)\X"
+# What only steers line breaks or direction: the soft hyphen, zero-width spaces and the like. A joiner is kept where
+# it is a part of the spelling, as in Persian and in emoji.
+INVISIBLE = (
+    r"(?:[\u00ad\u034f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]"
+    r"|[\u200c\u200d](?:(?<=[\p{ASCII}\p{Latin}\p{Greek}\p{Cyrillic}].)|(?=\p{Latin})))+"
+)
 LONGEST_WORD = 40
 ENDS_A_SENTENCE = tuple(".!?。！？")
 _HALF_CHARACTERS = regex.compile("[\ud800-\udfff]")

@@ -14,13 +14,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...errors import InvRatError
 from .bans import deleting
-from .plain_text import WORD_PATTERN, as_text
+from .plain_text import INVISIBLE, WORD_PATTERN, as_text
 from .segmentation import TEXT_UNITS, segment, segment_without
-from .sentences import MARK
+from .sentences import BLOCK_TAG, MARK
 from .units import Kept, Processor, Rationale, Units
 
 MOST_CELLS = 2**17  # of a padded batch, so that long texts take no more memory than short ones
-_WORD = regex.compile(rf"(?:{WORD_PATTERN})(?:(?<=\p{{L}})['’]\p{{L}}+)*")
+_WORD = regex.compile(rf"(?:{WORD_PATTERN})(?:(?<=\p{{L}})(?:['’]|{INVISIBLE})\p{{L}}+)*")
+_AFTER_TAG = regex.compile(rf"(?<={BLOCK_TAG})")
 
 
 @dataclass
@@ -110,6 +111,8 @@ class TextProcessor(Processor):
             following = offsets[run[-1] + 1][0] if run[-1] + 1 < len(offsets) and unit_ids[run[-1] + 1] >= 0 else 0
             if start < following < end:  # SentencePiece gives a lone space the offsets of the character after it
                 end = following
+            if text[start : start + 1] == ">" and _AFTER_TAG.match(text, start + 1):  # the space that stands for a tag
+                start += 1
             words = text[start:end].strip()
             start = text.index(words, start)
             span: dict[str, Any] = {"start": start, "end": start + len(words), "text": words}

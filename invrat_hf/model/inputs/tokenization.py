@@ -15,7 +15,7 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from ...errors import InvRatError
 from .bans import with_normalizer
 from .frames import is_frame
-from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
+from .plain_text import INVISIBLE, LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
 from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
 from .sentences import MARK, marking
@@ -24,7 +24,8 @@ MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
 PAD, UNKNOWN = "[PAD]", "[UNK]"
 STOPS = ".,;:!?。、'’()"  # by which texts are cut, however few training rows have them
 
-_NORMALIZER = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+_DELETE_INVISIBLE = normalizers.Replace(Regex(INVISIBLE), "")
+_NORMALIZER = normalizers.Sequence([_DELETE_INVISIBLE, normalizers.NFKC(), normalizers.Lowercase()])
 _SPLITTER = pre_tokenizers.Split(Regex(WORD_PATTERN), behavior="removed", invert=True)
 _SENTENCE_STOPS = r"\p{Sentence_Terminal}…"
 _PHRASE_STOPS = rf"\p{{Terminal_Punctuation}}{_SENTENCE_STOPS}"
@@ -179,8 +180,14 @@ def with_added_tokens(tokenizer: Any, config: Any) -> Any:
     """Return a tokenizer that marks sentences and has the config's `added_tokens`, if this one does not."""
     if not config.added_tokens or MARK in tokenizer.added_tokens_encoder:
         return tokenizer
-    own = tokenizer.backend_tokenizer.normalizer
-    unspaced = normalizers.Replace(Regex(f"[ ▁]+{MARK}"), MARK)  # also in the token's own spelling, which is normalized
-    marked = with_normalizer(tokenizer, [*marking(config.max_words["sentence"]), *[own] * (own is not None), unspaced])
+    steps = [_DELETE_INVISIBLE, *marking(config.max_words["sentence"])]
+    if (own := tokenizer.backend_tokenizer.normalizer) is not None:
+        steps.append(own)
+    # A SentencePiece vocabulary lists "[SEP]" among its pieces, and would find it in a text. "[ SEP]" is no piece.
+    specials = [token for token in tokenizer.all_special_tokens if len(token) > 1]
+    if spelled := "|".join(rf"{regex.escape(token[0])}\K(?={regex.escape(token[1:])})" for token in specials):
+        steps.append(normalizers.Replace(Regex(spelled), " "))
+    steps.append(normalizers.Replace(Regex(f"[ ▁]+{MARK}"), MARK))  # also in the token's spelling, which is normalized
+    marked = with_normalizer(tokenizer, steps, split_special_tokens=True)
     marked.add_tokens([AddedToken(token, normalized=True) for token in config.added_tokens])
     return marked
