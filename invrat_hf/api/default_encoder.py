@@ -55,7 +55,7 @@ JUDGED_CHARACTERS = 500
 AS_LIKELY = 1 / 3  # beside the likeliest language, which a few words hardly tell
 ENGLISH_SHARE = 0.8  # of the texts, in which English must be as likely
 RULED_OUT = 0.01  # the same ratio, for a text that is plainly in another language
-FOREIGN_SHARE = 0.05  # of the texts, from which the English encoder loses more on those than it gains on the others
+FOREIGN_SHARE = 0.05  # of the texts. The multilingual encoder gains much on those, and loses a little on the others
 NO_LANGUAGE = "zxx"  # code, logs and numbers
 
 # The values of each keyword with which a model of fitted votes works. So it does with None.

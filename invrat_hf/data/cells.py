@@ -14,6 +14,7 @@ from datasets import ClassLabel, Dataset
 from ..errors import InvRatError
 from .columns import (
     LINE,
+    TEXT,
     WEIGHT,
     Skipped,
     commonest_spellings,
@@ -25,6 +26,7 @@ from .columns import (
     spell,
     text_column,
 )
+from .label_cells import single_labels
 from .spooling import as_dataset, subset, tables, values
 
 logger = logging.getLogger(__name__)
@@ -58,18 +60,10 @@ def categories(dataset: Dataset, column: str, source: str, quiet: bool = False) 
     feature = dataset.features[column]
     if isinstance(feature, ClassLabel):
         return [None if value is None or value < 0 else feature.names[value] for value in values(dataset, column)]
+    cells: Iterable[Any] = values(dataset, column)
     if pa.types.is_nested(dataset.data.schema.field(column).type):
-        rows = list(values(dataset, column))
-        widths = {
-            len(row) if isinstance(row, list) and row.count(1) == len(row) - row.count(0) == 1 else 0 for row in rows
-        }
-        if len(widths) == 1 and max(widths) > 1:  # one-hot
-            return [str(row.index(1)) for row in rows]
-        raise InvRatError(
-            f"Column {column!r} of {source} holds lists, as multi-label data does, and each row needs one value. "
-            "Only training and a model of several labels take lists of labels. Keep one, or make a yes-or-no column."
-        )
-    names = [sys.intern((spell(value) or "").strip()) for value in values(dataset, column)]
+        cells = _single_values(list(cells), feature, f"Column {column!r} of {source}")
+    names = [sys.intern((spell(cell) or "").strip()) for cell in cells]
     spellings = commonest_spellings(filter(None, names))
     merged = [f"{name[:60]!r} as {usual[:60]!r}" for name, usual in spellings.items() if name != usual]
     if merged and not quiet:
@@ -77,6 +71,18 @@ def categories(dataset: Dataset, column: str, source: str, quiet: bool = False) 
             f"In column {column!r} of {source}, reading {', '.join(merged[:5])}{', ...' * (len(merged) > 5)}."
         )
     return [spellings.get(name) for name in names]
+
+
+def _single_values(cells: list[Any], feature: Any, where: str) -> list[Any]:
+    singles = single_labels(cells, where)
+    if any(isinstance(cell, list | dict) for cell in singles):
+        raise InvRatError(
+            f"{where} holds lists, as multi-label data does, and each row needs one value. "
+            "Only training and a model of several labels take lists of labels. Keep one, or make a yes-or-no column."
+        )
+    if isinstance(classes := getattr(feature, "feature", None), ClassLabel):
+        return [None if place is None else classes.names[place] for place in singles]
+    return singles
 
 
 def labels_of(dataset: Dataset, column: str) -> list[Any]:
@@ -89,7 +95,7 @@ def has_labels(dataset: Dataset, column: str) -> bool:
 
 
 def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None = None) -> Dataset:
-    """The rows that have a label. The others are counted in a warning."""
+    """Return the rows that have a label which was not rejected. The others are counted in a warning."""
     require_dataset(dataset)
     names, skipped = dataset.column_names, skipped or Skipped()
     column = label_column(names, column) or require_column(names, column, "label_column", source)
@@ -101,12 +107,32 @@ def labelled(dataset: Dataset, column: str, source: str, skipped: Skipped | None
     if not usable:
         raise InvRatError(f"No row of {source} has anything in column {column!r}. Check `label_column`.")
 
-    kept = np.array([label in usable for label in labels])
-    for line, label in zip(line_numbers(dataset), labels, strict=True):
-        if label not in usable:
+    kept = np.ones(len(labels), bool)
+    rows = zip(line_numbers(dataset), labels, _refusals(dataset, column), strict=True)
+    for row, (line, label, refusal) in enumerate(rows):
+        if refusal:
+            skipped.add(refusal, line)
+        elif label not in usable:
             skipped.add(f"{'nothing' if label is None else repr(label)} in column {column!r}", line)
+        kept[row] = not refusal and label in usable
     skipped.warn(source)
+    if not kept.any():
+        raise InvRatError(f"No label in {source} is accepted. To learn the answers, set `label_column='answer'`.")
     return subset(dataset, kept)
+
+
+def _refusals(dataset: Dataset, label: str) -> list[str | None]:
+    """Say for each row of Prodigy's export why its label does not hold: the annotator rejected it, or passed."""
+    names = dataset.column_names
+    has_hashes = "_task_hash" in names or "_input_hash" in names
+    # With no hashes, a table's column of such answers is a feature, and a text's may be its label.
+    if "answer" in names and (has_hashes or (TEXT in names and label != "answer")):
+        answers = [spell(cell) or None for cell in values(dataset, "answer")]
+        if set(answers) <= {"accept", "reject", "ignore", None}:
+            refused = ["ignore"] if label == "answer" else ["ignore", "reject"]
+            reasons: dict[str | None, str] = {answer: f"{answer!r} in column 'answer'" for answer in refused}
+            return [reasons.get(answer) for answer in answers]
+    return [None] * len(dataset)
 
 
 def with_weights(dataset: Dataset, column: str, source: str) -> Dataset:

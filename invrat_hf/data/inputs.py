@@ -41,9 +41,9 @@ from .columns import (
     text_column,
     text_pair,
 )
-from .labels import with_label_sets
-from .spans import ANNOTATIONS, is_listing
-from .spooling import as_dataset, spool, tables, values
+from .labels import with_label_sets, with_single_labels
+from .spans import ANNOTATIONS, is_listing, with_checked_spans
+from .spooling import as_dataset, has_feature_for, spool, tables, values
 
 logger = logging.getLogger(__name__)
 
@@ -285,14 +285,18 @@ def _from_columns(columns: dict[str, list[Any]]) -> Dataset:
 
 
 def _of_one_type(cells: Any) -> pa.Array:
-    """A column that mixes types is read as a file would spell it."""
+    """Convert a column. One that mixes types, or has one that `datasets` lacks, is read as a file would spell it."""
     try:
         column = pa.array(cells, from_pandas=True)
     except _NOT_ONE_TYPE:
         if not all(map(pandas.api.types.is_scalar, cells)):
             raise
-        column = pa.array([None if pandas.isna(cell) else as_text(spell(cell)) for cell in cells], pa.string())
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    else:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if has_feature_for(column.type):
+            return column
+    return pa.array([None if pandas.isna(cell) is True else as_text(spell(cell)) for cell in cells], pa.string())
 
 
 def standardise(
@@ -308,6 +312,8 @@ def standardise(
     read_inputs(dataset.with_format("arrow")[:1], columns, source)  # a wrong input column is the likelier mistake
     if columns.has_label_sets:
         dataset = with_label_sets(dataset, columns, source)
+    else:
+        dataset = with_single_labels(dataset, columns.label, source)
     if needs_labels:
         dataset = labelled(dataset, columns.label, source)
 
@@ -334,4 +340,5 @@ def standardise(
         if missing:
             logger.warning(f"{missing} rows of {source} have no value in column {text!r}; they count as empty texts.")
 
-    return spool(standard_tables())
+    rows = spool(standard_tables())
+    return with_checked_spans(rows) if columns.kind.has_tokens else rows

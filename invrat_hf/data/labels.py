@@ -15,6 +15,7 @@ from ..errors import InvRatError
 from ..model.inputs.kinds import MULTI_LABEL
 from .cells import with_column
 from .columns import Columns, commonest_spellings, flag_columns, label_column, name_key, number, spell
+from .label_cells import are_one_hot, as_flag, is_object, listed_labels, single_labels
 from .spooling import values
 
 logger = logging.getLogger(__name__)
@@ -28,9 +29,9 @@ SAY_WHICH = (
     "`problem_type='single_label_classification'`."
 )
 MAX_LABELS = 200
-SEPARATORS = {"|": r"\|", ";": ";", ",": ",", "+": r"(?<=\w) ?\+ ?(?=\w)"}  # the first that occurs; "C++" has none
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|(?i:true|false|none|null|nan)"""
-_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*)*\]")  # as JSON, Python or NumPy writes one
+# Cells are cut at the first that occurs. "C++" and "C#" have none.
+SEPARATORS = {"|": r"\|", ";": ";", ",": ",", "+": r"(?<=\w) ?\+ ?(?=\w)", "#": r"(?<=\w)#(?=\w)"}
+_JOINERS = "|".join([*SEPARATORS.values(), "&", "/"])  # between two classes' names, in what may be no class of its own
 MAX_ENVIRONMENTS = 1000
 FEW_ROWS, FEW_WITH_LABEL = 100, 10
 MIX_DIFFERENCE = 0.1  # in a class's share of an environment
@@ -103,9 +104,9 @@ def _are_measurements(values: list[float]) -> bool:
 
 
 def _combines_labels(name: str, names: Mapping[str, int]) -> bool:
-    if name.startswith("[") and name.endswith("]") and ("," in name or "'" in name or '"' in name):
+    if name.startswith(("[", "{")) and name.endswith(("]", "}")) and re.search("[,'\"]", name):
         return True
-    return joins_others(name, names, "[,;|]")
+    return joins_others(name, names, _JOINERS)
 
 
 def joins_others(name: str, names: Collection[str], separator: str) -> bool:
@@ -114,17 +115,28 @@ def joins_others(name: str, names: Collection[str], separator: str) -> bool:
 
 
 def holds_lists(rows: Dataset, column: str) -> bool:
-    """Whether the labels are lists, or were before they were saved as text. One-hot lists are classes."""
+    """Say whether the labels are lists, or were before they were saved as text. Flags with one 1 a row are classes."""
     if (found := label_column(rows.column_names, column)) is None:
         return bool(flag_columns(rows.column_names, column))
-    lists = []
+    lists, has_names, has_objects = [], False, False
     for cell in values(rows, found):
-        if cell not in (None, ""):
-            if (listed := _as_list(cell)) is None:
-                return False
+        if (listed := listed_labels(cell, f"Column {found!r}")) is not None:
             lists.append(listed)
-    is_one_hot = _are_flags(lists) and all(listed.count(1) == len(listed) - listed.count(0) == 1 for listed in lists)
-    return bool(lists) and not is_one_hot
+            has_objects |= is_object(cell)
+        elif cell not in (None, ""):
+            has_names = True
+    if has_objects:  # beside which Label Studio writes a single choice as its plain name
+        return any(len(listed) != 1 for listed in lists)
+    return bool(lists) and not has_names and not are_one_hot(lists)
+
+
+def with_single_labels(rows: Dataset, column: str, source: str) -> Dataset:
+    """Read labels that are written as a list or an object of one, such as `['spam']`."""
+    found = label_column(rows.column_names, column)
+    if found is None or not any(isinstance(cell, str) and cell.startswith(("[", "{")) for cell in values(rows, found)):
+        return rows
+    labels = single_labels(list(values(rows, found)), f"Column {found!r} of {source}")
+    return with_column(rows, found, list(map(spell, labels)))
 
 
 def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
@@ -138,15 +150,24 @@ def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: boo
     if blank := sum(cell in (None, "") for cell in cells):
         logger.warning(f"{blank:,} rows of {source} have nothing in column {found!r}, so no label applies to them.")
     where = f"Column {found!r} of {source}"
-    plain = {text for cell in cells if _as_list(cell) is None and (text := spell(cell))}
-    parts = _by_known(plain, columns.known_labels) if columns.known_labels else _by_separator(plain, where)
-    lists = [parts.get(spell(cell) or "", []) if (listed := _as_list(cell)) is None else listed for cell in cells]
+    given = [listed_labels(cell, where) for cell in cells]
+    plain = {spell(cell) or "" for cell, listed in zip(cells, given, strict=True) if listed is None} - {""}
+    if columns.known_labels:
+        parts = _by_known(plain, columns.known_labels)
+    elif any(map(is_object, cells)):
+        parts = {name: [name] for name in plain}
+    else:
+        parts = _by_separator(plain, where)
+    lists = [
+        parts.get(spell(cell) or "", []) if listed is None else listed
+        for cell, listed in zip(cells, given, strict=True)
+    ]
     filled = [listed for listed, cell in zip(lists, cells, strict=True) if cell not in (None, "")]
     if isinstance(feature := getattr(rows.features[found], "feature", None), ClassLabel):
         lists = [[feature.names[place] for place in listed] for listed in lists]
     elif _are_flags(filled):
         _check_flags(filled, where)
-        lists = [[place for place, flag in enumerate(listed) if _flag(flag) == 1] for listed in lists]
+        lists = [[place for place, flag in enumerate(listed) if as_flag(flag) == 1] for listed in lists]
     elif odd := next((row for row in filled if any(isinstance(item, float) and item % 1 > 0 for item in row)), None):
         raise InvRatError(
             f"{where} has {str(odd)[:80]}, which lists no labels. Turn probabilities into flags of 0 or 1, or if each "
@@ -159,7 +180,7 @@ def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: boo
 
 
 def _flagged_sets(rows: Dataset, names: Sequence[str], source: str) -> list[str]:
-    flags = [[_flag(cell) for cell in values(rows, name)] for name in names]
+    flags = [[as_flag(cell) for cell in values(rows, name)] for name in names]
     for name, own in zip(names, flags, strict=True):
         if odd := [row for row, flag in enumerate(own) if flag not in (0, 1)]:
             raise InvRatError(
@@ -175,10 +196,13 @@ def _cut(text: str, mark: str) -> list[str]:
 
 def _by_separator(cells: Collection[str], where: str) -> dict[str, list[str]]:
     """Cut training cells at the first separator that occurs. Any other must be a part of the labels' names."""
-    mark = next((mark for mark, pattern in SEPARATORS.items() if any(re.search(pattern, text) for text in cells)), "|")
+    marks = list(SEPARATORS)
+    if not any(joins_others(text, cells, SEPARATORS["#"]) for text in cells):
+        marks.remove("#")  # doccano's separator, which names such as FOOD#QUALITY have too
+    mark = next((mark for mark in marks if any(re.search(SEPARATORS[mark], text) for text in cells)), "|")
     parts = {text: _cut(text, mark) for text in cells}
     names = {name_key(name): name for listed in parts.values() for name in listed}
-    for other in SEPARATORS:
+    for other in marks:
         if len({name_key(part) for name in names.values() for part in _cut(name, other)}) < len(names):
             examples = (min(text for text in cells if len(_cut(text, own)) > 1) for own in (mark, other))
             raise InvRatError(
@@ -264,28 +288,13 @@ def rarest_labels(sets: Sequence[str]) -> list[str]:
     return [min(listed, key=counts.__getitem__, default="") for listed in lists]
 
 
-def _as_list(cell: Any) -> list[Any] | None:
-    if not (isinstance(cell, str) and _LIST.fullmatch(cell.strip())):
-        return cell if isinstance(cell, list) else None
-    try:
-        return json.loads(cell)
-    except ValueError:
-        return [item[1:-1] if item[0] in "'\"" else _flag(item) for item in re.findall(_ITEM, cell)]
-
-
-def _flag(item: Any) -> float | None:
-    """Return the number that an item is or spells, or None."""
-    value = number({"true": "1", "false": "0"}.get(text := str(item).lower(), text))
-    return int(value) if value is not None and value.is_integer() else value
-
-
 def _are_flags(lists: Sequence[list[Any]]) -> bool:
     """Say whether the lists have a place for each label. Lists of the labels' own numbers repeat none, and differ."""
     if not lists:
         return False
     width = Counter(map(len, lists)).most_common(1)[0][0]
     rows = Counter(tuple(map(str, listed)) for listed in lists)
-    flags = {row: list(map(_flag, row)) for row in rows}
+    flags = {row: list(map(as_flag, row)) for row in rows}
     regular = [row for row in rows if len(row) == width > 1 and set(flags[row]) <= {-1, 0, 1}]
     if len(regular) == len(rows) and not any(isinstance(item, str) for listed in lists for item in listed):
         return True
@@ -296,8 +305,8 @@ def _are_flags(lists: Sequence[list[Any]]) -> bool:
 def _check_flags(lists: Sequence[list[Any]], where: str) -> None:
     """Allow 0 for no, or -1 where there is no 0."""
     width = Counter(map(len, lists)).most_common(1)[0][0]
-    allowed = {1, 0 if any(_flag(item) == 0 for listed in lists for item in listed) else -1}
-    if odd := next((listed for listed in lists if len(listed) != width or set(map(_flag, listed)) - allowed), None):
+    allowed = {1, 0 if any(as_flag(item) == 0 for listed in lists for item in listed) else -1}
+    if odd := next((listed for listed in lists if len(listed) != width or set(map(as_flag, listed)) - allowed), None):
         raise InvRatError(
             f"{where} has {width} flags of 0 or 1 in most rows, and {str(odd)[:80]} in another. Make each flag 0 or 1, "
             "or remove the rows in which one is unknown."
@@ -321,8 +330,6 @@ def label_warnings(labels: Sequence[str], environments: Sequence[str | None], ba
     warnings, classes = [], Counter(labels)
     if rare := [name for name, size in classes.items() if size < 3 and size < max(classes.values()) / 2.5]:
         warnings.append(f"The labels {_listed(rare)} have under 3 rows each. Are they typing errors, or totals?")
-    if joined := [name for name in classes if joins_others(name, classes, r"\+")]:
-        warnings.append(f"Each of {_listed(joined)} is taken for one class, and looks like several labels. {SAY_WHICH}")
     pairs = Counter(pair for pair in zip(environments, labels, strict=False) if pair[0] is not None)
     sizes = Counter(name for name in environments if name is not None)
     if not 1 < len(sizes) <= MAX_ENVIRONMENTS or not 1 < len(classes) <= MAX_CLASSES or not pairs:

@@ -64,7 +64,7 @@ def read_spans(cell: Any, text: str, column: str) -> Spans:
 
 
 def with_checked_spans(rows: Dataset) -> Dataset:
-    """Check the spans of standard training rows. An empty cell becomes a null: that row was not marked.
+    """Check the spans of standard rows of texts. An empty cell becomes a null: that row was not marked.
 
     A column of that name which holds no lists, such as one of written reasons, is left out.
     """

@@ -55,6 +55,14 @@ def as_dataset(table: pa.Table) -> Dataset:
     return Dataset(table, fingerprint=uuid.uuid4().hex)  # the default fingerprint would copy every row
 
 
+def has_feature_for(kind: pa.DataType) -> bool:
+    """Say whether `datasets` can hold this Arrow type. It has no feature for maps, intervals, UUIDs and a few more."""
+    try:
+        return bool(Features.from_arrow_schema(pa.schema({"cell": kind})))
+    except (ValueError, TypeError, NotImplementedError):
+        return False
+
+
 def release_pages() -> None:
     """Hand back the mapped pages that have been read, which otherwise count as memory in use."""
     if hasattr(mmap, "MADV_DONTNEED"):

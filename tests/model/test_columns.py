@@ -174,3 +174,22 @@ def test_arrow_and_polars_frames_read_as_pandas_does(convert, amounts):
     rows = convert(reviews().to_dict())
     fitted = InvRatClassifier(options={"max_steps": 1}).fit(rows["text"], rows["label"], environments=rows["env"])
     assert list(fitted.predict(rows["text"])) == [result["label"] for result in explain(train(rows, max_steps=1), rows)]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda ages: pandas.cut(ages, [0, 30, 60, 90]),
+        lambda ages: pandas.qcut(ages, 3),
+        lambda ages: pandas.cut(ages, [0, 30, 60, 90]).astype(object),
+        lambda ages: pandas.Series([pandas.Period("2020Q1") + (age - 1) // 30 for age in ages]),
+    ],
+    ids=["cut", "qcut", "intervals", "periods"],
+)
+def test_pandas_ranges_and_periods_are_read_as_they_are_written(convert):
+    ages = pandas.Series(range(1, 91)).repeat(2).reset_index(drop=True)
+    rows = pandas.DataFrame({"x": convert(ages), "label": ages > 60})
+    extract = pipeline("rationale-extraction", model=train(rows))
+    with_gap = rows.assign(x=rows.x.mask(rows.index == 0))
+    for given in (rows, with_gap, rows.astype(str)):
+        assert [result["label"] == "true" for result in extract(given)][1:] == rows.label.tolist()[1:]

@@ -108,8 +108,24 @@ def _batches(request: Request, split: str | None) -> Iterator[list[Row]]:
         rows = iter(_unwrap(request, first[0][1]) or first)
     else:
         rows = chain(first, objects)
+    rows = ((line, flat) for line, row in rows for flat in _annotated_rows(row))
     while batch := list(islice(rows, BATCH_ROWS)):
         yield batch
+
+
+def _annotated_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """Turn a task of Label Studio into a row for each annotation, as its CSV has them. Any other row stays."""
+    data, annotations = task.get("data"), task.get("annotations")
+    if not (isinstance(data, dict) and isinstance(annotations, list)):
+        return [task]
+    if not all(isinstance(own, dict) and isinstance(own.get("result"), list) for own in annotations):
+        return [task]
+    rows = []
+    for annotation in annotations:
+        if not annotation.get("was_cancelled"):
+            results = (own for own in annotation["result"] if isinstance(own, dict) and own.get("type") == "choices")
+            rows.append(data | {own["from_name"]: own["value"] for own in results})
+    return rows or [data]
 
 
 def _rows_of_split(request: Request, part: list[Any] | dict[str, Any]) -> Iterator[Row]:

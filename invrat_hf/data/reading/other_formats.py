@@ -16,7 +16,7 @@ from datasets import ClassLabel, Dataset, Features, load_dataset, load_from_disk
 
 from ...errors import InvRatError
 from ..columns import LABEL, LINE, TEXT, spell
-from ..spooling import BATCH_ROWS
+from ..spooling import BATCH_ROWS, has_feature_for
 from .request import Reader, Request, lines, open_bytes
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
@@ -55,14 +55,6 @@ def load_splits(name: str, config: str | None = None, streaming: bool = False) -
     return {split: partial(read_split, rows) for split, rows in splits.items()}
 
 
-def _has_a_feature(kind: pa.DataType) -> bool:
-    """Say whether `datasets` can hold this Arrow type. It has no feature for maps, UUIDs and a few more."""
-    try:
-        return bool(Features.from_arrow_schema(pa.schema({"cell": kind})))
-    except (ValueError, TypeError, NotImplementedError):
-        return False
-
-
 def _plain(tables: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[pa.Table]:
     """Give classes and categories by name, and number the rows."""
     done = 0
@@ -73,7 +65,7 @@ def _plain(tables: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[pa.
                 column = pa.array(features[name].names).take(pc.if_else(pc.less(column, 0), None, column))
             elif pa.types.is_dictionary(column.type):
                 column = column.cast(column.type.value_type)
-            elif not _has_a_feature(column.type):
+            elif not has_feature_for(column.type):
                 column = pa.array(map(spell, column.to_pylist()), pa.string())
             columns[name] = column
         yield pa.table(columns | {LINE: np.arange(done, done + len(table)) + 1})

@@ -45,9 +45,13 @@ def is_series(row: Any) -> bool:
 
 
 def with_named_columns(frame: Any) -> Any:
+    """Return the frame with strings as the names of its columns, and of the ranges that `pandas.cut` makes."""
     frame = frame.rename(columns=str)
     if repeated := frame.columns[frame.columns.duplicated()].tolist():
         raise InvRatError(f"The DataFrame has two columns named {repeated[0]!r}. Rename or drop one.")
+    for name, kind in frame.dtypes.items():
+        if kind == "category" and isinstance(kind.categories, pandas.IntervalIndex):
+            frame[name] = frame[name].cat.rename_categories(str)  # or one gap would turn (0, 30] into (0.0, 30.0]
     return frame
 
 
