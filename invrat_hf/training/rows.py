@@ -25,7 +25,7 @@ from ..data.labels import (
     rarest_labels,
     too_many_environments,
 )
-from ..data.spans import RATIONALE, with_checked_spans
+from ..data.spans import RATIONALE
 from ..data.splits import hold_out, marked_splits, text_keys
 from ..data.spooling import spool, values
 from ..errors import InvRatError
@@ -228,7 +228,6 @@ def check_rows(
         train = standardise(
             given, columns, SOURCE, needs_labels, [WEIGHT, *[group] * bool(group), *[RATIONALE] * marks]
         )
-        train = with_checked_spans(train)
     if isinstance(validation, dict):
         validation = {
             name: check_set(rows, columns, f"the set {name!r}", needs_labels) for name, rows in validation.items()
