@@ -10,7 +10,7 @@ import pytest
 from helpers import reviews
 from transformers import pipeline
 
-from invrat_hf import InvRatClassifier, InvRatError, InvRatModel, evaluate, explain, export, train
+from invrat_hf import InvRatClassifier, InvRatError, InvRatModel, evaluate, explain, export, inspect, train
 from invrat_hf.data import read_rows
 
 
@@ -193,3 +193,39 @@ def test_pandas_ranges_and_periods_are_read_as_they_are_written(convert):
     with_gap = rows.assign(x=rows.x.mask(rows.index == 0))
     for given in (rows, with_gap, rows.astype(str)):
         assert [result["label"] == "true" for result in extract(given)][1:] == rows.label.tolist()[1:]
+
+
+def write_kilos(path, delimiter, spell="{:,}".format, **others):
+    grams = range(1001, 9900, 50)
+    rows = pandas.DataFrame({"x": map(spell, grams), "label": [own > 5000 for own in grams], **others})
+    rows.to_csv(path, sep=delimiter, index=False)
+    return path
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t", "|"])
+@pytest.mark.parametrize("spell", ["{:,}", "-{:,}", "{:,} €"])
+def test_three_digits_after_a_comma_are_refused_where_nothing_settles_them(spell, delimiter, tmp_path):
+    with pytest.raises(InvRatError, match=r"'x' has .*1,001.* thousands or decimals"):
+        train(write_kilos(tmp_path / "rows.csv", delimiter, spell.format))
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "settings", "least"),
+    [
+        (",", {}, 1001),
+        (";", {"spell": "${:,}".format}, 1001),
+        (";", {"height": "1.5"}, 1001),
+        (";", {"height": "1,5"}, 1.001),
+        (",", {"height": "1,5"}, 1.001),
+    ],
+)
+def test_a_comma_is_settled_by_another_cell_a_currency_or_the_delimiter(delimiter, settings, least, tmp_path):
+    path = write_kilos(tmp_path / "rows.csv", delimiter, **settings)
+    assert inspect(path)["features"][0]["range"][0] == least
+    assert evaluate(train(path), path)["accuracy"] > 0.95
+    assert "1,001" in read_rows(path)["x"][0]
+
+
+def test_categories_with_thousands_are_found_again(tmp_path):
+    path = write_kilos(tmp_path / "rows.csv", ",", lambda grams: "9,000" if grams > 5000 else "1,000")
+    assert evaluate(train(path, categorical_columns=["x"]), path)["accuracy"] == 1

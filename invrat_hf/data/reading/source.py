@@ -28,6 +28,7 @@ from .folders import folder_splits
 from .json_rows import json_splits, read_json
 from .other_formats import load_splits, read_split
 from .request import MAX_ROW_CHARACTERS, Reader, ReadOptions, Request
+from .spreadsheets import with_plain_thousands
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def read_rows(name: str | os.PathLike[str], columns: Sequence[str] = (TEXT, LABE
         columns: Names to expect, by which the header is told from any title above it.
         options: `encoding`, `delimiter`, `quoting` and `header_line`, where the file leaves them in doubt.
     """
-    return Source(name, columns, ReadOptions(**options)).dataset().remove_columns(LINE)
+    return spool(Source(name, columns, ReadOptions(**options)).tables()).remove_columns(LINE)
 
 
 class Source:
@@ -129,7 +130,10 @@ class Source:
         return list(next(other.tables()).column_names)
 
     def dataset(self) -> Dataset:
-        return spool(self.tables())
+        rows = spool(self.tables())
+        if self.request.found.get("delimiter") == ",":
+            return with_plain_thousands(rows, self.request.expected)
+        return rows
 
     def stream(self) -> IterableDataset:
         return IterableDataset.from_generator(self._rows)

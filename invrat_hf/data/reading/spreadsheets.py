@@ -15,12 +15,15 @@ from typing import Any, NamedTuple
 
 import openpyxl
 import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Dataset
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from ...errors import InvRatError
+from ...model.inputs.cells import beyond_doubt, reads_both_ways, shown_mark
 from ..columns import LINE, column_key, number, spell
-from ..spooling import BATCH_ROWS
+from ..spooling import BATCH_ROWS, spool, tables
 from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request, lines
 
 logger = logging.getLogger(__name__)
@@ -236,6 +239,31 @@ def _parse(request: Request, layout: Layout, source: Iterable[str]) -> Iterator[
             f"Could not read line {line} of {request.path}: {error}. Quote any text that holds the delimiter or a "
             "quotation mark, or say how the file is written with `delimiter`, `quoting` or `header_line`."
         ) from error
+
+
+def with_plain_thousands(rows: Dataset, kept: Sequence[str]) -> Dataset:
+    """Write 45,000 as 45000 in the rows of a file that commas split, unless a cell shows a decimal comma.
+
+    The delimiter is all that tells what such a comma means, and it is not known later. The `kept` columns stay.
+    """
+    kept_keys, doubtful = set(map(column_key, kept)), set()
+    names = [name for name in rows.column_names if name != LINE and column_key(name) not in kept_keys]
+    for table in tables(rows, *names) if names else ():
+        for name in names:
+            with_comma = table[name].filter(pc.match_substring_regex(table[name], r"^\PL*\d,\d\PL*$"))
+            for cell in pc.unique(with_comma).to_pylist():
+                if shown_mark(cell) == ",":
+                    return rows
+                if reads_both_ways(cell):
+                    doubtful.add(name)
+
+    def rewritten(table: pa.Table) -> pa.Table:
+        for name in doubtful:
+            cells = [beyond_doubt(cell, ".") if "," in (cell or "") else cell for cell in table[name].to_pylist()]
+            table = table.set_column(table.column_names.index(name), name, pa.array(cells, pa.string()))
+        return table
+
+    return spool(map(rewritten, tables(rows))) if doubtful else rows
 
 
 def read_workbook(request: Request) -> Iterator[pa.Table]:

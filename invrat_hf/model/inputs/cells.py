@@ -32,10 +32,12 @@ def plain_cell(cell: Any, verbatim: bool = False) -> Any:
 
 
 def category_key(cell: Any, verbatim: bool = False) -> str | None:
-    """2.0 is 2, which a gap in its column may have turned into a float."""
+    """Normalise a category. 2.0 is 2, which a gap in its column may have turned into a float; and 1,000 is 1000."""
     if cell is None or (verbatim and not isinstance(cell, float)):
         return None if cell is None else str(cell)
     key = " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split()).removesuffix(".")
+    if "," in key:
+        key = beyond_doubt(key, ".")
     return key.removesuffix(".0") if key.removeprefix("-").removesuffix(".0").isdigit() else key
 
 

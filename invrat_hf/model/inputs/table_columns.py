@@ -42,6 +42,7 @@ MAX_BINNED_CATEGORIES = 2000
 MOSTLY = 0.9  # from this share of numbers, a column with many other spellings is in need of mending
 LARGELY = 0.8  # and from this share, a column of few different numbers is one of numbers whatever else it holds
 FEW_VALUES = 10
+_POINT_CURRENCY = re.compile("[$£¥₹]")  # amounts in these have a decimal point
 _CODE = re.compile(r"[A-Z]{1,3}-?\d[\d.]*")
 _ID = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|unnamed: \d+|index|level_0|__index_level_0__|row[ _]?n(o|umber))|.*[a-z]I[dD]"
@@ -262,15 +263,20 @@ def _describe(
 def _check_unshown_mark(name: str, known: Mapping[Any, float], mark: str, is_guessed: bool) -> None:
     """Check a column in which every point or comma has three digits after it, and so may be either mark."""
     doubts = [cell for cell in known if reads_both_ways(cell)]
-    if doubt := next((cell for cell in doubts if OTHER_MARK[mark] in cell), None):
-        logger.warning(
-            f"In column {name!r}, reading {doubt!r} as {known[doubt]:g}. For a decimal, write {mark!r} there."
+    with_other_mark = next((cell for cell in doubts if OTHER_MARK[mark] in cell), None)
+    whole = next((cell for cell in known if known[cell] and not reads_both_ways(cell)), None)
+    if not is_guessed:
+        if with_other_mark:
+            logger.warning(
+                f"In column {name!r}, reading {with_other_mark!r} as {known[with_other_mark]:g}, as the other columns "
+                f"have it. For a decimal, write {mark!r} there."
+            )
+    elif with_other_mark and not _POINT_CURRENCY.search(with_other_mark):
+        raise InvRatError(
+            f"Column {name!r} has {with_other_mark!r}, and nothing in the table says whether that comma sets off "
+            "thousands or decimals. Write 1,234 as 1234, or as 1.234."
         )
-    elif (
-        is_guessed
-        and doubts
-        and (whole := next((cell for cell in known if known[cell] and not reads_both_ways(cell)), None))
-    ):
+    elif doubts and whole and not with_other_mark:
         raise InvRatError(
             f"Column {name!r} has {doubts[0]!r} beside {whole!r}, and nothing in the table says whether that point "
             "sets off thousands or decimals. Write 1.234 as 1234, or as 1.2340."
