@@ -38,7 +38,7 @@ from ..training.features import cached_vectors
 from .default_encoder import default_encoder
 from .keywords import command, grouped
 from .labelled_file import columns_of, read_for_training, reading_keywords
-from .saved_model import answerer_of
+from .saved_model import answerer_of, ours_loaded
 from .shortcuts import banned_terms
 from .writing import check_output, open_output
 
@@ -71,8 +71,7 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
                 suspect["is_used"] = suspect["changed"] > bar * (suspect["kind"] != "swap")
     leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
     left = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
-    # One column that gives the label away is as bad as all of them.
-    taken = left[:1] + [lead for lead in left[1:] if "ignore_columns" in lead["repair"]]
+    taken = left[:1] + [lead for lead in left[1:] if _is_repaired_with(left[0], lead)]
     training = joined_keywords(reading, *(lead["repair"] for lead in taken))
     for suspect in suspects:
         suspect["is_in_next_command"] = any(suspect is lead for lead in taken)
@@ -87,6 +86,12 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
     found["next_command"] = command_line(start, training)
     call = "".join(f", {name}={value!r}" for name, value in training.items())
     return Audit(found, [conclusion, *notes], next_call=f"invrat_hf.train(data{call})")
+
+
+def _is_repaired_with(first: dict[str, Any], lead: dict[str, Any]) -> bool:
+    """Say whether a repair needs this lead too: any leaking column gives the label away, as "she" does without "he"."""
+    wordings = {lead["text"], *lead.get("related", ())}
+    return "ignore_columns" in lead["repair"] or bool(wordings & set(first.get("opposites", ())))
 
 
 def _is_left_to_environments(lead: dict[str, Any], found: dict[str, Any]) -> bool:
@@ -167,6 +172,9 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     rows = source.rows_for(["train"], [*columns_of(options).expected, *building.suspect_columns])
     rows, of_pairs = _with_pairs_joined(rows, options, source.name, model is not None)
     given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
+    model = ours_loaded(model)
+    if earlier := _banned_by(model):  # it cannot use them, and a model that replaces it must not
+        bans.ban = list(dict.fromkeys([*earlier, *(bans.ban or ())]))
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
         found = _audit_texts(rows, options, trying, bans, answerer)
@@ -187,6 +195,15 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
             file.write(audit_page(f"Audit of {Path(source.name).name}", result))
         logger.info(f"Wrote {options.output}. It quotes the file's rows, so share it as you would them.")
     return result
+
+
+def _banned_by(model: Any) -> list[str]:
+    """Return the banned terms of a model of ours, also where it is inside a pipeline or an estimator."""
+    owner = getattr(model, "__self__", model)  # of a method such as `predict_proba`
+    for candidate in (owner, getattr(owner, "model", None), getattr(owner, "model_", None)):
+        if isinstance(candidate, InvRatModel):
+            return candidate.config.banned_terms or []
+    return []
 
 
 def _with_pairs_joined(rows: Dataset, options: AuditOptions, source: str, has_model: bool) -> tuple[Dataset, list[Any]]:

@@ -37,7 +37,7 @@ class Trial:
 
 
 def trials_of(texts: Sequence[str], wordings: Sequence[Wording], opposites: Sequence[Wording] = ()) -> list[Trial]:
-    """Build the edits for a finding. Its `opposites` share its finding or place, and go with another label."""
+    """Build the edits for a finding. Its `opposites` share its meaning or place, and go with another label."""
     first, anywhere, random = wordings[0], any_of(wordings), np.random.default_rng(0)
     holds = anywhere.finder.search
     trials = [
@@ -138,7 +138,7 @@ def try_on_model(
 def _trials(wordings: Wordings, finding: Finding, findings: Sequence[Finding], texts: Sequence[str]) -> list[Trial]:
     cues, leaning, first = wordings.evidence.cues, wordings.links.leaning, finding.cues[0]
     rivals = [other.cues[0] for other in findings if other.stands_out and finding.stands_out]
-    opposites = [cue for cue in finding.cues + rivals if leaning[cue] != leaning[first]]
+    opposites = [cue for cue in finding.opposites + rivals if leaning[cue] != leaning[first]]
     opposites = [cue for cue in opposites if cues[cue].kind == cues[first].kind]
     return trials_of(texts, *([Wording.of(cues[cue]) for cue in group] for group in (finding.cues, opposites)))
 

@@ -12,11 +12,12 @@ import torch
 from scipy.stats import false_discovery_control
 from sklearn.preprocessing import normalize
 
+from ..cues.ngrams import Cue
 from ..cues.table import LEVEL, neg_log_p, outliers
 from ..model.inputs.plain_text import WORD_PATTERN
 from ..model.inputs.units import Precomputed
 from ..model.modeling import InvRatModel
-from .edits import Wording
+from .edits import Wording, any_of
 from .evidence import Evidence, can_be_banned, wordings_of
 
 Meanings = Callable[[Sequence[str]], np.ndarray]  # a vector for each word or phrase
@@ -128,10 +129,11 @@ def _no_stranger_than_their_words(evidence: Evidence, found: Links) -> None:
 
 @dataclass
 class Finding:
-    cues: list[int]  # the first, and the words of like meaning
+    cues: list[int]  # the first, and the words of like meaning that lean its way
     wordings: list[str]  # the first as it is written, with what comes with it; and those words
     q_value: float
     stands_out: bool
+    opposites: list[int]  # the words of like meaning that lean another way, as "she" may beside "he"
 
 
 class Wordings:
@@ -187,25 +189,40 @@ class Wordings:
 
     def describe(self, finding: Finding) -> dict[str, Any]:
         evidence, first = self.evidence, finding.cues[0]
-        cue, rows = evidence.cues[first], evidence.table.rows_with(first)
-        is_whole = finding.wordings[0] != cue.text
-        pattern = Wording.of_term(finding.wordings[0]).pattern if is_whole else cue.pattern
-        shares = evidence.counts[first].sum(0) / evidence.totals.sum(0).clip(1)
+        cue = evidence.cues[first]
+        pattern, rows = self._holders(finding)
+        counts, totals, leaning = evidence.tally(rows), evidence.totals.sum(0), self.links.leaning[first]
+        shares = counts.sum(0) / totals.clip(1)
         return {
             "text": finding.wordings[0],
-            "kind": "phrase" if is_whole else cue.kind,
-            "pattern": cue.pattern,
+            "kind": cue.kind if finding.wordings[0] == cue.text else "phrase",
+            "pattern": pattern,
             "rows": len(rows),
-            "counts": evidence.named(evidence.counts[first]),
+            "counts": evidence.named(counts),
             "shares": dict(zip(evidence.classes, shares.tolist(), strict=True)),
-            "examples": evidence.examples(f"{pattern}|{cue.pattern}", rows),
+            "examples": evidence.examples(pattern, rows),
             "q_value": finding.q_value,
-            "label": evidence.classes[self.links.leaning[first]],
-            "accuracy_alone": float(1 + self.links.lead[first]) / 2,
+            "label": evidence.classes[leaning],
+            "accuracy_alone": float(1 + _leads(counts.sum(0)[None], totals)[0, leaning]) / 2,
             "related": finding.wordings[1:],
+            "opposites": [evidence.cues[other].text for other in finding.opposites],
             "stands_out": finding.stands_out,
             "repair": {"ban": finding.wordings} if can_be_banned(cue, finding.wordings) else {"suspect": cue.pattern},
         }
+
+    def _holders(self, finding: Finding) -> tuple[str, np.ndarray]:
+        """Return a pattern that finds any of a finding's wordings, and the rows in which it does."""
+        evidence = self.evidence
+        cues = [evidence.cues[cue] for cue in finding.cues]
+        others = [wording for wording in finding.wordings if wording not in {cue.text for cue in cues}]
+        cues += [Cue("phrase", tuple(TOKEN.findall(wording))) for wording in others]
+        wording = any_of(list(map(Wording.of, cues)))
+        rows = evidence.rows_with(finding.cues)
+        if others:  # they are made of the first cue's companions, so no other row can hold one
+            possible = np.setdiff1d(evidence.rows_with(evidence.table.companions(finding.cues[0]).tolist()), rows)
+            holds = [bool(wording.finder.search(evidence.text(row))) for row in possible.tolist()]
+            rows = np.union1d(rows, possible[holds])
+        return wording.pattern, rows
 
     @staticmethod
     def _q_values(scores: np.ndarray) -> np.ndarray:
@@ -227,10 +244,13 @@ class Wordings:
         for cue in ranked.tolist():
             if cue in listed or not self._is_news(cue, findings, scores is self.pooled):
                 continue
-            group = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
+            alike = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
+            group = [other for other in alike if self.links.leaning[other] == self.links.leaning[cue]]
+            opposites = [other for other in alike if other not in group]
             wordings = [*wordings_of(table, cue, evidence.text), *(evidence.cues[other].text for other in group[1:])]
             listed.update(group, table.companions(cue).tolist())
-            finding = Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), bool(self.stands_out[cue]))
+            stands_out = bool(self.stands_out[cue])
+            finding = Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), stands_out, opposites)
             finding.wordings += self._strays(finding, scores is self.pooled)
             findings.append(finding)
             yield finding

@@ -5,7 +5,7 @@ import pytest
 from helpers import subword_tokenizer, tiny_transformer
 from transformers import AutoModelForSequenceClassification, pipeline
 
-from invrat_hf import InvRatError, audit, train
+from invrat_hf import InvRatClassifier, InvRatError, audit, train
 from invrat_hf.cli import main
 from invrat_hf.data.planting import toy_reviews
 
@@ -62,6 +62,23 @@ def test_the_command_fails_for_our_own_model_until_the_shortcut_is_banned(tmp_pa
     assert "swapping" in (tmp_path / "page.html").read_text("utf-8")
     main([*command, "--model", "repaired"])
     assert json.loads(capsys.readouterr().out)["suspects"][0]["changed"] == 0
+
+
+@pytest.mark.parametrize("given", ["folder", "object", "pipeline", "estimator"])
+def test_words_that_the_model_has_banned_are_not_blamed_and_stay_banned(given, tmp_path):
+    terms = ["posted from my phone", "posted from my laptop"]
+    model = train(ROWS, tmp_path, max_steps=1, ban=terms)
+    if given == "estimator":
+        model = InvRatClassifier(options={"max_steps": 1, "ban": terms}).fit(ROWS.text, ROWS.label).predict_proba
+    elif given == "pipeline":
+        model = pipeline("rationale-extraction", model=model)
+
+    found = audit(ROWS, tmp_path if given == "folder" else model)
+
+    listed = " ".join(f"{own['text']} {own.get('related')}" for own in found["suspects"] + found["other_suspects"])
+    assert "phone" not in listed
+    assert "laptop" not in listed
+    assert all(f"--ban '{term}'" in found["next_command"] for term in terms)
 
 
 def test_any_sequence_classifier_is_read_from_its_folder_and_cut_texts_are_told_of(tmp_path, caplog):

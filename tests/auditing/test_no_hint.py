@@ -1,8 +1,12 @@
 """The audit with only texts and labels."""
 
+import re
+from importlib import import_module
+
 import numpy as np
 import pandas
 import pytest
+import regex
 from datasets import Dataset
 from scipy.stats import false_discovery_control
 
@@ -39,12 +43,48 @@ def test_cues_are_ranked_by_how_unlike_a_cause_they_are_and_related_ones_come_as
     evidence = Evidence(biographies())
     by_meaning = Wordings(evidence, meanings)
 
-    first = by_meaning.describe(by_meaning.suspects(1)[0])
+    found = list(map(by_meaning.describe, by_meaning.suspects(2)))
 
-    assert {first["text"], *first["related"]} == {"he", "his", "she", "her"}
-    assert first["stands_out"]
-    assert set(first["repair"]["ban"]) == {"he", "his", "she", "her"}
+    assert sorted(sorted([own["text"], *own["related"]]) for own in found) == [["he", "his"], ["her", "she"]]
+    assert sorted(sorted(own["repair"]["ban"]) for own in found) == [["he", "his"], ["her", "she"]]
+    assert found[0]["stands_out"]
     assert set(by_meaning.causes(40)) == {*PRAISE, *BLAME}
+
+
+def assert_counts_all_wordings(suspect, rows):
+    wordings = [suspect["text"], *suspect["related"]]
+    holds = rows.text.str.contains("|".join(rf"\b{wording}\b" for wording in wordings), case=False)
+    shares = holds.groupby(rows.label).mean()
+    assert len(wordings) > 1
+    assert (
+        suspect["rows"]
+        == holds.sum()
+        == sum(bool(regex.search(suspect["pattern"], text, regex.I)) for text in rows.text)
+    )
+    assert suspect["counts"] == {"all": holds.groupby(rows.label).sum().to_dict()}
+    assert suspect["shares"] == pytest.approx(shares.to_dict())
+    assert suspect["accuracy_alone"] == pytest.approx((1 + shares.max() - shares.min()) / 2)
+
+
+def test_a_finding_counts_all_its_words_and_the_next_command_also_bans_their_opposites(monkeypatch):
+    monkeypatch.setattr(import_module("invrat_hf.api.audit"), "_meanings", lambda _: meanings)
+    rows = biographies().to_pandas()
+    rows.loc[::2, "text"] = rows.text[::2].str.replace(r"\b(he|she)\b", "", regex=True)  # so each also stands alone
+
+    found = audit(rows)
+
+    for suspect in found["suspects"][:2]:
+        assert_counts_all_wordings(suspect, rows)
+    assert found["suspects"][0]["label"] != found["suspects"][1]["label"]
+    assert set(re.findall(r"--ban (\w+)", found["next_command"])) == {"he", "his", "she", "her"}
+
+
+def test_a_template_counts_the_texts_that_hold_any_of_its_lines():
+    rows, _ = reviews()
+    draws = np.random.default_rng(0).random((2, len(rows)))
+    opening, closing = (rows.label == "positive").to_numpy() & (draws < 0.9)
+    rows["text"] = np.where(opening, "Kindly note ", "") + rows.text + np.where(closing, " zip zap zoom", "")
+    assert_counts_all_wordings(audit(rows)["suspects"][0], rows.drop_duplicates("text"))
 
 
 def test_the_candidates_are_those_of_benjamini_and_hochbergs_last_hit():
