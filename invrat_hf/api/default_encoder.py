@@ -47,7 +47,8 @@ OF_PHOTOGRAPHS = Pinned(
     "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "apache-2.0", 88, ("preprocessor_config.json",)
 )
 WEIGHTS = "model.safetensors"
-LARGEST_ICON, JUDGED_IMAGES = 64, 50  # pixels on the longer side
+LARGEST_ICON = 64  # pixels on the longer side
+JUDGED_IMAGES = 50
 NGRAMS_INSTEAD = "the less accurate `encoder='ngrams'` is used"
 
 JUDGED_TEXTS = 500

@@ -18,13 +18,19 @@ from ..tabular.shapes import Binned, binned_columns, fit_shapes
 
 MAX_VALUES = 2_000_000
 NO_ENVIRONMENT = "all"
-RANGES, FEW_ROWS = 16, 30
+RANGES = 16
+FEW_ROWS = 30
 Suspect = dict[str, Any]
 # Shares of the way from chance to always right, from which a finding is listed and from which it stands out.
-GIVES_AWAY, BY_ITS_GAPS, ORDERED, PROXY = (0.55, 0.7), (0.3, 0.5), (0.03, 0.3), (0.2, 0.4)
-CERTAIN, COMMON_CLASS = 0.88, 0.6  # a value is decisive if it makes a class that certain from that common
+GIVES_AWAY = (0.55, 0.7)
+BY_ITS_GAPS = (0.3, 0.5)
+ORDERED = (0.03, 0.3)
+PROXY = (0.2, 0.4)
+CERTAIN = 0.88  # a value is decisive if it makes a class this certain
+COMMON_CLASS = 0.6  # unless the class has a greater share of all rows
 GAP_SPREAD = 0.5  # between environments, in the share of rows
-VALUES_SHOWN, LEVEL = 8, 0.001
+VALUES_SHOWN = 8
+LEVEL = 0.001
 LEAK = "Leave it out if it is not known when the answer is needed."
 STRONGEST = "No column tells more of the label. Is its value known when the answer is needed?"
 ROW_ORDER = (

@@ -27,10 +27,13 @@ logger = logging.getLogger(__name__)
 
 
 MIN_TEXTS = 20
-MAX_CHARACTERS, QUICK_CHARACTERS = 100_000_000, 2_000_000  # more are sampled
+MAX_CHARACTERS = 100_000_000  # more are sampled
+QUICK_CHARACTERS = 2_000_000  # the same, for the audit within training
 MAX_CELLS = 30_000_000  # of all cues' tables together; past it, only the commonest cues are tested
-SAMPLED_TEXTS, MOST_WORDINGS = 20, 12
-EXAMPLES, CONTEXT = 2, 40
+SAMPLED_TEXTS = 20
+MOST_WORDINGS = 12
+EXAMPLES = 2
+CONTEXT = 40
 MAX_ROWS = 20_000
 PART = 0.5  # a word goes with a finding that accounts for this share of its texts
 

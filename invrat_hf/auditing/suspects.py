@@ -35,9 +35,13 @@ FORMATS = {
     "links": r"(?=https?://|\bwww\.)",
     "emoji": r"(?=\p{Emoji_Presentation})",
 }
-LISTED, STANDS_OUT = 0.15, 0.3  # of the way from chance to always right
-MAX_ROWS, VALUES_SHOWN = 20_000, 10
-PAIR_FOLDS, OVERLAP_BINS = 3, 8
+# Shares of the way from chance to always right.
+LISTED = 0.15
+STANDS_OUT = 0.3
+MAX_ROWS = 20_000
+VALUES_SHOWN = 10
+PAIR_FOLDS = 3
+OVERLAP_BINS = 8
 PAIR_REPAIR = "To lower it, add rows in which the same side or overlap has another label."
 
 

@@ -19,12 +19,16 @@ Answer = tuple[str, float]  # a label, and its probability
 Answerer = Callable[[list[str]], list[Answer]]
 Pair = tuple[str, str]  # a text, and the same after an edit
 
-FEWEST_PAIRS, MOST_PAIRS, PAIRS_SHOWN = 5, 300, 3
+FEWEST_PAIRS = 5
+MOST_PAIRS = 300
+PAIRS_SHOWN = 3
 FEW_HOLDERS = 20
 SWAP_WEIGHT = 4  # terms that the user lists get this many times the pairs of one edit
 MAX_TEXTS = 20_000  # from which the pairs are drawn
-CONTROL_WORDS, ORDINARY = 10, 1.0  # their number; and the strongest link that they may have, in standard errors
-MOST_ROWS, CONTROLS = 1000, 3
+CONTROL_WORDS = 10
+ORDINARY = 1.0  # the strongest link that a control word may have, in standard errors
+MOST_ROWS = 1000
+CONTROLS = 3
 
 
 @dataclass

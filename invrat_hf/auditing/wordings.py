@@ -22,16 +22,23 @@ from .evidence import Evidence, can_be_banned, wordings_of
 
 Meanings = Callable[[Sequence[str]], np.ndarray]  # a vector for each word or phrase
 
-WORDS, CANDIDATES = 2000, 300  # the commonest words and the strongest cues, that are encoded
-MIN_WORDS, RIDGE = 10, 5.0
+WORDS = 2000  # the commonest, that are encoded
+CANDIDATES = 300  # the strongest cues, that are encoded too
+MIN_WORDS = 10
+RIDGE = 5.0
 LEAST_VARIANCE = 0.02  # of a cue's log-odds, so that in a large file a faint link does not count as a strong one
 UNKNOWN = 0.55  # the share that is taken to be unexplained where there are no meanings
 GIVES_AWAY = 0.9  # no cause is in this much more of one class's texts than of the others'
 # A cue stands out if it sets this share of the texts apart, in a way that its meaning does not explain.
 STANDS_OUT = 0.15
 FEW_CLASSES = 4  # more are usually topics, each with words of its own, and the bar rises with their number
-CAUSE_EXPECTED, CAUSE_UNEXPLAINED, PLAINLY_EXPECTED = 1.5, 0.7, 2.2  # see `Links`
-ALIKE, MOST_RELATED, RELATED_STRENGTH = 0.55, 7, 0.4  # a cosine; a count; a share of the first cue's strength
+# Bounds on `Links.expected` and `Links.unexplained`, within which a cue is taken for a cause.
+CAUSE_EXPECTED = 1.5
+CAUSE_UNEXPLAINED = 0.7
+PLAINLY_EXPECTED = 2.2
+ALIKE = 0.55  # the cosine from which two words are of like meaning
+MOST_RELATED = 7
+RELATED_STRENGTH = 0.4  # as a share of the first cue's
 INSIDE = 0.5  # the share of a cue's texts, from which it comes with a finding
 TOKEN = regex.compile(WORD_PATTERN)
 MOST_TRIED = 500  # of the ranked candidates

@@ -14,7 +14,8 @@ from scipy import sparse
 from ..model.inputs.plain_text import SPACELESS_SCRIPTS, WORD_PATTERN
 from .table import TOGETHER, CueTable
 
-MAX_PHRASE_TOKENS, BOILERPLATE_TOKENS = 8, 7
+MAX_PHRASE_TOKENS = 8
+BOILERPLATE_TOKENS = 7
 _WORD = regex.compile(WORD_PATTERN)
 _SPACED_LETTER = rf"[[\p{{L}}\p{{N}}]--[{SPACELESS_SCRIPTS}]]"
 _IS_SPACED = regex.compile(_SPACED_LETTER, regex.V1)

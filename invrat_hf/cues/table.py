@@ -17,8 +17,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 TOGETHER = 0.75  # of the rows of either cue
 CELLS_AT_ONCE = 2_000_000
 FITTING_ROUNDS = 60
-LEVEL, FAMILY_LEVEL = 0.05, 1e-5
-CROWD, STANDING_OUT = 30, 10
+LEVEL = 0.05
+FAMILY_LEVEL = 1e-5
+CROWD = 30
+STANDING_OUT = 10
 MOST_RAISED = 3
 
 

@@ -18,11 +18,16 @@ logger = logging.getLogger(__name__)
 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d{1,15}(\.0*|(\.\d+)?e[+-]\d{1,2})", re.ASCII)
 LINE = "__invrat_line"  # a column: each row's line in its file, or its number where a format has no lines
-LINES_KEPT, LINES_SHOWN = 1000, 10
-LABEL, ENV = "label", "env"
+LINES_KEPT = 1000
+LINES_SHOWN = 10
+LABEL = "label"
+ENV = "env"
 SUSPECT = "invrat_suspect"  # the value of a suspect that is taken out as an offset
 WEIGHT = "invrat_weight"  # how much the user wants a row to count
-TEXT, TABLE, IMAGE = TEXTS.name, TABLES.name, IMAGES.name  # standard rows hold their input under its kind's name
+# Standard rows hold their input under its kind's name.
+TEXT = TEXTS.name
+TABLE = TABLES.name
+IMAGE = IMAGES.name
 RECORD = "invrat_record"  # the cells from which a row's `text` was joined, and the features beside them
 INPUTS = (*KINDS, "input_ids")
 _PAIRS = [("sentence1", "sentence2"), ("premise", "hypothesis"), ("text1", "text2"), ("text_a", "text_b"),

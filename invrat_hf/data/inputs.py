@@ -48,7 +48,9 @@ from .spooling import as_dataset, has_feature_for, spool, tables, values
 logger = logging.getLogger(__name__)
 
 
-PROSE_WORDS, PROSE_CHARACTERS = 3, 40  # a column of mostly different cells is free text from either mean
+# A column of mostly different cells is free text from either of these means.
+PROSE_WORDS = 3
+PROSE_CHARACTERS = 40
 TITLE_WORDS = 1.5  # the same, where the user has named the column beside a text
 _LETTERS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}]{2}|(?<!\S)\p{L}[\p{L}\p{P}]*(?!\S)")
 _NOT_ONE_TYPE = (pa.ArrowException, OverflowError, UnicodeError)

@@ -14,7 +14,8 @@ from .labels import label_set_warnings, label_warnings, members, names_in, too_m
 from .splits import row_keys
 from .spooling import values
 
-EXAMPLES, EXAMPLE_CHARACTERS = 3, 200
+EXAMPLES = 3
+EXAMPLE_CHARACTERS = 200
 
 
 def describe(rows: Dataset, splits: Mapping[str, np.ndarray], columns: Columns) -> dict[str, Any]:

@@ -33,7 +33,8 @@ MAX_LABELS = 200
 SEPARATORS = {"|": r"\|", ";": ";", ",": ",", "+": r"(?<=\w) ?\+ ?(?=\w)", "#": r"(?<=\w)#(?=\w)"}
 _JOINERS = "|".join([*SEPARATORS.values(), "&", "/"])  # between two classes' names, in what may be no class of its own
 MAX_ENVIRONMENTS = 1000
-FEW_ROWS, FEW_WITH_LABEL = 100, 10
+FEW_ROWS = 100
+FEW_WITH_LABEL = 10
 MIX_DIFFERENCE = 0.1  # in a class's share of an environment
 NAMES_SHOWN = 5
 

@@ -11,7 +11,9 @@ from datasets import Dataset
 from ..errors import InvRatError, require_choice
 from .columns import ENV, LABEL
 
-SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT = "shortcut_start", "shortcut_end", "flipped_text"
+SHORTCUT_START = "shortcut_start"
+SHORTCUT_END = "shortcut_end"
+FLIPPED_TEXT = "flipped_text"
 POSITIONS = ("start", "end", "anywhere")
 CLASSES = ("negative", "positive")
 MARKERS = ("Posted from my laptop.", "Posted from my phone.")

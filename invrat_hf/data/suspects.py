@@ -20,19 +20,22 @@ from .spooling import subset
 logger = logging.getLogger(__name__)
 
 
-NEUTRAL, LINKED = "suspect says nothing", "suspect predicts"
+NEUTRAL = "suspect says nothing"
+LINKED = "suspect predicts"
 NO_MATCH = "(no match)"
 MIN_VALUE_ROWS = 20  # rarer values of a suspect are merged
 MIN_NEUTRAL_ROWS = 6  # without the suspect's commonest value
 RARELY = 0.02  # of the rows; where fewer disagree, an offset explains the label and leaves the votes nothing to learn
-MAX_NUMBERS, NUMBER_BINS = 10, 4
+MAX_NUMBERS = 10
+NUMBER_BINS = 4
 SECONDS_PER_TEXT = 2
 _WORD = regex.compile(WORD_PATTERN)
 NOTHING_TO_LEARN = (
     "The suspect agrees with the label in nearly every row, or is too rare, so nothing can tell the two apart. Add "
     "rows in which they disagree, or if it is a wording, delete it with `ban`."
 )
-CANDIDATES, MAX_LEAVES = 300, 16
+CANDIDATES = 300
+MAX_LEAVES = 16
 LAZINESS = 1 / 3  # a cue is used only if it gains this share of what the best one does
 
 

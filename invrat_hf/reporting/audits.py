@@ -14,7 +14,8 @@ from .findings import Findings
 from .page import source_hash, template
 from .terminal import as_flags, flags_of, printable
 
-GROUPS_SHOWN, IN_FULL = 4, 3  # per suspect; and the suspects that are shown in full though they do not stand out
+GROUPS_SHOWN = 4  # per suspect
+IN_FULL = 3  # suspects that are shown in full though they do not stand out
 FEW = 10  # texts, from which a rate is given
 LONGEST = 70  # characters of a wording in a heading
 EDITS = {"delete": "deleted", "insert": "inserted", "swap": "swapped"}
@@ -31,7 +32,8 @@ NAMES = {
     "gaps": "the gaps in {text!r}",
     "proxy": "the proxy {text!r}",
 }
-CLASSES_SHOWN, GROUPS_ON_PAGE = 8, 40
+CLASSES_SHOWN = 8
+GROUPS_ON_PAGE = 40
 TERMS = {
     "Cue": "A word, a phrase, or a first or last token, that many texts hold.",
     "Shortcut": "A cue, a format or a source that goes with the label in these rows, and need not do so elsewhere.",

@@ -22,7 +22,8 @@ from .base import SPLITS, Corpus, CorpusConfig, RatesConfig, read_splits
 SIDE = 28
 VALIDATION_SHARE = 0.2
 PATCH = 4
-ALIGNED, CROP = (178, 218), (25, 45, 153, 173)
+ALIGNED = (178, 218)
+CROP = (25, 45, 153, 173)
 FACE_SIDE = CROP[2] - CROP[0]
 LENGTH = 1.8  # of the mouth's rectangle, in distances between its corners; its height is 1
 MOUTH = ("leftmouth_x", "leftmouth_y", "rightmouth_x", "rightmouth_y")

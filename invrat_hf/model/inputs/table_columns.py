@@ -35,9 +35,12 @@ logger = logging.getLogger(__name__)
 ISO = "ISO 8601"
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 MAX_BINS = 128
-FAR, WIPED_OUT = 10, 5  # times the range of the middle four fifths; times the deviation of the values within that
+FAR = 10  # times the range of the middle four fifths
+WIPED_OUT = 5  # times the deviation of the values within that
 NOT_FEATURES = ("label", "env")
-MAX_CATEGORIES, MAX_VERBATIM_CATEGORIES, MAX_COLUMNS = 200, 2000, 10_000
+MAX_CATEGORIES = 200
+MAX_VERBATIM_CATEGORIES = 2000
+MAX_COLUMNS = 10_000
 MAX_BINNED_CATEGORIES = 2000
 MOSTLY = 0.9  # from this share of numbers, a column with many other spellings is in need of mending
 LARGELY = 0.8  # and from this share, a column of few different numbers is one of numbers whatever else it holds

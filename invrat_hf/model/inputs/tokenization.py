@@ -20,8 +20,10 @@ from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
 from .sentences import MARK, marking
 
-MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
-PAD, UNKNOWN = "[PAD]", "[UNK]"
+MAX_VOCABULARY = 50_000
+MAX_PIECES = 10_000
+PAD = "[PAD]"
+UNKNOWN = "[UNK]"
 STOPS = ".,;:!?。、'’()"  # by which texts are cut, however few training rows have them
 
 _DELETE_INVISIBLE = normalizers.Replace(Regex(INVISIBLE), "")
