@@ -67,8 +67,10 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
     if "control" in found:
         bar = USED + 2 * found["control"]["changed"]
         for suspect in suspects:
-            if "changed" in suspect:  # the user has said that a swap should change nothing
-                suspect["is_used"] = suspect["changed"] > bar * (suspect["kind"] != "swap")
+            if suspect["kind"] == "swap":  # the user has said that it should change nothing
+                suspect["is_used"] = suspect["changed"] > 0
+            elif "changed" in suspect:
+                suspect["is_used"] = suspect["changed"] > bar
     leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
     left = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
     taken = left[:1] + [lead for lead in left[1:] if _is_repaired_with(left[0], lead)]
@@ -78,9 +80,12 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
     conclusion = _conclusion(found, leads)
     notes = []
     if "cues_tested" in found:
-        notes += [DIFFERS if found["suspects"] else NO_DIFFERENCE] * found["compares_environments"]
-        notes += [BY_STRENGTH] * bool(found["suspects"] and not found["weighs_meanings"])
-    notes += [JUDGE] * bool(suspects)
+        if found["compares_environments"]:
+            notes.append(DIFFERS if found["suspects"] else NO_DIFFERENCE)
+        if found["suspects"] and not found["weighs_meanings"]:
+            notes.append(BY_STRENGTH)
+    if suspects:
+        notes.append(JUDGE)
     found |= {"conclusion": conclusion, "advice": as_flags(" ".join([conclusion, *notes]))}
     found["plain_command"] = command_line(start, reading)
     found["next_command"] = command_line(start, training)
@@ -104,7 +109,8 @@ def _conclusion(found: dict[str, Any], leads: list[dict[str, Any]]) -> str:
         if "control" in found and any(lead["stands_out"] and lead["kind"] != "swap" for lead in found["suspects"]):
             return "The rows have likely shortcuts, but the model's answers do not clearly change with those tested."
         return "Nothing stands out as a shortcut, though one that is faint or spread widely would not."
-    first, more = leads[0], f", and {len(leads) - 1} more" * (len(leads) > 1)
+    first = leads[0]
+    more = f", and {len(leads) - 1} more" if len(leads) > 1 else ""
     if "changed" in first:
         return (
             f"The model seems to use a shortcut: {title_of(first)} changes {first['changed']:.1%} of its answers{more}."

@@ -94,16 +94,14 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
     options, reading, building = grouped(keywords, *GROUPS["inspect"])
     source = Source(data, columns_of(options).expected, reading)
     whole = source.dataset()
-    marks = [split_column(whole.column_names, ())] * bool(
-        marked_splits(whole, source.name, columns_of(options).expected)
-    )
+    marks = []
+    if marked_splits(whole, source.name, columns_of(options).expected):
+        marks.append(split_column(whole.column_names, ()))
     rows, standard = read_for_training(whole.remove_columns(marks), source, options, building, needs_labels=False)
     columns = Columns(problem_type=options.problem_type)
     if TABLE in standard.column_names:
-        found, categorical = (
-            describe(standard, {}, columns),
-            [*(options.categorical_columns or ()), *category_columns(data)],
-        )
+        found = describe(standard, {}, columns)
+        categorical = [*(options.categorical_columns or ()), *category_columns(data)]
         found["features"], doubts = describe_table(standard, categorical)
         found["warnings"] += doubts
     else:

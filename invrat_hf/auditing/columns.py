@@ -135,7 +135,7 @@ def leaks(evidence: ColumnEvidence) -> list[Suspect]:
         if gain >= GIVES_AWAY[0] or by_gaps >= BY_ITS_GAPS[0] or decisive is not None:
             is_of_gaps = by_gaps >= max(BY_ITS_GAPS[0], 0.9 * gain)
             ranges = _by_gaps(gaps) if is_of_gaps else evidence.ranges(place)
-            note = "Whether it is filled in tells the label. " * is_of_gaps
+            note = "Whether it is filled in tells the label. " if is_of_gaps else ""
             if gain < GIVES_AWAY[0] and decisive is not None:
                 note += (
                     f"With {ranges.names[ranges.groups[(groups == decisive).argmax()]]} the label is nearly certain. "
@@ -236,7 +236,7 @@ def _counts(ranges: Ranges, numbers: np.ndarray, classes: Sequence[str]) -> dict
 
 
 def _by_gaps(gaps: np.ndarray) -> Ranges:
-    return Ranges(gaps, {gap: ("filled in", "missing")[gap] for gap in np.unique(gaps).tolist()})
+    return Ranges(gaps, {gap: "missing" if gap else "filled in" for gap in np.unique(gaps).tolist()})
 
 
 def _table(groups: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -61,8 +61,10 @@ def quick_sample(rows: Dataset) -> Dataset:
     chosen[np.unique(row_keys(rows), return_index=True)[1]] = True
     characters = sum(map(len, values(rows, TEXT)))
     sample = subset(rows, chosen & (np.random.default_rng(0).random(len(rows)) * characters < QUICK_CHARACTERS))
-    if ENV in sample.column_names and (names := set(values(sample, ENV))):
-        return sample.remove_columns([ENV] * (None in names or too_many_environments(len(names), len(sample))))
+    if ENV in sample.column_names:
+        names = set(values(sample, ENV))
+        if None in names or too_many_environments(len(names), len(sample)):
+            return sample.remove_columns(ENV)
     return sample
 
 
@@ -146,9 +148,10 @@ def excerpt(text: str, pattern: str | None) -> dict[str, Any]:
     """Return the `text` around the pattern's first match, and the `spans` of that match in it."""
     first, last = found.span() if pattern and (found := regex.search(pattern, text, regex.IGNORECASE)) else (0, 0)
     start, end = max(first - CONTEXT, 0), max(last, 2 * CONTEXT) + CONTEXT
-    opening = "..." * (start > 0)
-    spans = [[first - start + len(opening), last - start + len(opening)]] * (last > first)
-    return {"text": opening + text[start:end] + "..." * (end < len(text)), "spans": spans}
+    opening = "..." if start > 0 else ""
+    closing = "..." if end < len(text) else ""
+    spans = [[first - start + len(opening), last - start + len(opening)]] if last > first else []
+    return {"text": opening + text[start:end] + closing, "spans": spans}
 
 
 def accuracy_resting(evidence: Evidence, findings: Sequence[Sequence[int]]) -> list[float]:

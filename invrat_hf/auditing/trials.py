@@ -66,9 +66,10 @@ def swap_trial(texts: Sequence[str], terms: Sequence[Wording]) -> Trial:
                     yield text, edited
 
     holders = [text for text in texts if anywhere.finder.search(text)]
-    others = (text for text in texts if not anywhere.finder.search(text))
-    made = (inserted(text, terms[row % len(terms)], random) for row, text in enumerate(others))
-    return Trial("swap", pairs(holders + list(islice(made, MOST_PAIRS * (len(holders) < FEW_HOLDERS)))), SWAP_WEIGHT)
+    if len(holders) < FEW_HOLDERS:
+        others = islice((text for text in texts if not anywhere.finder.search(text)), MOST_PAIRS)
+        holders += [inserted(text, terms[row % len(terms)], random) for row, text in enumerate(others)]
+    return Trial("swap", pairs(holders), SWAP_WEIGHT)
 
 
 def carry_out(
@@ -110,12 +111,13 @@ def _shown(edit: str, pair: Pair, answers: dict[str, Answer]) -> dict[str, Any]:
     same = next((at for at, (one, other) in enumerate(zip(*pair, strict=False)) if one != other), min(map(len, pair)))
     start = max(same - 2 * CONTEXT, 0)
     end = start + 5 * CONTEXT
-    sides = (
-        {"text": "..." * (start > 0) + text[start:end] + "..." * (end < len(text)), "label": answers[text][0]}
-        | {"score": answers[text][1]}
-        for text in pair
-    )
-    return {"edit": edit} | dict(zip(("before", "after"), sides, strict=True))
+    shown: dict[str, Any] = {"edit": edit}
+    for side, text in zip(("before", "after"), pair, strict=True):
+        opening = "..." if start > 0 else ""
+        closing = "..." if end < len(text) else ""
+        label, score = answers[text]
+        shown[side] = {"text": opening + text[start:end] + closing, "label": label, "score": score}
+    return shown
 
 
 def try_on_model(
@@ -158,9 +160,10 @@ def _ordinary_words(wordings: Wordings) -> list[Wording]:
 
 def _control(texts: Sequence[str], words: Sequence[Wording]) -> list[Trial]:
     """The words take turns, each on rows of its own."""
-    each = [
-        trials_of(texts[at :: len(words)], [word], [words[at - 1]] * (len(words) > 1)) for at, word in enumerate(words)
-    ]
+    each = []
+    for at, word in enumerate(words):
+        opposites = [words[at - 1]] if len(words) > 1 else []
+        each.append(trials_of(texts[at :: len(words)], [word], opposites))
     return [
         Trial(alike[0].edit, chain.from_iterable(zip(*(trial.pairs for trial in alike), strict=False)))
         for alike in zip(*each, strict=True)

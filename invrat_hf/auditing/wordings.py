@@ -150,7 +150,8 @@ class Wordings:
         counts, totals = evidence.own_counts, evidence.totals
         self.pooled = self._surprise(lambda own: neg_log_p(own.sum(1, keepdims=True), totals.sum(0, keepdims=True)))
         self.scores = self._surprise(partial(neg_log_p, totals=totals)) if self.compares_environments else self.pooled
-        self.links: Links = links(evidence, meanings, self.scores + self.pooled * self.compares_environments / 10)
+        priority = self.scores + self.pooled / 10 if self.compares_environments else self.scores
+        self.links: Links = links(evidence, meanings, priority)
         # A cue's surprise is the loss that it saves a classifier, which grows with its odds and with its texts.
         self.unexplained_gain = self.links.unexplained**2 * self.pooled
         oddness = self.links.unexplained**2 * self.links.lead * min(FEW_CLASSES / len(evidence.classes), 1)

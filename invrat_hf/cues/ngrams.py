@@ -52,14 +52,17 @@ class Cue:
         """A regular expression that finds the cue, if it ignores case."""
         pattern = regex.escape(self.tokens[0])
         for before, token in pairwise(self.tokens):
-            pattern += (r"\s+" if _IS_SPACED.match(before) and _IS_SPACED.match(token) else r"\s*") + regex.escape(
-                token
-            )
-        start = (
-            r"(?<=^\s*)" if self.kind == "first token" else r"(?<![a-z0-9])" * bool(_IS_SPACED.match(self.tokens[0]))
-        )
-        end = r"(?=\s*$)" if self.kind == "last token" else r"(?![a-z0-9])" * bool(_IS_SPACED.match(self.tokens[-1]))
-        return start + pattern + end
+            space = r"\s+" if _IS_SPACED.match(before) and _IS_SPACED.match(token) else r"\s*"
+            pattern += space + regex.escape(token)
+        if self.kind == "first token":
+            pattern = r"(?<=^\s*)" + pattern
+        elif _IS_SPACED.match(self.tokens[0]):
+            pattern = r"(?<![a-z0-9])" + pattern
+        if self.kind == "last token":
+            pattern += r"(?=\s*$)"
+        elif _IS_SPACED.match(self.tokens[-1]):
+            pattern += r"(?![a-z0-9])"
+        return pattern
 
 
 def find_cues(texts: Iterable[str], min_texts: int) -> CueTable:

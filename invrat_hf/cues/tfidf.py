@@ -24,7 +24,9 @@ def tfidf_hits(train: Sequence[str], train_labels: Sequence[str], texts: Sequenc
 
 def tfidf_ways(train: Sequence[str]) -> list[dict[str, Any]]:
     characters, spaces = sum(map(len, train)), sum(text.count(" ") for text in train)
-    return [WORDS, *([SPACELESS] if spaces * 20 < characters else [LETTERS] * (characters <= LETTER_CHARACTERS))]
+    if spaces * 20 < characters:
+        return [WORDS, SPACELESS]
+    return [WORDS, LETTERS] if characters <= LETTER_CHARACTERS else [WORDS]
 
 
 def tfidf_features(way: dict[str, Any], train: Sequence[str], texts: Sequence[str]) -> tuple[Any, Any]:

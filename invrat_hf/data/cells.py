@@ -67,9 +67,8 @@ def categories(dataset: Dataset, column: str, source: str, quiet: bool = False) 
     spellings = commonest_spellings(filter(None, names))
     merged = [f"{name[:60]!r} as {usual[:60]!r}" for name, usual in spellings.items() if name != usual]
     if merged and not quiet:
-        logger.warning(
-            f"In column {column!r} of {source}, reading {', '.join(merged[:5])}{', ...' * (len(merged) > 5)}."
-        )
+        more = ", ..." if len(merged) > 5 else ""
+        logger.warning(f"In column {column!r} of {source}, reading {', '.join(merged[:5])}{more}.")
     return [spellings.get(name) for name in names]
 
 

@@ -92,8 +92,10 @@ class Skipped:
         for reason, count in self._counts.items():
             if reason not in self._told:
                 self._told.add(reason)
-                lines = ", ".join(map(str, self._lines[reason][:LINES_SHOWN])) + ", ..." * (count > LINES_SHOWN)
-                plural = "s" * (count > 1)
+                lines = ", ".join(map(str, self._lines[reason][:LINES_SHOWN]))
+                if count > LINES_SHOWN:
+                    lines += ", ..."
+                plural = "s" if count > 1 else ""
                 logger.warning(f"Skipped {count} row{plural} of {source}: {reason} (line{plural} {lines}).")
 
 
@@ -124,7 +126,7 @@ class Columns:
 
     @property
     def image_columns(self) -> list[str]:
-        return [self.image] * self.kind.has_pixels
+        return [self.image] if self.kind.has_pixels else []
 
     @property
     def expected(self) -> list[str]:
@@ -146,12 +148,15 @@ def find_column(names: Sequence[str], wanted: str) -> str | None:
 def require_column(names: Sequence[str], wanted: str, keyword: str, source: str) -> str:
     if (found := find_column(names, wanted)) is None:
         shown = [name[:60] for name in names if name != LINE][:30]
-        raise InvRatError(
+        message = (
             f"There is no column {wanted!r} in {source}, only {shown}. Name the column with `{keyword}`, "
             "or if the file has no header, set `header_line=0`, and its columns are 1, 2 and so on."
-            + " To read it as a table, name any free text in `ignore_columns`. Name images with `image_column`."
-            * (keyword == "text_column")
         )
+        if keyword == "text_column":
+            message += (
+                " To read it as a table, name any free text in `ignore_columns`. Name images with `image_column`."
+            )
+        raise InvRatError(message)
     return found
 
 

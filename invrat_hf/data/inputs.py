@@ -57,11 +57,12 @@ _NOT_ONE_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
 
 
 def read_inputs(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    """The standard column's name, and its cells."""
-    kind = columns.kind
-    return (_pair if kind.has_pair else _record if kind.has_other_columns else READERS[kind.name])(
-        table, columns, source
-    )
+    """Return the standard column's name, and its cells."""
+    if columns.kind.has_pair:
+        return _pair(table, columns, source)
+    if columns.kind.has_other_columns:
+        return _record(table, columns, source)
+    return READERS[columns.kind.name](table, columns, source)
 
 
 def standard_inputs(table: pa.Table, columns: Columns, source: str) -> dict[str, pa.Array]:

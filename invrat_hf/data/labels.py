@@ -367,9 +367,11 @@ def _is_beyond_chance(table: np.ndarray) -> bool:
 def label_set_warnings(counts: Mapping[str, int]) -> list[str]:
     """Warn about rare labels, given the number of rows with each."""
     rare = [name for name, count in counts.items() if count < FEW_WITH_LABEL]
-    return [f"The labels {_listed(rare)} have under {FEW_WITH_LABEL} rows each, too few to learn from."] * bool(rare)
+    if not rare:
+        return []
+    return [f"The labels {_listed(rare)} have under {FEW_WITH_LABEL} rows each, too few to learn from."]
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(repr(name[:60]) for name in names[:NAMES_SHOWN]) + more

@@ -46,12 +46,13 @@ class Audit(Findings):
     def facts(self) -> Iterator[RenderableType]:
         yield f"{opening(self)}\n"
         for place, suspect in enumerate(in_order(self), start=1):
-            yield Text(printable(f"{place}. {heading(suspect)}"), style="bold" * suspect["stands_out"])
+            yield Text(printable(f"{place}. {heading(suspect)}"), style="bold" if suspect["stands_out"] else "")
             lines = measures(suspect)
             if suspect["stands_out"] or place <= IN_FULL:
                 lines = [*count_lines(suspect.get("counts", {})), *lines, *_quotes(suspect)]
                 word = "repair" if suspect["stands_out"] else "if you judge it a shortcut"
-                lines += [f"{word}: {suspect['command']}"] if suspect["command"] else []
+                if suspect["command"]:
+                    lines.append(f"{word}: {suspect['command']}")
             yield from (f"   {printable(line)}" for line in lines)
         yield ""
         yield from map(printable, asides(self))
@@ -76,7 +77,7 @@ def _nouns(found: dict[str, Any]) -> tuple[str, str]:
 
 def title_of(suspect: dict[str, Any]) -> str:
     wordings = [suspect["text"], *suspect.get("related", ())]
-    usual = "the {kind}" + "s" * (len(wordings) > 1) + " {wordings}"
+    usual = "the {kind}s {wordings}" if len(wordings) > 1 else "the {kind} {wordings}"
     listed = listed_wordings(wordings)
     return NAMES.get(suspect["kind"], usual).format(kind=suspect["kind"], text=suspect["text"], wordings=listed)
 
@@ -84,14 +85,17 @@ def title_of(suspect: dict[str, Any]) -> str:
 def listed_wordings(wordings: Sequence[str]) -> str:
     short = [own if len(own) <= LONGEST else f"{own[:LONGEST]}..." for own in wordings]
     count = max(sum(length <= 2 * LONGEST for length in accumulate(map(len, short[:8]))), 1)
-    return ", ".join(map(repr, short[:count])) + f" and {len(short) - count} more" * (len(short) > count)
+    more = f" and {len(short) - count} more" if len(short) > count else ""
+    return ", ".join(map(repr, short[:count])) + more
 
 
 def heading(suspect: dict[str, Any]) -> str:
     line = title_of(suspect)
     if "q_value" in suspect:
         line += f", in {shares_of(suspect)}"
-    return line + ": stands out" * (suspect["stands_out"] and suspect["kind"] != "swap")
+    if suspect["stands_out"] and suspect["kind"] != "swap":
+        line += ": stands out"
+    return line
 
 
 def shares_of(suspect: dict[str, Any]) -> str:
@@ -116,8 +120,11 @@ def measures(suspect: dict[str, Any]) -> list[str]:
         lines.append(f"{100 * suspect['accuracy_resting']:.1f} points of a simple classifier's accuracy rest on it")
     if "accuracy_alone" in suspect:
         lines.append(f"alone it tells the label with a balanced accuracy of {suspect['accuracy_alone']:.0%}")
-    lines += [f"the model's answers that change: {_changes(suspect)}"] if suspect.get("tests") else []
-    return lines + ([as_flags(suspect["note"])] if "note" in suspect else [])
+    if suspect.get("tests"):
+        lines.append(f"the model's answers that change: {_changes(suspect)}")
+    if "note" in suspect:
+        lines.append(as_flags(suspect["note"]))
+    return lines
 
 
 def asides(found: dict[str, Any]) -> list[str]:
@@ -165,7 +172,9 @@ def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
 
     shown = sorted(sorted(counts, key=departure)[-GROUPS_SHOWN:], key=list(counts).index)
     lines = [f"{name}: " + ", ".join(f"{counts[name][label]:,} {label}" for label in labels) for name in shown]
-    return lines + [f"({len(counts) - len(shown)} more under --json)"] * (len(counts) > len(shown))
+    if len(counts) > len(shown):
+        lines.append(f"({len(counts) - len(shown)} more under --json)")
+    return lines
 
 
 def add(parent: Element, tag: str, text: str = "", style: str = "", **attributes: str) -> Element:
@@ -233,7 +242,7 @@ def audit_page(title: str, found: Audit) -> str:
 
 
 def _finding(article: Element, place: int, suspect: dict[str, Any]) -> None:
-    add(article, "h3", f"{place}. {heading(suspect)}", "bad" * suspect["stands_out"])
+    add(article, "h3", f"{place}. {heading(suspect)}", "bad" if suspect["stands_out"] else "")
     facts = add(article, "ul")
     for line in measures(suspect):
         add(facts, "li", line)
@@ -259,4 +268,5 @@ def _table(parent: Element, counts: dict[str, dict[str, int]]) -> None:
     labels = sorted(sorted(totals, key=lambda label: -totals[label])[:CLASSES_SHOWN])
     is_part = len(labels) < len(totals) or len(counts) > GROUPS_ON_PAGE
     rows = [[name, *(f"{row[label]:,}" for label in labels)] for name, row in list(counts.items())[:GROUPS_ON_PAGE]]
-    add_table(parent, ["Rows", *labels], rows, f"Part of {len(counts):,} groups and {len(totals):,} labels" * is_part)
+    caption = f"Part of {len(counts):,} groups and {len(totals):,} labels" if is_part else ""
+    add_table(parent, ["Rows", *labels], rows, caption)

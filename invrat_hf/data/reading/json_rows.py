@@ -180,7 +180,7 @@ def _objects(request: Request) -> Iterator[Row]:
                 text, place = file.read(_CHUNK), 0
                 if not text:
                     break
-            elif text[place] == "[]"[in_array]:
+            elif text[place] == ("]" if in_array else "["):
                 place, in_array = place + 1, not in_array
             elif text[place] != "{":
                 raise _not_an_object(request, line, "it does not start with {")

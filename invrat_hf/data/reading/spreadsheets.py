@@ -158,7 +158,7 @@ def _find_layout(request: Request) -> Layout:
     for delimiter in given or DELIMITERS:
         # Line by line, so that a stray quotation mark in a title cannot hide the header.
         rows = [(number, _split(line, delimiter)) for number, line in enumerate(top, start=1)]
-        headers[delimiter] = find_header(request, rows[bool(hint) :])
+        headers[delimiter] = find_header(request, rows[1:] if hint else rows)
     # Where no name is known, a header is the earliest line that any delimiter splits.
     delimiter = max(
         headers,

@@ -133,7 +133,8 @@ def number_in(column: Column, cell: Any, warn: Callable[[str], None]) -> float |
     readings = []
     for mark in sorted(DECIMAL_MARKS, key=lambda mark: mark != column["decimal_mark"]):
         with suppress(OverflowError):
-            readings += [value] if (value := read_number(cell, mark)) is not None else []
+            if (value := read_number(cell, mark)) is not None:
+                readings.append(value)
     if not readings and column.get("has_strays"):
         return None
     if not readings:

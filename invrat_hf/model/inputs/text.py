@@ -76,7 +76,8 @@ class TextProcessor(Processor):
     def parts(self, loaded: Sequence[Tokenized]) -> Iterator[Sequence[Tokenized]]:
         start = longest = 0
         for place, text in enumerate(loaded):
-            if (longest := max(longest, len(text.ids))) * (place + 1 - start) > MOST_CELLS and place > start:
+            longest = max(longest, len(text.ids))
+            if longest * (place + 1 - start) > MOST_CELLS and place > start:
                 yield loaded[start:place]
                 start, longest = place, len(text.ids)
         yield loaded[start:]

@@ -68,7 +68,8 @@ def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, _Holders](_Holders)
     for word, holders in islice(counted.items(), 2 * MAX_VOCABULARY):
         spans = ((start, size) for size in range(1, 6) for start in range(min(len(word), LONGEST_WORD) - size + 1))
-        in_words.update(own := ["##" * (start > 0) + word[start : start + size] for start, size in spans])
+        own = [("##" if start > 0 else "") + word[start : start + size] for start, size in spans]
+        in_words.update(own)
         if holders.are_enough(total):
             shared.update(own)
         for piece in set(own) - shared:  # several rare words may share it, if they are of different texts
@@ -167,9 +168,11 @@ def lacking_characters(tokenizer: Any, texts: Iterable[str]) -> list[str]:
     for text in map(as_text, texts):
         total += 1
         if not text.isascii():
-            everywhere.update(characters := set(own.normalize_str(text)))
-            in_different.update(() if (key := hash(copy_key(text))) in seen else characters)
-            seen.add(key)
+            characters, key = set(own.normalize_str(text)), hash(copy_key(text))
+            everywhere.update(characters)
+            if key not in seen:
+                in_different.update(characters)
+                seen.add(key)
     shared = {letter for letter, count in everywhere.items() if is_shared(in_different[letter], count, total)}
     emoji = _EMOJI.findall("".join(map(chr, range(0xA0, 0x1FB00))))
     absent = sorted({*shared, *emoji} - {MARK, *"".join(tokenizer.get_vocab())})
