@@ -19,7 +19,7 @@ from ..data.cells import has_labels, labelled, labels_of, texts_of, with_column
 from ..data.columns import LABEL, TABLE, TEXT, require_column
 from ..data.inputs import as_pairs, with_both_sides
 from ..data.reading import Source
-from ..data.splits import numbered, rows_for
+from ..data.splits import numbered
 from ..data.spooling import DESCRIBED_ROWS, sample_of, values
 from ..data.suspects import can_be_taken_out, suspect_values, together
 from ..errors import InvRatError
@@ -38,7 +38,7 @@ from ..training.features import cached_vectors
 from .default_encoder import default_encoder
 from .keywords import command, grouped
 from .labelled_file import columns_of, read_for_training, reading_keywords
-from .saved_model import answerer_of
+from .saved_model import answerer_of, ours_loaded
 from .shortcuts import banned_terms
 from .writing import check_output, open_output
 
@@ -67,26 +67,36 @@ def with_advice(found: dict[str, Any], file: str, reading: dict[str, Any]) -> Au
     if "control" in found:
         bar = USED + 2 * found["control"]["changed"]
         for suspect in suspects:
-            if "changed" in suspect:  # the user has said that a swap should change nothing
-                suspect["is_used"] = suspect["changed"] > bar * (suspect["kind"] != "swap")
+            if suspect["kind"] == "swap":  # the user has said that it should change nothing
+                suspect["is_used"] = suspect["changed"] > 0
+            elif "changed" in suspect:
+                suspect["is_used"] = suspect["changed"] > bar
     leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
     left = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
-    # One column that gives the label away is as bad as all of them.
-    taken = left[:1] + [lead for lead in left[1:] if "ignore_columns" in lead["repair"]]
+    taken = left[:1] + [lead for lead in left[1:] if _is_repaired_with(left[0], lead)]
     training = joined_keywords(reading, *(lead["repair"] for lead in taken))
     for suspect in suspects:
         suspect["is_in_next_command"] = any(suspect is lead for lead in taken)
     conclusion = _conclusion(found, leads)
     notes = []
     if "cues_tested" in found:
-        notes += [DIFFERS if found["suspects"] else NO_DIFFERENCE] * found["compares_environments"]
-        notes += [BY_STRENGTH] * bool(found["suspects"] and not found["weighs_meanings"])
-    notes += [JUDGE] * bool(suspects)
+        if found["compares_environments"]:
+            notes.append(DIFFERS if found["suspects"] else NO_DIFFERENCE)
+        if found["suspects"] and not found["weighs_meanings"]:
+            notes.append(BY_STRENGTH)
+    if suspects:
+        notes.append(JUDGE)
     found |= {"conclusion": conclusion, "advice": as_flags(" ".join([conclusion, *notes]))}
     found["plain_command"] = command_line(start, reading)
     found["next_command"] = command_line(start, training)
     call = "".join(f", {name}={value!r}" for name, value in training.items())
     return Audit(found, [conclusion, *notes], next_call=f"invrat_hf.train(data{call})")
+
+
+def _is_repaired_with(first: dict[str, Any], lead: dict[str, Any]) -> bool:
+    """Say whether a repair needs this lead too: any leaking column gives the label away, as "she" does without "he"."""
+    wordings = {lead["text"], *lead.get("related", ())}
+    return "ignore_columns" in lead["repair"] or bool(wordings & set(first.get("opposites", ())))
 
 
 def _is_left_to_environments(lead: dict[str, Any], found: dict[str, Any]) -> bool:
@@ -99,7 +109,8 @@ def _conclusion(found: dict[str, Any], leads: list[dict[str, Any]]) -> str:
         if "control" in found and any(lead["stands_out"] and lead["kind"] != "swap" for lead in found["suspects"]):
             return "The rows have likely shortcuts, but the model's answers do not clearly change with those tested."
         return "Nothing stands out as a shortcut, though one that is faint or spread widely would not."
-    first, more = leads[0], f", and {len(leads) - 1} more" * (len(leads) > 1)
+    first = leads[0]
+    more = f", and {len(leads) - 1} more" if len(leads) > 1 else ""
     if "changed" in first:
         return (
             f"The model seems to use a shortcut: {title_of(first)} changes {first['changed']:.1%} of its answers{more}."
@@ -164,11 +175,12 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     options, trying, bans, reading, building = grouped(keywords | {"model": model}, *GROUPS["audit"])
     check_output(options.output, [data, bans.ban_file], [model])
     source = Source(data, columns_of(options).expected, reading)
-    rows = rows_for(
-        ["train"], source.dataset(), source.name, [*columns_of(options).expected, *building.suspect_columns]
-    )
+    rows = source.rows_for(["train"], [*columns_of(options).expected, *building.suspect_columns])
     rows, of_pairs = _with_pairs_joined(rows, options, source.name, model is not None)
     given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
+    model = ours_loaded(model)
+    if earlier := _banned_by(model):  # it cannot use them, and a model that replaces it must not
+        bans.ban = list(dict.fromkeys([*earlier, *(bans.ban or ())]))
     answerer = None if model is None else _Watched(answerer_of(model, TEXTS if TEXT in rows.column_names else TABLES))
     if TEXT in rows.column_names:
         found = _audit_texts(rows, options, trying, bans, answerer)
@@ -189,6 +201,15 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
             file.write(audit_page(f"Audit of {Path(source.name).name}", result))
         logger.info(f"Wrote {options.output}. It quotes the file's rows, so share it as you would them.")
     return result
+
+
+def _banned_by(model: Any) -> list[str]:
+    """Return the banned terms of a model of ours, also where it is inside a pipeline or an estimator."""
+    owner = getattr(model, "__self__", model)  # of a method such as `predict_proba`
+    for candidate in (owner, getattr(owner, "model", None), getattr(owner, "model_", None)):
+        if isinstance(candidate, InvRatModel):
+            return candidate.config.banned_terms or []
+    return []
 
 
 def _with_pairs_joined(rows: Dataset, options: AuditOptions, source: str, has_model: bool) -> tuple[Dataset, list[Any]]:

@@ -18,13 +18,19 @@ from ..tabular.shapes import Binned, binned_columns, fit_shapes
 
 MAX_VALUES = 2_000_000
 NO_ENVIRONMENT = "all"
-RANGES, FEW_ROWS = 16, 30
+RANGES = 16
+FEW_ROWS = 30
 Suspect = dict[str, Any]
 # Shares of the way from chance to always right, from which a finding is listed and from which it stands out.
-GIVES_AWAY, BY_ITS_GAPS, ORDERED, PROXY = (0.55, 0.7), (0.3, 0.5), (0.03, 0.3), (0.2, 0.4)
-CERTAIN, COMMON_CLASS = 0.88, 0.6  # a value is decisive if it makes a class that certain from that common
+GIVES_AWAY = (0.55, 0.7)
+BY_ITS_GAPS = (0.3, 0.5)
+ORDERED = (0.03, 0.3)
+PROXY = (0.2, 0.4)
+CERTAIN = 0.88  # a value is decisive if it makes a class this certain
+COMMON_CLASS = 0.6  # unless the class has a greater share of all rows
 GAP_SPREAD = 0.5  # between environments, in the share of rows
-VALUES_SHOWN, LEVEL = 8, 0.001
+VALUES_SHOWN = 8
+LEVEL = 0.001
 LEAK = "Leave it out if it is not known when the answer is needed."
 STRONGEST = "No column tells more of the label. Is its value known when the answer is needed?"
 ROW_ORDER = (
@@ -129,7 +135,7 @@ def leaks(evidence: ColumnEvidence) -> list[Suspect]:
         if gain >= GIVES_AWAY[0] or by_gaps >= BY_ITS_GAPS[0] or decisive is not None:
             is_of_gaps = by_gaps >= max(BY_ITS_GAPS[0], 0.9 * gain)
             ranges = _by_gaps(gaps) if is_of_gaps else evidence.ranges(place)
-            note = "Whether it is filled in tells the label. " * is_of_gaps
+            note = "Whether it is filled in tells the label. " if is_of_gaps else ""
             if gain < GIVES_AWAY[0] and decisive is not None:
                 note += (
                     f"With {ranges.names[ranges.groups[(groups == decisive).argmax()]]} the label is nearly certain. "
@@ -230,7 +236,7 @@ def _counts(ranges: Ranges, numbers: np.ndarray, classes: Sequence[str]) -> dict
 
 
 def _by_gaps(gaps: np.ndarray) -> Ranges:
-    return Ranges(gaps, {gap: ("filled in", "missing")[gap] for gap in np.unique(gaps).tolist()})
+    return Ranges(gaps, {gap: "missing" if gap else "filled in" for gap in np.unique(gaps).tolist()})
 
 
 def _table(groups: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

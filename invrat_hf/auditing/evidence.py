@@ -27,10 +27,13 @@ logger = logging.getLogger(__name__)
 
 
 MIN_TEXTS = 20
-MAX_CHARACTERS, QUICK_CHARACTERS = 100_000_000, 2_000_000  # more are sampled
+MAX_CHARACTERS = 100_000_000  # more are sampled
+QUICK_CHARACTERS = 2_000_000  # the same, for the audit within training
 MAX_CELLS = 30_000_000  # of all cues' tables together; past it, only the commonest cues are tested
-SAMPLED_TEXTS, MOST_WORDINGS = 20, 12
-EXAMPLES, CONTEXT = 2, 40
+SAMPLED_TEXTS = 20
+MOST_WORDINGS = 12
+EXAMPLES = 2
+CONTEXT = 40
 MAX_ROWS = 20_000
 PART = 0.5  # a word goes with a finding that accounts for this share of its texts
 
@@ -58,8 +61,10 @@ def quick_sample(rows: Dataset) -> Dataset:
     chosen[np.unique(row_keys(rows), return_index=True)[1]] = True
     characters = sum(map(len, values(rows, TEXT)))
     sample = subset(rows, chosen & (np.random.default_rng(0).random(len(rows)) * characters < QUICK_CHARACTERS))
-    if ENV in sample.column_names and (names := set(values(sample, ENV))):
-        return sample.remove_columns([ENV] * (None in names or too_many_environments(len(names), len(sample))))
+    if ENV in sample.column_names:
+        names = set(values(sample, ENV))
+        if None in names or too_many_environments(len(names), len(sample)):
+            return sample.remove_columns(ENV)
     return sample
 
 
@@ -143,9 +148,10 @@ def excerpt(text: str, pattern: str | None) -> dict[str, Any]:
     """Return the `text` around the pattern's first match, and the `spans` of that match in it."""
     first, last = found.span() if pattern and (found := regex.search(pattern, text, regex.IGNORECASE)) else (0, 0)
     start, end = max(first - CONTEXT, 0), max(last, 2 * CONTEXT) + CONTEXT
-    opening = "..." * (start > 0)
-    spans = [[first - start + len(opening), last - start + len(opening)]] * (last > first)
-    return {"text": opening + text[start:end] + "..." * (end < len(text)), "spans": spans}
+    opening = "..." if start > 0 else ""
+    closing = "..." if end < len(text) else ""
+    spans = [[first - start + len(opening), last - start + len(opening)]] if last > first else []
+    return {"text": opening + text[start:end] + closing, "spans": spans}
 
 
 def accuracy_resting(evidence: Evidence, findings: Sequence[Sequence[int]]) -> list[float]:

@@ -19,12 +19,16 @@ Answer = tuple[str, float]  # a label, and its probability
 Answerer = Callable[[list[str]], list[Answer]]
 Pair = tuple[str, str]  # a text, and the same after an edit
 
-FEWEST_PAIRS, MOST_PAIRS, PAIRS_SHOWN = 5, 300, 3
+FEWEST_PAIRS = 5
+MOST_PAIRS = 300
+PAIRS_SHOWN = 3
 FEW_HOLDERS = 20
 SWAP_WEIGHT = 4  # terms that the user lists get this many times the pairs of one edit
 MAX_TEXTS = 20_000  # from which the pairs are drawn
-CONTROL_WORDS, ORDINARY = 10, 1.0  # their number; and the strongest link that they may have, in standard errors
-MOST_ROWS, CONTROLS = 1000, 3
+CONTROL_WORDS = 10
+ORDINARY = 1.0  # the strongest link that a control word may have, in standard errors
+MOST_ROWS = 1000
+CONTROLS = 3
 
 
 @dataclass
@@ -37,7 +41,7 @@ class Trial:
 
 
 def trials_of(texts: Sequence[str], wordings: Sequence[Wording], opposites: Sequence[Wording] = ()) -> list[Trial]:
-    """Build the edits for a finding. Its `opposites` share its finding or place, and go with another label."""
+    """Build the edits for a finding. Its `opposites` share its meaning or place, and go with another label."""
     first, anywhere, random = wordings[0], any_of(wordings), np.random.default_rng(0)
     holds = anywhere.finder.search
     trials = [
@@ -62,9 +66,10 @@ def swap_trial(texts: Sequence[str], terms: Sequence[Wording]) -> Trial:
                     yield text, edited
 
     holders = [text for text in texts if anywhere.finder.search(text)]
-    others = (text for text in texts if not anywhere.finder.search(text))
-    made = (inserted(text, terms[row % len(terms)], random) for row, text in enumerate(others))
-    return Trial("swap", pairs(holders + list(islice(made, MOST_PAIRS * (len(holders) < FEW_HOLDERS)))), SWAP_WEIGHT)
+    if len(holders) < FEW_HOLDERS:
+        others = islice((text for text in texts if not anywhere.finder.search(text)), MOST_PAIRS)
+        holders += [inserted(text, terms[row % len(terms)], random) for row, text in enumerate(others)]
+    return Trial("swap", pairs(holders), SWAP_WEIGHT)
 
 
 def carry_out(
@@ -106,12 +111,13 @@ def _shown(edit: str, pair: Pair, answers: dict[str, Answer]) -> dict[str, Any]:
     same = next((at for at, (one, other) in enumerate(zip(*pair, strict=False)) if one != other), min(map(len, pair)))
     start = max(same - 2 * CONTEXT, 0)
     end = start + 5 * CONTEXT
-    sides = (
-        {"text": "..." * (start > 0) + text[start:end] + "..." * (end < len(text)), "label": answers[text][0]}
-        | {"score": answers[text][1]}
-        for text in pair
-    )
-    return {"edit": edit} | dict(zip(("before", "after"), sides, strict=True))
+    shown: dict[str, Any] = {"edit": edit}
+    for side, text in zip(("before", "after"), pair, strict=True):
+        opening = "..." if start > 0 else ""
+        closing = "..." if end < len(text) else ""
+        label, score = answers[text]
+        shown[side] = {"text": opening + text[start:end] + closing, "label": label, "score": score}
+    return shown
 
 
 def try_on_model(
@@ -138,7 +144,7 @@ def try_on_model(
 def _trials(wordings: Wordings, finding: Finding, findings: Sequence[Finding], texts: Sequence[str]) -> list[Trial]:
     cues, leaning, first = wordings.evidence.cues, wordings.links.leaning, finding.cues[0]
     rivals = [other.cues[0] for other in findings if other.stands_out and finding.stands_out]
-    opposites = [cue for cue in finding.cues + rivals if leaning[cue] != leaning[first]]
+    opposites = [cue for cue in finding.opposites + rivals if leaning[cue] != leaning[first]]
     opposites = [cue for cue in opposites if cues[cue].kind == cues[first].kind]
     return trials_of(texts, *([Wording.of(cues[cue]) for cue in group] for group in (finding.cues, opposites)))
 
@@ -154,9 +160,10 @@ def _ordinary_words(wordings: Wordings) -> list[Wording]:
 
 def _control(texts: Sequence[str], words: Sequence[Wording]) -> list[Trial]:
     """The words take turns, each on rows of its own."""
-    each = [
-        trials_of(texts[at :: len(words)], [word], [words[at - 1]] * (len(words) > 1)) for at, word in enumerate(words)
-    ]
+    each = []
+    for at, word in enumerate(words):
+        opposites = [words[at - 1]] if len(words) > 1 else []
+        each.append(trials_of(texts[at :: len(words)], [word], opposites))
     return [
         Trial(alike[0].edit, chain.from_iterable(zip(*(trial.pairs for trial in alike), strict=False)))
         for alike in zip(*each, strict=True)

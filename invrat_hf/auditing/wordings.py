@@ -12,25 +12,33 @@ import torch
 from scipy.stats import false_discovery_control
 from sklearn.preprocessing import normalize
 
+from ..cues.ngrams import Cue
 from ..cues.table import LEVEL, neg_log_p, outliers
 from ..model.inputs.plain_text import WORD_PATTERN
 from ..model.inputs.units import Precomputed
 from ..model.modeling import InvRatModel
-from .edits import Wording
+from .edits import Wording, any_of
 from .evidence import Evidence, can_be_banned, wordings_of
 
 Meanings = Callable[[Sequence[str]], np.ndarray]  # a vector for each word or phrase
 
-WORDS, CANDIDATES = 2000, 300  # the commonest words and the strongest cues, that are encoded
-MIN_WORDS, RIDGE = 10, 5.0
+WORDS = 2000  # the commonest, that are encoded
+CANDIDATES = 300  # the strongest cues, that are encoded too
+MIN_WORDS = 10
+RIDGE = 5.0
 LEAST_VARIANCE = 0.02  # of a cue's log-odds, so that in a large file a faint link does not count as a strong one
 UNKNOWN = 0.55  # the share that is taken to be unexplained where there are no meanings
 GIVES_AWAY = 0.9  # no cause is in this much more of one class's texts than of the others'
 # A cue stands out if it sets this share of the texts apart, in a way that its meaning does not explain.
 STANDS_OUT = 0.15
 FEW_CLASSES = 4  # more are usually topics, each with words of its own, and the bar rises with their number
-CAUSE_EXPECTED, CAUSE_UNEXPLAINED, PLAINLY_EXPECTED = 1.5, 0.7, 2.2  # see `Links`
-ALIKE, MOST_RELATED, RELATED_STRENGTH = 0.55, 7, 0.4  # a cosine; a count; a share of the first cue's strength
+# Bounds on `Links.expected` and `Links.unexplained`, within which a cue is taken for a cause.
+CAUSE_EXPECTED = 1.5
+CAUSE_UNEXPLAINED = 0.7
+PLAINLY_EXPECTED = 2.2
+ALIKE = 0.55  # the cosine from which two words are of like meaning
+MOST_RELATED = 7
+RELATED_STRENGTH = 0.4  # as a share of the first cue's
 INSIDE = 0.5  # the share of a cue's texts, from which it comes with a finding
 TOKEN = regex.compile(WORD_PATTERN)
 MOST_TRIED = 500  # of the ranked candidates
@@ -128,10 +136,11 @@ def _no_stranger_than_their_words(evidence: Evidence, found: Links) -> None:
 
 @dataclass
 class Finding:
-    cues: list[int]  # the first, and the words of like meaning
+    cues: list[int]  # the first, and the words of like meaning that lean its way
     wordings: list[str]  # the first as it is written, with what comes with it; and those words
     q_value: float
     stands_out: bool
+    opposites: list[int]  # the words of like meaning that lean another way, as "she" may beside "he"
 
 
 class Wordings:
@@ -141,7 +150,8 @@ class Wordings:
         counts, totals = evidence.own_counts, evidence.totals
         self.pooled = self._surprise(lambda own: neg_log_p(own.sum(1, keepdims=True), totals.sum(0, keepdims=True)))
         self.scores = self._surprise(partial(neg_log_p, totals=totals)) if self.compares_environments else self.pooled
-        self.links: Links = links(evidence, meanings, self.scores + self.pooled * self.compares_environments / 10)
+        priority = self.scores + self.pooled / 10 if self.compares_environments else self.scores
+        self.links: Links = links(evidence, meanings, priority)
         # A cue's surprise is the loss that it saves a classifier, which grows with its odds and with its texts.
         self.unexplained_gain = self.links.unexplained**2 * self.pooled
         oddness = self.links.unexplained**2 * self.links.lead * min(FEW_CLASSES / len(evidence.classes), 1)
@@ -187,25 +197,40 @@ class Wordings:
 
     def describe(self, finding: Finding) -> dict[str, Any]:
         evidence, first = self.evidence, finding.cues[0]
-        cue, rows = evidence.cues[first], evidence.table.rows_with(first)
-        is_whole = finding.wordings[0] != cue.text
-        pattern = Wording.of_term(finding.wordings[0]).pattern if is_whole else cue.pattern
-        shares = evidence.counts[first].sum(0) / evidence.totals.sum(0).clip(1)
+        cue = evidence.cues[first]
+        pattern, rows = self._holders(finding)
+        counts, totals, leaning = evidence.tally(rows), evidence.totals.sum(0), self.links.leaning[first]
+        shares = counts.sum(0) / totals.clip(1)
         return {
             "text": finding.wordings[0],
-            "kind": "phrase" if is_whole else cue.kind,
-            "pattern": cue.pattern,
+            "kind": cue.kind if finding.wordings[0] == cue.text else "phrase",
+            "pattern": pattern,
             "rows": len(rows),
-            "counts": evidence.named(evidence.counts[first]),
+            "counts": evidence.named(counts),
             "shares": dict(zip(evidence.classes, shares.tolist(), strict=True)),
-            "examples": evidence.examples(f"{pattern}|{cue.pattern}", rows),
+            "examples": evidence.examples(pattern, rows),
             "q_value": finding.q_value,
-            "label": evidence.classes[self.links.leaning[first]],
-            "accuracy_alone": float(1 + self.links.lead[first]) / 2,
+            "label": evidence.classes[leaning],
+            "accuracy_alone": float(1 + _leads(counts.sum(0)[None], totals)[0, leaning]) / 2,
             "related": finding.wordings[1:],
+            "opposites": [evidence.cues[other].text for other in finding.opposites],
             "stands_out": finding.stands_out,
             "repair": {"ban": finding.wordings} if can_be_banned(cue, finding.wordings) else {"suspect": cue.pattern},
         }
+
+    def _holders(self, finding: Finding) -> tuple[str, np.ndarray]:
+        """Return a pattern that finds any of a finding's wordings, and the rows in which it does."""
+        evidence = self.evidence
+        cues = [evidence.cues[cue] for cue in finding.cues]
+        others = [wording for wording in finding.wordings if wording not in {cue.text for cue in cues}]
+        cues += [Cue("phrase", tuple(TOKEN.findall(wording))) for wording in others]
+        wording = any_of(list(map(Wording.of, cues)))
+        rows = evidence.rows_with(finding.cues)
+        if others:  # they are made of the first cue's companions, so no other row can hold one
+            possible = np.setdiff1d(evidence.rows_with(evidence.table.companions(finding.cues[0]).tolist()), rows)
+            holds = [bool(wording.finder.search(evidence.text(row))) for row in possible.tolist()]
+            rows = np.union1d(rows, possible[holds])
+        return wording.pattern, rows
 
     @staticmethod
     def _q_values(scores: np.ndarray) -> np.ndarray:
@@ -227,10 +252,13 @@ class Wordings:
         for cue in ranked.tolist():
             if cue in listed or not self._is_news(cue, findings, scores is self.pooled):
                 continue
-            group = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
+            alike = self._with_related(cue, [other for other in candidates.tolist() if other not in listed])
+            group = [other for other in alike if self.links.leaning[other] == self.links.leaning[cue]]
+            opposites = [other for other in alike if other not in group]
             wordings = [*wordings_of(table, cue, evidence.text), *(evidence.cues[other].text for other in group[1:])]
             listed.update(group, table.companions(cue).tolist())
-            finding = Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), bool(self.stands_out[cue]))
+            stands_out = bool(self.stands_out[cue])
+            finding = Finding(group, list(dict.fromkeys(wordings)), float(q_values[cue]), stands_out, opposites)
             finding.wordings += self._strays(finding, scores is self.pooled)
             findings.append(finding)
             yield finding

@@ -41,25 +41,28 @@ from .columns import (
     text_column,
     text_pair,
 )
-from .labels import with_label_sets
-from .spans import ANNOTATIONS, is_listing
-from .spooling import as_dataset, spool, tables, values
+from .labels import with_label_sets, with_single_labels
+from .spans import ANNOTATIONS, is_listing, with_checked_spans
+from .spooling import as_dataset, has_feature_for, spool, tables, values
 
 logger = logging.getLogger(__name__)
 
 
-PROSE_WORDS, PROSE_CHARACTERS = 3, 40  # a column of mostly different cells is free text from either mean
+# A column of mostly different cells is free text from either of these means.
+PROSE_WORDS = 3
+PROSE_CHARACTERS = 40
 TITLE_WORDS = 1.5  # the same, where the user has named the column beside a text
 _LETTERS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}]{2}|(?<!\S)\p{L}[\p{L}\p{P}]*(?!\S)")
 _NOT_ONE_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
 
 
 def read_inputs(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    """The standard column's name, and its cells."""
-    kind = columns.kind
-    return (_pair if kind.has_pair else _record if kind.has_other_columns else READERS[kind.name])(
-        table, columns, source
-    )
+    """Return the standard column's name, and its cells."""
+    if columns.kind.has_pair:
+        return _pair(table, columns, source)
+    if columns.kind.has_other_columns:
+        return _record(table, columns, source)
+    return READERS[columns.kind.name](table, columns, source)
 
 
 def standard_inputs(table: pa.Table, columns: Columns, source: str) -> dict[str, pa.Array]:
@@ -231,7 +234,7 @@ def readable_images(table: pa.Table, image_columns: Sequence[str], skipped: Skip
     if errors and not is_readable.any() and is_first:
         raise errors[0][0]
     for reason, line, cell in errors:
-        skipped.add(str(reason).partition(". ")[0] if cell else "no image", line)
+        skipped.add(str(reason).rpartition(". ")[0] if cell else "no image", line)
     return table.filter(is_readable) if errors else table
 
 
@@ -285,14 +288,18 @@ def _from_columns(columns: dict[str, list[Any]]) -> Dataset:
 
 
 def _of_one_type(cells: Any) -> pa.Array:
-    """A column that mixes types is read as a file would spell it."""
+    """Convert a column. One that mixes types, or has one that `datasets` lacks, is read as a file would spell it."""
     try:
         column = pa.array(cells, from_pandas=True)
     except _NOT_ONE_TYPE:
         if not all(map(pandas.api.types.is_scalar, cells)):
             raise
-        column = pa.array([None if pandas.isna(cell) else as_text(spell(cell)) for cell in cells], pa.string())
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    else:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if has_feature_for(column.type):
+            return column
+    return pa.array([None if pandas.isna(cell) is True else as_text(spell(cell)) for cell in cells], pa.string())
 
 
 def standardise(
@@ -308,6 +315,8 @@ def standardise(
     read_inputs(dataset.with_format("arrow")[:1], columns, source)  # a wrong input column is the likelier mistake
     if columns.has_label_sets:
         dataset = with_label_sets(dataset, columns, source)
+    else:
+        dataset = with_single_labels(dataset, columns.label, source)
     if needs_labels:
         dataset = labelled(dataset, columns.label, source)
 
@@ -334,4 +343,5 @@ def standardise(
         if missing:
             logger.warning(f"{missing} rows of {source} have no value in column {text!r}; they count as empty texts.")
 
-    return spool(standard_tables())
+    rows = spool(standard_tables())
+    return with_checked_spans(rows) if columns.kind.has_tokens else rows

@@ -3,8 +3,10 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas
@@ -13,13 +15,16 @@ from datasets import Dataset
 from ..errors import InvRatError
 from ..model.inputs.plain_text import copy_key
 from .cells import categories
-from .columns import ENV, LABEL, RECORD, TABLE, find_column, input_column, name_key
+from .columns import ENV, IMAGE, LABEL, RECORD, TABLE, find_column, input_column, name_key
 from .spooling import subset, values
 
 logger = logging.getLogger(__name__)
 
 
-COUNTED_ROWS, CHANCE_TWINS = 2000, 0.02
+Split = TypeVar("Split")
+
+COUNTED_ROWS = 2000
+CHANCE_TWINS = 0.02
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "development", "eval"), "validation"),
@@ -28,13 +33,31 @@ SPLITS = {
 
 
 def text_keys(texts: Iterable[object]) -> np.ndarray:
-    """A number per text, the same for texts that differ only in case and spacing."""
-    plain = (copy_key(text).encode() for text in texts)
-    return np.frombuffer(b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in plain), np.int64)
+    """Return a number per text, the same for texts that differ only in case and spacing."""
+    return _hashes(copy_key(text).encode() for text in texts)
+
+
+def input_keys(rows: Dataset) -> np.ndarray:
+    """Return a number per standard row, the same for copies of a text, a table's row or an image's file."""
+    column = input_column(rows.column_names)
+    cells = values(rows, column)
+    return _hashes(map(_image_bytes, cells)) if column == IMAGE else text_keys(cells)
 
 
 def row_keys(rows: Dataset) -> np.ndarray:
-    return text_keys(values(rows, RECORD if RECORD in rows.column_names else input_column(rows.column_names)))
+    """Return `input_keys` that also count a text's pair, and the columns beside it."""
+    return text_keys(values(rows, RECORD)) if RECORD in rows.column_names else input_keys(rows)
+
+
+def _image_bytes(cell: dict[str, Any]) -> bytes:
+    try:
+        return cell["bytes"] or Path(cell["path"]).read_bytes()
+    except OSError:  # whatever opens the image names the fault
+        return str(cell["path"]).encode()
+
+
+def _hashes(contents: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents), np.int64)
 
 
 def equal_by_chance(rows: Dataset) -> bool:
@@ -121,6 +144,17 @@ def split_of(cell: object) -> str | None:
     return SPLITS.get(name_key(str(cell)))
 
 
+def with_standard_names(splits: Mapping[str, Split]) -> dict[str, Split]:
+    """Rename splits such as dev and Training, unless another has that standard name already."""
+    renamed: dict[str, Split] = {}
+    for name, split in splits.items():
+        standard = split_of(name)
+        if standard is None or standard in splits or standard in renamed:
+            standard = name
+        renamed[standard] = split
+    return renamed
+
+
 def split_column(names: Sequence[str], taken: Collection[str | None]) -> str | None:
     """Return its name, unless the user has given it another role: one of those that are `taken`."""
     column = find_column(names, "split")
@@ -142,13 +176,3 @@ def marked_splits(rows: Dataset, source: str, taken: Collection[str | None] = ()
         )
     names = np.array([splits[cell] for cell in cells])
     return {name: subset(rows, names == name).remove_columns(column) for name in dict.fromkeys(names.tolist())}
-
-
-def rows_for(wanted: Sequence[str], rows: Dataset, source: str, taken: Collection[str | None] = ()) -> Dataset:
-    """Return the first of the `wanted` splits that the rows have, and otherwise all of them."""
-    splits = marked_splits(rows, source, taken)
-    if (name := next((name for name in wanted if name in splits), None)) is None:
-        return rows
-    if len(splits) > 1:
-        logger.warning(f"Of {source}, only the {len(splits[name]):,} rows whose split is {name} are used.")
-    return splits[name]

@@ -15,16 +15,19 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from ...errors import InvRatError
 from .bans import with_normalizer
 from .frames import is_frame
-from .plain_text import LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
+from .plain_text import INVISIBLE, LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
 from .privacy import MIN_ROWS, is_shared
 from .segmentation import TokenFlag
 from .sentences import MARK, marking
 
-MAX_VOCABULARY, MAX_PIECES = 50_000, 10_000
-PAD, UNKNOWN = "[PAD]", "[UNK]"
+MAX_VOCABULARY = 50_000
+MAX_PIECES = 10_000
+PAD = "[PAD]"
+UNKNOWN = "[UNK]"
 STOPS = ".,;:!?。、'’()"  # by which texts are cut, however few training rows have them
 
-_NORMALIZER = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+_DELETE_INVISIBLE = normalizers.Replace(Regex(INVISIBLE), "")
+_NORMALIZER = normalizers.Sequence([_DELETE_INVISIBLE, normalizers.NFKC(), normalizers.Lowercase()])
 _SPLITTER = pre_tokenizers.Split(Regex(WORD_PATTERN), behavior="removed", invert=True)
 _SENTENCE_STOPS = r"\p{Sentence_Terminal}…"
 _PHRASE_STOPS = rf"\p{{Terminal_Punctuation}}{_SENTENCE_STOPS}"
@@ -65,7 +68,8 @@ def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, _Holders](_Holders)
     for word, holders in islice(counted.items(), 2 * MAX_VOCABULARY):
         spans = ((start, size) for size in range(1, 6) for start in range(min(len(word), LONGEST_WORD) - size + 1))
-        in_words.update(own := ["##" * (start > 0) + word[start : start + size] for start, size in spans])
+        own = [("##" if start > 0 else "") + word[start : start + size] for start, size in spans]
+        in_words.update(own)
         if holders.are_enough(total):
             shared.update(own)
         for piece in set(own) - shared:  # several rare words may share it, if they are of different texts
@@ -164,9 +168,11 @@ def lacking_characters(tokenizer: Any, texts: Iterable[str]) -> list[str]:
     for text in map(as_text, texts):
         total += 1
         if not text.isascii():
-            everywhere.update(characters := set(own.normalize_str(text)))
-            in_different.update(() if (key := hash(copy_key(text))) in seen else characters)
-            seen.add(key)
+            characters, key = set(own.normalize_str(text)), hash(copy_key(text))
+            everywhere.update(characters)
+            if key not in seen:
+                in_different.update(characters)
+                seen.add(key)
     shared = {letter for letter, count in everywhere.items() if is_shared(in_different[letter], count, total)}
     emoji = _EMOJI.findall("".join(map(chr, range(0xA0, 0x1FB00))))
     absent = sorted({*shared, *emoji} - {MARK, *"".join(tokenizer.get_vocab())})
@@ -179,8 +185,14 @@ def with_added_tokens(tokenizer: Any, config: Any) -> Any:
     """Return a tokenizer that marks sentences and has the config's `added_tokens`, if this one does not."""
     if not config.added_tokens or MARK in tokenizer.added_tokens_encoder:
         return tokenizer
-    own = tokenizer.backend_tokenizer.normalizer
-    unspaced = normalizers.Replace(Regex(f"[ ▁]+{MARK}"), MARK)  # also in the token's own spelling, which is normalized
-    marked = with_normalizer(tokenizer, [*marking(config.max_words["sentence"]), *[own] * (own is not None), unspaced])
+    steps = [_DELETE_INVISIBLE, *marking(config.max_words["sentence"])]
+    if (own := tokenizer.backend_tokenizer.normalizer) is not None:
+        steps.append(own)
+    # A SentencePiece vocabulary lists "[SEP]" among its pieces, and would find it in a text. "[ SEP]" is no piece.
+    specials = [token for token in tokenizer.all_special_tokens if len(token) > 1]
+    if spelled := "|".join(rf"{regex.escape(token[0])}\K(?={regex.escape(token[1:])})" for token in specials):
+        steps.append(normalizers.Replace(Regex(spelled), " "))
+    steps.append(normalizers.Replace(Regex(f"[ ▁]+{MARK}"), MARK))  # also in the token's spelling, which is normalized
+    marked = with_normalizer(tokenizer, steps, split_special_tokens=True)
     marked.add_tokens([AddedToken(token, normalized=True) for token in config.added_tokens])
     return marked
