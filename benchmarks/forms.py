@@ -13,9 +13,9 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import invrat_hf
 from invrat_hf.cues.tfidf import LETTERS, WORDS, tfidf_features
-from invrat_hf.evaluation.classification import label_metrics
 from invrat_hf.evaluation.training_checks import tfidf_labels
 from invrat_hf.reporting.card import markdown
+from invrat_hf.targets.metrics import label_metrics
 
 SEEDS, STARS, REVIEWS, SCORED = range(3), ["value", "location"], 4000, 1000
 

@@ -26,8 +26,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import invrat_hf
-from invrat_hf.evaluation.classification import probability_metrics
 from invrat_hf.reporting.card import markdown
+from invrat_hf.targets.metrics import probability_metrics
 from invrat_hf.training import column_fit
 
 SEEDS, MIN_HELD_OUT = range(3), 100

@@ -44,7 +44,6 @@ class EnvironmentOptions:
     env_min_rows: int | None = option(None, "Merge env_column's values that have fewer rows, and its empty cells.")
     env_ratings: list[str] | None = option(None, "Columns that rate other aspects, from which to build environments.")
     env_target_rating: str | None = option(None, "The rating from which the label was made. Defaults to the label.")
-    env_rating_method: str = option("stratified", "stratified, or regression as in the paper.")
     suspect: str | None = option(
         None, "A regular expression for a suspected shortcut, to be taken out. It may be given many times."
     )
@@ -265,6 +264,9 @@ class ModelOptions:
     freeze_encoder: bool = option(
         False, "Read each unit once with the named encoder as it is, and do not fine-tune it."
     )
+    encoder_layers: int | None = option(
+        None, "Keep only this many of the encoder's lowest layers. By default training chooses a frozen one's."
+    )
     embeddings: str | None = option(
         None, "The GRU's first word vectors: a GloVe-format file, owner/repository/file, or an encoder to borrow from."
     )
@@ -305,10 +307,12 @@ class ModelOptions:
     dropout: float | None = option(None, "Dropout before the prediction head (0.2 for text, else 0).")
 
     @property
-    def casts_votes(self) -> bool:
+    def is_solved(self) -> bool:
+        """Whether convex fits train the model. With no encoder named, that holds once the defaults are settled."""
         return self.encoder in (None, "ngrams", "additive") or self.freeze_encoder
 
     def __post_init__(self) -> None:
+        require_at_least("encoder_layers", self.encoder_layers, 1)
         sizes = [f"`{name}`" for name in ("sparsity", "keep", "chunk_length") if getattr(self, name) is not None]
         if len(sizes) > 1:
             raise InvRatError(f"{sizes[0]} and {sizes[1]} both set the rationale's size. Give one of them.")
@@ -325,17 +329,6 @@ class PresetOption:
 
 
 @dataclass
-class SearchOptions:
-    restarts: int = option(1, "Train with this many seeds, and keep the best by the checkpoint rule.")
-    search_gap_weight: list[float] | None = option(None, "Train with each of these lambdas, and keep the best.")
-
-    def __post_init__(self) -> None:
-        require_at_least("restarts", self.restarts, 1)
-        for weight in self.search_gap_weight or ():
-            require_at_least("search_gap_weight", weight, 0)
-
-
-@dataclass
 class MethodOptions:
     """The fields that `InvRatTrainingArguments` adds to those of Transformers, or gives other defaults."""
 
@@ -347,6 +340,10 @@ class MethodOptions:
     gap_function: str = option("identity", "invrat's h: identity or relu.")
     gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
     drop_cues: bool = option(True, "Under invariance, also keep the generator from reading plain shortcuts.")
+    detect: str | None = option(None, "A label for which one sentence is enough, however much else a text says.")
+    false_positive_rate: float | None = option(
+        None, "Set the threshold so that this share of the rows without the `detect` label get it."
+    )
     penalty_weight: float | None = option(None, "The weight of irm's and vrex's penalty, or groupdro's step size.")
     estimator: str | None = option(None, "Of the generator's gradient, such as pathwise or reinforce.")
     mask_samples: int | None = option(None, "Masks drawn for each input in training. Defaults to the objective's.")
@@ -361,8 +358,6 @@ class MethodOptions:
         None, "Defaults to 1e-3 for the aware head alone, and to learning_rate for a whole predictor."
     )
     embedding_adam_beta2: float = option(0.9, "adam_beta2 for the word vectors. A low one holds rare words back.")
-    generator_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
-    adversary_max_grad_norm: float | None = option(None, "Defaults to max_grad_norm.")
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
     encoded_tokens: int | None = option(
         None, "The most that a frozen encoder reads of the training rows. By default 450,000 to 1.8 million."
@@ -381,12 +376,10 @@ class MethodOptions:
 
     # Upstream's fields, with other defaults.
     output_dir: str = option(None, "The folder for the model and its card.")
-    learning_rate: float | None = option(
-        None, "Defaults to 0.02 over a frozen encoder, 0.04 / width for a transformer, and else to 2e-3 or so."
-    )
+    learning_rate: float | None = option(None, "Defaults to 0.04 / width for a transformer, and else to 2e-3 or so.")
     num_train_epochs: float | None = option(None, "Defaults to 3, or to more where the rows are few.")
     per_device_train_batch_size: int | None = option(None, "Defaults to 64, or to up to 256 rows of a large table.")
-    per_device_eval_batch_size: int = option(64, "Rows per device in each evaluation batch.")
+    per_device_eval_batch_size: int | None = option(None, "Defaults to 64, or to more where rows are quick to answer.")
     eval_strategy: str = option("epoch", "When to evaluate: no, steps or epoch.")
     save_strategy: str = option(
         "epoch", "When to save a checkpoint: no, steps, epoch or best. Give it to keep them once the run has finished."
@@ -429,7 +422,6 @@ GROUPS: dict[str, tuple[type, ...]] = {
         EnvironmentOptions,
         ModelOptions,
         BanOptions,
-        SearchOptions,
         MethodOptions,
     ),
     "explain": (ExplainOptions, ReadOptions),

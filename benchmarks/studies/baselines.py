@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
+from invrat_hf.training.features import VectorCache
 from pandas import DataFrame, read_parquet
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -18,11 +19,10 @@ from sklearn.svm import LinearSVC
 from invrat_hf.api.default_encoder import ENGLISH, default_encoder
 from invrat_hf.cues.tfidf import LETTERS, SPACELESS, WORDS
 from invrat_hf.data.planting import FLIPPED_TEXT
-from invrat_hf.evaluation.classification import classification_metrics, worst_group_accuracy
 from invrat_hf.evaluation.rationales import flip_rate
 from invrat_hf.model.inputs.bans import deleting
 from invrat_hf.model.modeling import InvRatModel
-from invrat_hf.training.features import VectorCache
+from invrat_hf.targets.metrics import classification_metrics, worst_group_accuracy
 
 Learner = Callable[[DataFrame, list[str], np.ndarray], np.ndarray]  # from training rows, texts and row weights
 

@@ -32,9 +32,9 @@ from ..model.inputs.table import BinnedTableProcessor
 from ..model.inputs.table_columns import Reader, table_columns
 from ..model.modeling import InvRatModel
 from ..options import GROUPS, AuditOptions, BanOptions, TrialOptions, joined_keywords
+from ..recipes.vector_cache import with_cached_vectors
 from ..reporting.audits import Audit, audit_page, in_order, title_of
 from ..reporting.terminal import as_flags, command_line, training_words
-from ..training.features import cached_vectors
 from .default_encoder import default_encoder
 from .keywords import command, grouped
 from .labelled_file import columns_of, read_for_training, reading_keywords
@@ -260,7 +260,7 @@ def _meanings(evidence: Evidence) -> Meanings | None:
     if not evidence.cues or (encoder := default_encoder(texts, True, instead))["encoder"] == NGRAMS:
         return None
     model = InvRatModel.from_encoder(**encoder, num_labels=2)
-    return meanings_by(model, cached_vectors(model))
+    return meanings_by(with_cached_vectors(model))
 
 
 def _keep_repairs_that_combine(found: dict[str, Any], rows: Dataset, options: AuditOptions) -> None:

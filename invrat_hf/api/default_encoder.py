@@ -59,40 +59,47 @@ RULED_OUT = 0.01  # the same ratio, for a text that is plainly in another langua
 FOREIGN_SHARE = 0.05  # of the texts. The multilingual encoder gains much on those, and loses a little on the others
 NO_LANGUAGE = "zxx"  # code, logs and numbers
 
-# The values of each keyword with which a model of fitted votes works. So it does with None.
-FROZEN_PATH_TAKES: dict[str, tuple[Any, ...]] = {
-    **dict.fromkeys(("embeddings", "hidden_size", "preset", "chunk_length", "classifier", "masked_lm"), ()),
+# The values of each keyword with which a solved model can be built. So it can with None.
+SOLVED_MODELS_TAKE: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(
-        (
-            "fill_value",
-            "sparsity_weight",
-            "continuity_weight",
-            "dropout",
-            "patch_size",
-        ),
-        (),
+        ("embeddings", "hidden_size", "preset", "chunk_length", "classifier", "masked_lm", "patch_size"), ()
     ),
-    "embedding_adam_beta2": (MethodOptions.embedding_adam_beta2,),
-    **dict.fromkeys(("streaming", "freeze_embeddings", "freeze_layers"), (False,)),
+    "streaming": (False,),
     "shared_trunk": (True,),
     "unit": (*FROZEN_TEXTS.units, *ADDITIVE_TABLES.units, *PHOTOGRAPHS.units),
     "sampler": ("settle", "budget", "threshold", "subset"),
     "imputer": (FROZEN_TEXTS.defaults.imputer,),
-    "estimator": ("pathwise",),
     "regime": ("free",),
+}
+# Keywords that shape a trained network. Another value than these chooses one, unless an encoder is named.
+OF_TRAINED_NETWORKS: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("fill_value", "sparsity_weight", "continuity_weight", "dropout"), ()),
+    "embedding_adam_beta2": (MethodOptions.embedding_adam_beta2,),
+    "freeze_embeddings": (False,),
+    "freeze_layers": (0,),
+    "estimator": ("pathwise",),
     "imputations": (1,),
     "mask_samples": (1,),
 }
 
 
 def needs_trained_encoder(keywords: Mapping[str, Any]) -> str | None:
-    """The first of the given keywords that a frozen encoder, n-grams and the additive model cannot serve."""
-    takes = FROZEN_PATH_TAKES | {"objective": [name for name, cls in OBJECTIVES.items() if cls.suits_frozen_encoder]}
-    return next((name for name, values in takes.items() if keywords.get(name) not in (None, *values)), None)
+    """Return the first of the given keywords that a frozen encoder, n-grams and the additive model cannot serve."""
+    objectives = tuple(name for name, cls in OBJECTIVES.items() if cls.suits_frozen_encoder)
+    return _first_unusual(keywords, SOLVED_MODELS_TAKE | {"objective": objectives})
+
+
+def suggests_trained_encoder(keywords: Mapping[str, Any]) -> str | None:
+    """Return the first keyword that needs a trained encoder, or that would have no effect on another."""
+    return needs_trained_encoder(keywords) or _first_unusual(keywords, OF_TRAINED_NETWORKS)
+
+
+def _first_unusual(keywords: Mapping[str, Any], usual: Mapping[str, tuple[Any, ...]]) -> str | None:
+    return next((name for name, values in usual.items() if keywords.get(name) not in (None, *values)), None)
 
 
 def table_encoder(keywords: Mapping[str, Any]) -> str:
-    return MLP if needs_trained_encoder(keywords) else ADDITIVE
+    return MLP if suggests_trained_encoder(keywords) else ADDITIVE
 
 
 def is_english(texts: Iterable[str]) -> bool:

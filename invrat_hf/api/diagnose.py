@@ -34,10 +34,10 @@ from ..model.inputs.kinds import TABLES, TEXT_PAIR, InputKind
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..options import GROUPS, ComparisonOptions, ReadOptions, joined_keywords
+from ..recipes.base import without_logs
+from ..recipes.vector_cache import with_cached_vectors
 from ..reporting.diagnoses import Diagnosis, diagnosis_page
 from ..reporting.terminal import command_line, training_words
-from ..training.cross_validation import without_logs
-from ..training.features import cached_vectors
 from .audit import columns_read_by, read_columns
 from .keywords import command, grouped
 from .labelled_file import changed_fields
@@ -276,7 +276,7 @@ def _without_labels(rows: OldAndNew, model: Any, training: dict[str, Any]) -> Fi
 def _trained(repair: Repair, training: dict[str, Any], rows: OldAndNew) -> Answerer:
     with without_logs():
         model = train(repair.rows, **joined_keywords(training, repair.keywords), **QUICKLY)
-    extract = RationaleExtractionPipeline(model=model, device=model.device, precomputed=cached_vectors(model))
+    extract = RationaleExtractionPipeline(model=with_cached_vectors(model), device=model.device)
     return answerer_of(extract, rows.kind)  # every trial reads the same rows
 
 

@@ -16,12 +16,13 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.columns import ENV, LABEL, TEXT, find_column, name_key
-from ..data.labels import members, spelled_set
+from ..data.labels import spelled_set
 from ..errors import InvRatError
 from ..model.from_encoder import NGRAMS, kind_read_by
 from ..model.inputs.frames import from_arrow
 from ..model.inputs.kinds import MULTI_LABEL, SINGLE_LABEL, TEXT_PAIR
 from ..reporting.model_findings import Explanations, Scores
+from ..targets import target_for
 from .default_encoder import table_encoder
 from .explain import explain
 from .keywords import without_library_bars
@@ -101,9 +102,8 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
             keywords |= {"suspect_column": SUSPECT} | ({"ignore_columns": SUSPECT} if kind.has_features else {})
         keywords |= {"seed": self._seed(), "disable_tqdm": not self.verbose}
         model = train(rows, **keywords | (self.options or {}))
-        if model.config.num_labels != len(
-            {name for row in set(labels) for name in members(row)} if has_several else set(labels)
-        ):
+        target = target_for(model.config.problem_type)
+        if model.config.num_labels != len({name for label in set(labels) for name in target.members(label)}):
             raise InvRatError("Some classes are empty, or differ only in case or spacing. Spell each in one way.")
         self.model_, self.classes_ = model, classes
         return self
@@ -130,17 +130,19 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
         probabilities = np.array([[*result["probabilities"].values(), 0] for result in self.explain(X)], np.float32)
         return probabilities[:, self._places()]
 
-    @available_if(lambda self: self.model_.config.target.has_several)
+    @available_if(lambda self: self.model_.config.problem_type == MULTI_LABEL)
     def decision_function(self, X: Any) -> np.ndarray:
         """Return how far each of several labels' probabilities is above its threshold."""
         return self.predict_proba(X) - np.array([*self.model_.config.target.thresholds, 0.5])[self._places()]
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        if self.model_.config.target.has_several:
-            return (self.decision_function(X) > 0).astype(int)
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        results, places = self.explain(X), self._places()
+        target, names = target_for(self.model_.config.problem_type), self.model_.config.id2label
+        answers = target.encode(list(map(target.predicted, results)), names, False)
+        if answers.ndim == 1:
+            return self.classes_[[places.index(own) for own in answers]]
+        return np.pad(answers, ((0, 0), (0, 1)))[:, places].astype(int)
 
     def _places(self) -> list[int]:
         """Return each class's number in the model, or -1."""
@@ -197,7 +199,7 @@ def _label_sets(y: Any) -> tuple[np.ndarray, list[str]]:
     """A DataFrame's columns name the labels, and a matrix's number them."""
     flags = np.asarray(y.toarray() if issparse(y) else y) > 0
     classes = np.asarray(getattr(y, "columns", range(flags.shape[1])))
-    stand_in = [NO_LABEL] * int(flags.any(0).sum() < 2)  # a fold may have rows of only one, and a model needs two
+    stand_in = [NO_LABEL] if flags.any(0).sum() < 2 else []  # a fold may have rows of only one, and a model needs two
     return classes, [spelled_set([*map(str, classes[row])] or stand_in) for row in flags]
 
 

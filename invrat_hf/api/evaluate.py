@@ -12,7 +12,7 @@ from ..evaluation.verdict import verdict
 from ..options import GROUPS
 from ..reporting.model_findings import Scores
 from .keywords import command, grouped
-from .saved_model import Model, inputs_of, load_pipeline, read_for
+from .saved_model import Model, inputs_of, is_plain, load_pipeline, read_for
 
 
 @command(*GROUPS["evaluate"])
@@ -33,8 +33,7 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> Scores:
         raise InvRatError("The judge reads other inputs. Train one with this model's `encoder` and `ignore_columns`.")
     if options.faithfulness_rows and not extract.model.config.inputs.has_tokens:
         raise InvRatError("`faithfulness_rows` deletes words. For tables and images, use `judge`.")
-    is_plain = not (extract.model.config.target.has_several or extract.model.config.inputs.has_other_columns)
-    if (judge or options.faithfulness_rows) and not is_plain:
+    if (judge or options.faithfulness_rows) and not is_plain(extract.model):
         raise InvRatError("`judge` and `faithfulness_rows` take a model of one text and one class. Leave them out.")
     answers = Answers.to(extract, *read_for(extract.model, data, options, reading))
     results: dict[str, Any] = score(answers)

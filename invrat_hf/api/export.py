@@ -71,7 +71,7 @@ def _check(model: InvRatModel, path: Path) -> None:
         input_ids = torch.randint(len(model.token_flags), (9, 40), generator=random)
         inputs = {"input_ids": input_ids, "attention_mask": (torch.arange(40) < 5 * torch.arange(9)[:, None]).long()}
     if has_votes(model):  # each value is a small number, or one at which a range ends
-        edges = (model.beside or model).processor.edges
+        edges = model.additive_part.processor.edges
         ends = edges.gather(1, torch.randint(edges.shape[1], (len(edges), 9), generator=random)).T
         inputs["input_values"] = torch.where(ends.isinf(), torch.randint(3, ends.shape, generator=random), ends)
     (logits,) = onnxruntime.InferenceSession(path).run(

@@ -22,15 +22,15 @@ from ..model.encoders.gru import GRUEncoder
 from ..model.encoders.ngrams import NgramTable
 from ..model.inputs.table import BinnedTableProcessor
 from ..model.modeling import InvRatModel
+from ..model.networks.frozen_trunks import FrozenTrunk, SketchTrunk
 from ..model.networks.trunk import Trunk
-from ..model.networks.voting import FrozenTrunk, VotingPredictor
 
 logger = logging.getLogger(__name__)
 
 
 def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
     """The graph takes the model's inputs in a batch of any shape, and gives the fields of `InvRatOutput`."""
-    table = model.beside or (model if model.config.inputs.is_additive else None)
+    table = model.additive_part
     example, shapes = {}, []
     if model.config.inputs.has_tokens:
         example = {
@@ -114,8 +114,8 @@ class _Graph(nn.Module):
         super().__init__()
         self.model = copy.deepcopy(model).to("cpu", torch.float32)
         for part in self.model.modules():
-            if isinstance(part, VotingPredictor):
-                part.__class__ = _NeverEmptyPredictor
+            if isinstance(part, SketchTrunk):
+                part.__class__ = _NeverEmptySketchTrunk
             elif isinstance(part, NgramTable):
                 part.__class__ = _BisectingTable
             elif isinstance(part, FrozenTrunk):
@@ -124,8 +124,8 @@ class _Graph(nn.Module):
                 part.__class__ = _OneGridTrunk
             elif isinstance(part, GRUEncoder):
                 part.__class__ = _OnnxGRU
-        if self.model.beside is not None:
-            _make_traceable(self.model.beside)
+        if self.model.table_head is not None:
+            _make_traceable(self.model.table_head)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, input_values: Tensor | None = None) -> tuple[Any, ...]:
         # One more column of padding stands in for the model's own care of a batch of empty texts.
@@ -185,15 +185,19 @@ class _OneGridFrozenTrunk(FrozenTrunk):
     _layout = _OneGridTrunk._layout  # type: ignore[assignment]
 
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
-        return self.encode(tokens, numbers, count)
+        return _never_empty(self.encode, tokens, numbers, count)
 
 
-class _NeverEmptyPredictor(VotingPredictor):
+class _NeverEmptySketchTrunk(SketchTrunk):
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
-        torch._check(tokens.shape[0] < 2**40)
-        idle = torch.arange(2) + count  # two more units, of one token each
-        vectors, parts = super().vectors(pad(tokens, (0, 2)), torch.cat([numbers, idle]), count + 2)
-        return vectors[:-2], None if parts is None else parts[:-2]
+        return _never_empty(super().vectors, tokens, numbers, count)
+
+
+def _never_empty(encode: Any, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
+    torch._check(tokens.shape[0] < 2**40)
+    idle = torch.arange(2) + count  # two more units, of one token each
+    vectors, parts = encode(pad(tokens, (0, 2)), torch.cat([numbers, idle]), count + 2)
+    return vectors[:-2], None if parts is None else parts[:-2]
 
 
 class _BisectingTable(NgramTable):

@@ -15,7 +15,6 @@ from transformers import AutoConfig, Pipeline, PreTrainedModel, pipeline
 
 from ..auditing.trials import Answer, Answerer
 from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, require_column
-from ..data.labels import with_label_sets
 from ..data.reading import Source
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
@@ -27,6 +26,7 @@ from ..model.networks.wrapped import class_names_of
 from ..model.pipeline import RationaleExtractionPipeline
 from ..options import PipelineOptions, ReadOptions, ScoringOptions
 from ..reporting.vote_plots import Votes, has_votes, votes_of
+from ..targets import target_for
 from .keywords import without_library_bars
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def read_for(
     columns = columns_in(model, rows.column_names, options, source.name)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
-    return with_label_sets(rows, columns, source.name, True) if columns.has_label_sets else rows, columns, source.name
+    return target_for(columns.problem_type).read(rows, columns, source.name, True), columns, source.name
 
 
 def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None) -> RationaleExtractionPipeline:
@@ -82,6 +82,11 @@ def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None
 def inputs_of(model: InvRatModel) -> tuple[str, ...]:
     """Return a key that is equal for models that read the same inputs."""
     return model.config.kind, *(model.config.text_columns or ()), *model.processor.names
+
+
+def is_plain(model: InvRatModel) -> bool:
+    """Say whether a model reads one text, row or image, and gives it one class."""
+    return target_for(model.config.problem_type).has_one_rationale and not model.config.inputs.has_other_columns
 
 
 def likely_names(model: InvRatModel, role: str, given: str | None) -> list[str]:
@@ -152,7 +157,7 @@ def answerer_of(model: Any, kind: InputKind = TEXTS) -> Answerer:
     if isinstance(model, RationaleExtractionPipeline):
         if model.model.config.kind != kind.name:
             raise InvRatError(f"This model reads a {model.model.config.kind}, and these rows are {kind.whole}s.")
-        if model.model.config.target.has_several or model.model.config.inputs.has_other_columns:
+        if not is_plain(model.model):
             raise InvRatError("This command takes a model of one text and one class. Give a function that acts as one.")
         return partial(_ask, model, kind, size=model.model.config.inputs.answered_at_once)
     if isinstance(model, PreTrainedModel | Pipeline) and not kind.has_tokens:

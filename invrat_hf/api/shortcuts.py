@@ -17,7 +17,7 @@ from ..data.cells import labelled, labels_of, texts_of, with_column
 from ..data.columns import SUSPECT, Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings
 from ..data.inputs import with_both_sides
-from ..data.labels import label_flags, names_in
+from ..data.labels import names_in
 from ..data.reading.request import read_text
 from ..data.splits import numbered
 from ..data.spooling import subset
@@ -35,9 +35,10 @@ from ..data.suspects import (
     together,
     wordings,
 )
-from ..errors import InvRatError
+from ..errors import InvRatError, some_of
 from ..model.inputs.bans import ban_pattern, check_terms, deleting, folded
 from ..options import BanOptions, EnvironmentOptions
+from ..targets import target_for
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def report_bans(terms: Sequence[str], texts: Iterable[str]) -> None:
     logger.info(f"Banned terms are deleted from {touched:,} of the {count:,} training texts.")
     seen = "\n".join(map(_letters, spellings))
     if unseen := [term for term in terms if _letters(term) not in seen]:
-        named = ", ".join(map(repr, unseen[:SHOWN])) + f" and {len(unseen) - SHOWN:,} more" * (len(unseen) > SHOWN)
+        named = some_of(list(map(repr, unseen)), SHOWN)
         logger.warning(f"The ban on {named} matches no training text. Check the spelling; a ban matches whole words.")
     if emptied:
         level = logging.WARNING if emptied > MANY_EMPTIED * count else logging.INFO
@@ -115,8 +116,8 @@ def with_environments(
     if not building.env_ratings:
         return _set_against_suspect(building, splits, columns, seed, held_out_share, group_column)
     settings: dict[str, Any] = {"label_column": columns.label, "env_column": columns.env, "seed": seed}
-    target, method = building.env_target_rating or columns.label, building.env_rating_method
-    train = environments_from_ratings(splits["train"], target, building.env_ratings, method=method, **settings)
+    target = building.env_target_rating or columns.label
+    train = environments_from_ratings(splits["train"], target, building.env_ratings, **settings)
     return splits | {"train": train}
 
 
@@ -172,14 +173,14 @@ def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool) -> 
     values = suspect_values(train, pattern, None, columns.text)
     counts = _neutral_counts(values, train, columns, 1.0 if as_offset else 0.5)
     matching = len(values) - Counter(values)[NO_MATCH]
-    if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching * as_offset):
+    if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching if as_offset else 0):
         return []
     terms = wordings(pattern, texts_of(train, columns.text))
     if not 0 < len(terms) <= MAX_WORDINGS or not all(regex.search(r"\w", term) for term in terms):
         return []
     logger.warning(
         "Hardly a row sets the suspect against the label, so training could not tell the two apart. Its wording is "
-        f"banned instead, and no text is read with it: {', '.join(map(repr, terms[:10]))}{', ...' * (len(terms) > 10)}."
+        f"banned instead, and no text is read with it: {some_of(list(map(repr, terms)), SHOWN)}."
     )
     return terms
 
@@ -187,9 +188,8 @@ def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool) -> 
 def _neutral_counts(values: list[str], train: Dataset, columns: Columns, most: float) -> np.ndarray:
     """Return `neutral_counts`; where a row has several labels, for the label that the suspect tells best."""
     labels = labels_of(train, columns.label)
-    questions = (
-        label_flags(labels, dict(enumerate(names_in(labels, columns)))).T if columns.has_label_sets else [labels]
-    )
+    encoded = target_for(columns.problem_type).encode(labels, dict(enumerate(names_in(labels, columns))), False)
+    questions = encoded.reshape(len(labels), -1).T
     return min((neutral_counts(numbered(values), numbered(own), most) for own in questions), key=np.sum)
 
 

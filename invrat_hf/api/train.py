@@ -1,31 +1,27 @@
 """Train a model on labelled rows, and save it."""
 
 import copy
-import json
 import logging
 import os
 import random
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import datasets
 import numpy as np
 import torch
-from accelerate import PartialState
 from datasets import Dataset
 from transformers import set_seed
 from transformers.trainer_utils import HubStrategy
 
 from ..data.columns import IMAGE, LABEL, RECORD, TABLE, TEXT, Columns, find_column
 from ..data.inputs import standardise, with_both_sides
-from ..data.labels import label_flags, label_numbers, names_in, problem_type_of
+from ..data.labels import names_in, problem_type_of
 from ..data.spans import without_known_marks
 from ..data.spooling import sample_of, values
 from ..errors import InvRatError
@@ -33,30 +29,28 @@ from ..evaluation.answers import SCORED_COLUMNS, Answers
 from ..evaluation.scoring import score
 from ..evaluation.training_checks import overlap_notice, overlap_scores
 from ..evaluation.verdict import log_verdict, with_test
-from ..model.from_encoder import GRU, NGRAMS, kind_read_by
+from ..model.from_encoder import ADDITIVE, GRU, NGRAMS, kind_read_by
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.saving import saved_format
 from ..objectives import OBJECTIVES
 from ..objectives.base import REGIMES
-from ..options import ModelOptions, SearchOptions
-from ..reporting.hub import RESULTS, open_repository, push_model, repository_name, require_access
+from ..options import ModelOptions
+from ..recipes.vector_cache import with_cached_vectors
+from ..reporting.hub import open_repository, push_model, repository_name, require_access
 from ..reporting.model_findings import Scores
+from ..targets import target_for
 from ..training.arguments import InvRatTrainingArguments
-from ..training.best_checkpoint import RULE, has_environments
 from ..training.callbacks import show_one_bar
 from ..training.checkpoints import (
     ORIGIN,
-    checkpoint_in,
     checkpoints_in,
-    is_of_earlier_release,
     last_whole_checkpoint,
     lock_output_dir,
     require_room,
     require_same_origin,
     writing_to,
 )
-from ..training.features import cached_vectors
 from ..training.imitation import answered_by_classifier
 from ..training.rows import SOURCE, Rows, check_rows, judged_by
 from ..training.sharing import write_results
@@ -79,56 +73,10 @@ from .train_options import (
 logger = logging.getLogger(__name__)
 
 
-CANDIDATES = "_candidates"
 KEYWORDS = {TEXT: "texts", TABLE: "rows", IMAGE: "images"}  # of `from_encoder`
 READ_ALREADY = ("ignore_columns", "feature_columns")
 DESCRIBED_ROWS = 100_000  # of a table, from which an additive model's bins are drawn
 ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
-
-
-def candidates_for(search: SearchOptions, args: InvRatTrainingArguments) -> list[dict[str, Any]]:
-    """Return the settings in which the runs differ."""
-    if search.search_gap_weight and not OBJECTIVES[args.objective](args).invariant:
-        raise InvRatError(f"{args.objective} has no lambda. Add `invariance`, or leave out `search_gap_weight`.")
-    return [
-        {"seed": args.seed + restart, "gap_weight": weight}
-        for weight in dict.fromkeys(search.search_gap_weight or [args.gap_weight])
-        for restart in range(search.restarts)
-    ]
-
-
-def search(
-    candidates: list[dict[str, Any]],
-    args: InvRatTrainingArguments,
-    fit: Callable[[InvRatTrainingArguments], dict[str, Any]],
-) -> dict[str, Any]:
-    """Leave the best candidate in `output_dir`, and return its results. Finished candidates are not trained again."""
-    folders, results = [], []
-    for place, settings in enumerate(candidates, start=1):
-        folder = Path(args.output_dir, CANDIDATES, "-".join(f"{name}-{value}" for name, value in settings.items()))
-        if not (folder / RESULTS).exists():
-            logger.info(f"Training candidate {place} of {len(candidates)}: {settings}")
-            run_args = copy.copy(args)
-            # All candidates must be judged on the same held-out rows.
-            run_args.__dict__.update(settings, output_dir=str(folder), data_seed=args.split_seed)
-            scores = fit(run_args)
-            if args.should_save:
-                (folder / RESULTS).write_text(json.dumps(scores))
-            PartialState().wait_for_everyone()
-        folders.append(folder)
-        results.append(json.loads((folder / RESULTS).read_text()))
-
-    best = max(range(len(results)), key=lambda at: results[at][f"eval_{RULE}"])
-    logger.info(f"Keeping {candidates[best]}, whose {RULE} is {results[best][f'eval_{RULE}']:.3f}.")
-    if args.should_save:
-        for file in filter(Path.is_file, folders[best].iterdir()):
-            shutil.copy(file, args.output_dir)
-    shown = (f"eval_{RULE}", "eval_accuracy", "eval_gap")
-    compared = [
-        candidate | {name: scores.get(name) for name in shown}
-        for candidate, scores in zip(candidates, results, strict=True)
-    ]
-    return results[best] | {"chosen": candidates[best], "candidates": compared}
 
 
 def first_model(rows: Rows, options: ModelOptions, bans: list[str], seed: int, show_progress: bool) -> InvRatModel:
@@ -146,7 +94,7 @@ def first_model(rows: Rows, options: ModelOptions, bans: list[str], seed: int, s
         default: Any = photograph_encoder if kind.has_pixels else pair_encoder if kind.has_pair else default_encoder
         settings |= default(values(train.shuffle(0, keep_in_memory=True), kind.name), show_progress)
     set_seed(seed)
-    if kind.is_additive:
+    if options.encoder == ADDITIVE:
         train = sample_of(train, DESCRIBED_ROWS)
     if kind.has_pair:
         settings["reads_pairs"] = True
@@ -186,14 +134,10 @@ def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **
 
 def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
     args = options.args
-    # Releases up to format 2 kept every training text there, for anyone to read.
-    shutil.rmtree(Path(datasets.config.HF_DATASETS_CACHE, "invrat_tokens"), ignore_errors=True)
-    with suppress(OSError):  # and vectors, which nothing would expire
-        Path(datasets.config.HF_DATASETS_CACHE, "invrat_vectors.sqlite").unlink()
     with lock_output_dir(args.output_dir, args.process_index == 0), _callers_random_state_kept():
         model = _train_alone(options)
         if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
-            for folder in [*checkpoints_in(args.output_dir), Path(args.output_dir, CANDIDATES)]:
+            for folder in checkpoints_in(args.output_dir):
                 shutil.rmtree(folder, ignore_errors=True)
         return model
 
@@ -212,11 +156,8 @@ def _callers_random_state_kept() -> Iterator[None]:
 
 def _train_alone(options: TrainOptions) -> Any:
     args = options.args
-    candidates = candidates_for(options.search, args)
-    checkpoint = _checkpoint_to_resume(args, searching=len(candidates) > 1)
+    checkpoint = _checkpoint_to_resume(args)
     require_room(args.output_dir)
-    if checkpoint and saved_format(checkpoint) == 1:
-        options.model.encoder = options.model.encoder or GRU  # the default when it was made
     name = repository_name(args)
     if args.push_to_hub:
         require_access(name, args.hub_token)
@@ -227,17 +168,13 @@ def _train_alone(options: TrainOptions) -> Any:
         name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
-        if len(candidates) > 1:
-            results = search(candidates, args, partial(_fit_candidate, rows, options))
-        else:
-            args.gap_weight = candidates[0]["gap_weight"]
-            results = _fit(_trainer(rows, options, args, checkpoint), checkpoint)
+        results = _fit(_trainer(rows, options), checkpoint)
     if not args.should_save:
         return None
 
     model = load_model(args.output_dir, options.model.classifier).to(args.device)
     if test is not None:
-        extract = RationaleExtractionPipeline(model=model, device=args.device, precomputed=cached_vectors(model))
+        extract = RationaleExtractionPipeline(model=with_cached_vectors(model), device=args.device)
         answers = Answers(extract, answered_by_classifier(model, test) if imitates else test)
         scores = score(answers) | overlap_scores(answers, rows.train)
         results |= {f"test_{metric}": value for metric, value in scores.items()}
@@ -294,29 +231,27 @@ def _read(options: TrainOptions, needs_labels: bool) -> tuple[Rows, Dataset | No
     test = standardise(splits["test"], rows.columns, "the test data", needs_labels, SCORED_COLUMNS)
     test = without_known_marks(test, rows.train)
     if options.model.classifier is None:
-        known = set(values(rows.train, LABEL))
-        number, names = (label_flags, names_in([*known], columns)) if columns.has_label_sets else (label_numbers, known)
-        number(list(values(test, LABEL)), dict(enumerate(sorted(names))), False)
+        target = target_for(columns.problem_type)
+        names = {name for label in set(values(rows.train, LABEL)) for name in target.members(label)}
+        target.encode(list(values(test, LABEL)), dict(enumerate(sorted(names))), False)
     return rows, test
 
 
 def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: Columns) -> dict[str, Any]:
     """The rows with the environments or the suspect that the keywords ask for. A suspect may become a ban."""
     building, args = options.building, options.args
-    wants_environments = OBJECTIVES[args.objective](args).needs_environments and options.wants_invariance
-    as_offset = (
-        building.has_suspect and options.model.casts_votes and (columns.has_label_sets or not wants_environments)
-    )
+    as_offset = building.has_suspect and options.model.is_solved
     had_suspect = building.has_suspect
     for pattern in building.patterns if columns.kind.has_tokens else ():
         if terms := ban_for(pattern, with_both_sides(splits["train"], columns), columns, as_offset):
             options.bans.ban = [*(options.bans.ban or ()), *terms]
             others: Any = [other for other in building.patterns if other is not pattern]
             building = replace(building, suspect=others)
-    if had_suspect and not (
-        building.chosen or options.wants_invariance or find_column(splits["train"].column_names, columns.env)
-    ):
-        args.objective = columns.kind.defaults.objective  # every suspect has become a ban
+    builds = bool(building.without_suspects().chosen if as_offset else building.chosen)
+    has_environments = builds or find_column(splits["train"].column_names, columns.env)
+    if had_suspect and not has_environments and (as_offset or not options.wants_invariance):
+        # Every suspect has become a ban or an offset, which leaves no environments to compare.
+        args.objective, args.invariance = columns.kind.defaults.objective, False
     if as_offset and building.has_suspect:
         if columns.kind.has_features:
             options.model.ignore_columns = [*(options.model.ignore_columns or ()), *building.suspect_columns]
@@ -326,13 +261,10 @@ def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: C
     return with_environments(building, splits, columns, args.seed, args.validation_share, args.group_column)
 
 
-def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, checkpoint: str | None) -> InvRatTrainer:
-    args = copy.copy(args)
+def _trainer(rows: Rows, options: TrainOptions) -> InvRatTrainer:
+    args = copy.copy(options.args)
     args.push_to_hub &= args.hub_strategy != HubStrategy.END  # our own push has the test scores
-    if is_of_earlier_release(checkpoint):
-        model = load_model(checkpoint or "", options.model.classifier)
-    else:
-        model = first_model(rows, options.model, banned_terms(options.bans), args.seed, not args.disable_tqdm)
+    model = first_model(rows, options.model, banned_terms(options.bans), args.seed, not args.disable_tqdm)
     trainer = InvRatTrainer(model, args, train_dataset=rows)
     if args.log_level not in ("info", "debug"):
         show_one_bar(trainer)
@@ -342,7 +274,7 @@ def _trainer(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments, c
 def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
     if checkpoint is None and saved_format(trainer.args.output_dir):
         require_same_origin(trainer.args.output_dir, trainer.origin)
-        logger.info("The run had finished and kept no checkpoint, so it is trained again from its first step.")
+        logger.info("The run had finished and kept no checkpoint, so it is trained again.")
     metrics = trainer.train(resume_from_checkpoint=checkpoint).metrics
     trainer.save_model(_internal_call=True)  # no push yet: the test scores belong on the card
     with writing_to(trainer.args.output_dir):
@@ -350,35 +282,15 @@ def _fit(trainer: InvRatTrainer, checkpoint: str | None) -> dict[str, Any]:
     return metrics | trainer.results()
 
 
-def _fit_candidate(rows: Rows, options: TrainOptions, args: InvRatTrainingArguments) -> dict[str, Any]:
-    args.push_to_hub = False
-    trainer = _trainer(rows, options, args, checkpoint := last_whole_checkpoint(args.output_dir))
-    if trainer.eval_dataset is None:
-        raise InvRatError("Choosing among runs needs validation rows. Give `validation_file` or a `validation_share`.")
-    if trainer.objective.needs_environments and not has_environments(trainer.eval_dataset):
-        logger.warning("The validation rows have no environments, so the choice may favour a run that uses a shortcut.")
-    return _fit(trainer, checkpoint)
-
-
-def _checkpoint_to_resume(args: InvRatTrainingArguments, searching: bool) -> str | None:
-    """Return it, or None to start from the first step. No other run's model or checkpoints may be replaced."""
+def _checkpoint_to_resume(args: InvRatTrainingArguments) -> str | None:
+    """Return where to look for it, or None to start afresh. No other run's model or checkpoints may be replaced."""
     wanted, folder = args.resume_from_checkpoint, Path(args.output_dir)
-    is_unfinished = last_whole_checkpoint(folder, quiet=True) or (folder / CANDIDATES).exists()
-    if wanted is None or not Path(wanted).resolve().is_relative_to(folder.resolve()):
-        if is_unfinished or saved_format(folder):
-            raise InvRatError(
-                f"{folder} already holds a model or its checkpoints. Choose another `output_dir`, delete "
-                f"it, or carry on with `resume_from_checkpoint={args.output_dir!r}`."
-            )
-        if wanted is None:
-            return None
-    is_own_folder = Path(wanted).resolve() == folder.resolve()
-    if searching:
-        if not is_own_folder:
-            raise InvRatError(
-                f"A search carries on in its own folder. Give `resume_from_checkpoint={args.output_dir!r}`."
-            )
-        if saved_format(folder) and not is_unfinished:
-            raise InvRatError(f"The run in {folder} has finished. To search again, choose another `output_dir`.")
-        return None
-    return None if is_own_folder and not is_unfinished and (folder / ORIGIN).exists() else checkpoint_in(wanted)
+    is_unfinished = last_whole_checkpoint(folder, quiet=True)
+    is_inside = wanted is not None and Path(wanted).resolve().is_relative_to(folder.resolve())
+    if not is_inside and (is_unfinished or saved_format(folder)):
+        raise InvRatError(
+            f"{folder} already holds a model or its checkpoints. Choose another `output_dir`, delete "
+            f"it, or carry on with `resume_from_checkpoint={args.output_dir!r}`."
+        )
+    has_finished = not is_unfinished and (folder / ORIGIN).exists()
+    return None if has_finished and Path(wanted).resolve() == folder.resolve() else wanted

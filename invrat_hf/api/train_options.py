@@ -11,16 +11,16 @@ from datasets import Dataset
 from ..data.cells import categories, has_labels, labelled
 from ..data.columns import ENV, IMAGE, Columns, find_column, label_column
 from ..data.inputs import as_pairs, is_table, with_columns_beside
-from ..data.labels import members, with_label_sets
+from ..data.labels import members
 from ..data.reading import Source
 from ..data.splits import marked_splits, split_column, split_of
 from ..data.spooling import values
 from ..errors import InvRatError
 from ..model.configuration import TRAINED_INSTEAD
 from ..model.encoders.gru import GRUEncoderConfig, prefers_cpu
-from ..model.from_encoder import ADDITIVE, CNN, GRU, MLP, check_form, kind_read_by
+from ..model.from_encoder import ADDITIVE, CNN, GRU, MLP, kind_read_by
 from ..model.inputs.frames import category_columns
-from ..model.inputs.kinds import PHOTOGRAPHS
+from ..model.inputs.kinds import PHOTOGRAPHS, check_problem_type, text_kind
 from ..options import (
     BanOptions,
     DataOptions,
@@ -28,19 +28,19 @@ from ..options import (
     ModelOptions,
     PresetOption,
     ReadOptions,
-    SearchOptions,
 )
+from ..targets import target_for
 from ..training.arguments import InvRatTrainingArguments
 from ..training.best_checkpoint import RULE
 from ..training.plan import with_preset
-from .default_encoder import are_photographs, needs_trained_encoder
+from .default_encoder import are_photographs, needs_trained_encoder, suggests_trained_encoder
 from .keywords import grouped
 
 logger = logging.getLogger(__name__)
 
 
 TABULAR = (ADDITIVE, MLP)
-ASKS_FOR_INVARIANCE = ("objective", "invariance", "preset", "search_gap_weight")
+ASKS_FOR_INVARIANCE = ("objective", "invariance", "preset")
 
 
 class TrainOptions(NamedTuple):
@@ -49,25 +49,27 @@ class TrainOptions(NamedTuple):
     building: EnvironmentOptions
     model: ModelOptions
     bans: BanOptions
-    search: SearchOptions
     args: InvRatTrainingArguments
     needs_training: str | None  # a setting that only a trained encoder takes
+    suggests_training: str | None  # that, or one that only a trained encoder gives an effect
     wants_invariance: bool  # or it is used only if the rows turn out to have environments
 
 
-TRAIN_GROUPS = (PresetOption, *list(TrainOptions.__annotations__.values())[:-2])
+TRAIN_GROUPS = (PresetOption, *list(TrainOptions.__annotations__.values())[:-3])
 
 
 def train_options(keywords: dict[str, Any]) -> TrainOptions:
     """Check the keywords of `train`. What depends on the rows is left to `settle_defaults`."""
-    needs_training = needs_trained_encoder(keywords)
-    is_gru = keywords.get("encoder") == GRU or (keywords.get("encoder") is None and needs_training)
+    needs_training, suggests_training = needs_trained_encoder(keywords), suggests_trained_encoder(keywords)
+    is_gru = keywords.get("encoder") == GRU or (keywords.get("encoder") is None and suggests_training)
     device = {"use_cpu": True} if is_gru and prefers_cpu(GRUEncoderConfig) else {}
     groups = grouped(with_preset(device | keywords, keywords.get("preset")), *TRAIN_GROUPS)[1:]
-    options = TrainOptions._make([*groups, needs_training, any(map(keywords.get, ASKS_FOR_INVARIANCE))])
+    options = TrainOptions._make(
+        [*groups, needs_training, suggests_training, any(map(keywords.get, ASKS_FOR_INVARIANCE))]
+    )
     model = options.model
     is_named = model.encoder is not None or model.freeze_encoder
-    if is_named and model.casts_votes:
+    if is_named and model.is_solved:
         _check_frozen(options)
     if options.data.streaming and options.building.chosen:
         raise InvRatError(f"{options.building.chosen[0]} needs all rows at once. Leave out `streaming`.")
@@ -89,31 +91,32 @@ def settle_defaults(options: TrainOptions, train: Any, has_images: bool) -> Colu
     model, columns = options.model, options.args.columns
     if has_images and model.encoder is None:
         images = (row[str(find_column(list(row), columns.image))] for row in train)
-        model.encoder = None if not options.needs_training and are_photographs(images) else CNN
+        model.encoder = None if not options.suggests_training and are_photographs(images) else CNN
     elif has_images and model.encoder != CNN:
         model.freeze_encoder = True
         _check_frozen(options)
     elif model.encoder is None and not model.freeze_encoder:
         is_plain = not (options.data.streaming or model.feature_columns)
         if is_plain and is_table(train, columns, model.ignore_columns or ()):
-            model.encoder = MLP if options.needs_training else ADDITIVE
+            model.encoder = MLP if options.suggests_training else ADDITIVE
             logger.info(f"There is no column of texts, so this is read as a table, with `encoder={model.encoder!r}`.")
-        elif keyword := options.needs_training:
-            logger.info(f"The encoder is the GRU, since the default one does not take this `{keyword}`.")
+        elif keyword := options.suggests_training:
+            logger.warning(
+                f"Only a trained encoder takes this `{keyword}`, so a GRU is trained in place of the pretrained "
+                "default, which is usually far more accurate. Leave it out, or add `encoder='gru'`."
+            )
             model.encoder = GRU
-    model.check_against_encoder(("patch_size", *["image_size"] * (not has_images)), (CNN,))
-    model.check_against_encoder(("ignore_columns", *["categorical_columns"] * (not model.feature_columns)), TABULAR)
+    model.check_against_encoder(("patch_size",) if has_images else ("patch_size", "image_size"), (CNN,))
+    of_tables = ("ignore_columns",) if model.feature_columns else ("ignore_columns", "categorical_columns")
+    model.check_against_encoder(of_tables, TABULAR)
     kind = PHOTOGRAPHS if has_images and model.encoder != CNN else kind_read_by(model.encoder)
     columns, named_pair = replace(columns, kind=kind, problem_type=model.problem_type), options.args.text_pair_column
     names = train.column_names if isinstance(train, Dataset) else list(next(iter(train), ()))
     if kind.has_tokens and (named_pair or not model.feature_columns):
         columns = as_pairs(columns, names, named_pair, "the training data")
-    form = {
-        "problem_type": model.problem_type,
-        "text_columns": model.feature_columns,
-        "reads_pairs": columns.kind.has_pair,
-    }
-    check_form(form, model.casts_votes and kind.has_tokens)
+    is_frozen_text = model.is_solved and kind.has_tokens
+    form = text_kind(is_frozen_text, columns.kind.has_pair, bool(model.feature_columns))
+    check_problem_type(form, model.problem_type)
     if model.feature_columns:
         named, categorical = model.feature_columns, model.categorical_columns or ()
         columns = with_columns_beside(train, columns, named, categorical, "the training data")
@@ -143,7 +146,7 @@ def settle_defaults(options: TrainOptions, train: Any, has_images: bool) -> Colu
 
 def _has_environments(options: TrainOptions, train: Any, names: list[str]) -> bool:
     """Say whether the rows have environments or will be given some. A suspect of fitted votes is an offset instead."""
-    building = options.building.without_suspects() if options.model.casts_votes else options.building
+    building = options.building.without_suspects() if options.model.is_solved else options.building
     if building.chosen or options.args.env_column != ENV:
         return True
     column = find_column(names, ENV)
@@ -205,7 +208,7 @@ def _split(source: Source, named: Collection[str | None]) -> dict[str, tuple[Any
     if len(splits) > 1:
         sizes = ", ".join(f"{len(part):,} {name}" for name, part in splits.items())
         logger.info(f"Its column split is followed: {sizes}.")
-    return {name: (splits[name], source.name) for name in sorted(splits, key="train".__ne__)}
+    return {name: (splits[name], source.name) for name in sorted(splits, key=lambda name: name != "train")}
 
 
 def _trains(named: Collection[str | None], row: dict[str, Any]) -> bool:
@@ -219,8 +222,7 @@ def labelled_splits(splits: dict[str, tuple[Any, str]], columns: Columns) -> dic
         if not isinstance(rows, Dataset):
             found[name] = rows
             continue
-        if columns.has_label_sets:
-            rows = with_label_sets(rows, columns, source, is_scored=name != "train")
+        rows = target_for(columns.problem_type).read(rows, columns, source, is_scored=name != "train")
         if name != "test" or has_labels(rows, columns.label):
             found[name] = labelled(rows, columns.label, source)
         else:

@@ -12,9 +12,9 @@ from scipy.stats import beta, chi2_contingency
 from ..cues.table import told_alone
 from ..data.columns import ENV, LABEL, TABLE
 from ..data.spooling import DESCRIBED_ROWS, sample_of, values
+from ..fitting.additive import find_shifts
+from ..fitting.shapes import Binned, binned_columns, fit_shapes
 from ..model.inputs.table_columns import is_named_like_id
-from ..tabular.additive import find_shifts
-from ..tabular.shapes import Binned, binned_columns, fit_shapes
 
 MAX_VALUES = 2_000_000
 NO_ENVIRONMENT = "all"
@@ -53,7 +53,10 @@ class ColumnEvidence:
         self.names, self.total_rows = processor.names, len(rows)
         self.loaded = processor.load(list(values(self.rows, TABLE)))
         numbers = processor.batch(self.loaded)["input_values"]
-        self.numbers, self.columns = numbers.numpy(), binned_columns(processor.bins(numbers).numpy(), processor.columns)
+        self.numbers, self.columns = (
+            numbers.numpy(),
+            binned_columns(processor.bins(numbers).numpy(), *processor.bin_layout),
+        )
         self.labels, self.classes = _numbered(list(values(self.rows, LABEL)))
         given = values(self.rows, ENV) if ENV in self.rows.column_names else [None] * len(self.rows)
         self.environments, self.environment_names = _numbered([name or NO_ENVIRONMENT for name in given])

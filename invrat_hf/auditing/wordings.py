@@ -15,7 +15,6 @@ from sklearn.preprocessing import normalize
 from ..cues.ngrams import Cue
 from ..cues.table import LEVEL, neg_log_p, outliers
 from ..model.inputs.plain_text import WORD_PATTERN
-from ..model.inputs.units import Precomputed
 from ..model.modeling import InvRatModel
 from .edits import Wording, any_of
 from .evidence import Evidence, can_be_banned, wordings_of
@@ -44,18 +43,17 @@ TOKEN = regex.compile(WORD_PATTERN)
 MOST_TRIED = 500  # of the ranked candidates
 
 
-def meanings_by(model: InvRatModel, precomputed: Precomputed | None) -> Meanings | None:
+def meanings_by(model: InvRatModel) -> Meanings | None:
     """Return the function that gives wordings their vectors, if the model has a frozen encoder of single texts."""
-    if not model.config.freeze_encoder or model.predictor.trunk is None or model.config.reads_pairs:
+    trunk: Any = getattr(model.predictor, "trunk", None)
+    if not getattr(trunk, "knows_meanings", False):
         return None
 
     def vectors(wordings: Sequence[str]) -> np.ndarray:
         ids = [row or [0] for row in model.processor.bare_ids(wordings)]
         tokens = torch.from_numpy(np.concatenate(ids)).to(model.device)
         numbers = torch.repeat_interleave(tokens.new_tensor([len(row) for row in ids]))
-        if precomputed and precomputed.vectors:
-            return precomputed.vectors(tokens, numbers).cpu().numpy()
-        return model.predictor.vectors(tokens, numbers, len(ids))[0].cpu().numpy()
+        return trunk.vectors(tokens, numbers, len(ids))[0].cpu().numpy()
 
     return vectors
 

@@ -15,9 +15,9 @@ from ..data.planting import FLIPPED_TEXT
 from ..data.spans import RATIONALE
 from ..data.splits import row_keys
 from ..data.spooling import as_dataset, subset
-from ..evaluation.classification import classification_metrics
 from ..evaluation.rationales import Span, bounds, flip_rate
 from ..model.pipeline import RationaleExtractionPipeline
+from ..targets.metrics import classification_metrics
 from .bench import Result
 
 

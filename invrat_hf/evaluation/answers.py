@@ -11,18 +11,19 @@ from tqdm.auto import tqdm
 
 from ..data.columns import ENV, LABEL, RECORD, SUSPECT, Columns, input_column
 from ..data.inputs import standardise
-from ..data.labels import label_flags, label_numbers, members, spelled_set
+from ..data.labels import members
 from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
 from ..data.spans import ANNOTATIONS, RATIONALE, Spans, read_spans
 from ..data.spooling import values
 from ..model.configuration import has_class_names
 from ..model.inputs.cells import decimal_marks, with_marks
-from ..model.inputs.kinds import SINGLE_LABEL, InputKind
+from ..model.inputs.kinds import PROBLEM_TYPES, InputKind
 from ..model.inputs.plain_text import joined
 from ..model.inputs.records import moved
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
+from ..targets import Target, target_for
 from .rationales import TOKEN, token_mask
 
 ROW_ID = "invrat_id"
@@ -32,11 +33,14 @@ SCORED_COLUMNS = (ROW_ID, SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIO
 def columns_for(model: InvRatModel, named: Columns) -> Columns:
     """Give the columns the kind of input that this model reads, and the kind of answer that it gives."""
     config = model.config
-    problem_type = config.problem_type if config.target.has_several or config.problem_type == SINGLE_LABEL else None
-    features, texts = model.processor.names, config.text_columns or ()
-    known = list(config.id2label.values()) if config.target.has_several and has_class_names(config) else ()
+    known = list(config.id2label.values()) if has_class_names(config) else ()
     return replace(
-        named, kind=config.inputs, features=features, texts=texts, problem_type=problem_type, known_labels=known
+        named,
+        kind=config.inputs,
+        features=model.processor.names,
+        texts=config.text_columns or (),
+        problem_type=config.problem_type if config.problem_type in PROBLEM_TYPES else None,
+        known_labels=known,
     )
 
 
@@ -103,23 +107,17 @@ class Answers:
         """Return the rows' labels as the model spells them. Empty if they have none."""
         return self.spelled(self.column(LABEL) or [])
 
-    def spelled(self, labels: list[str]) -> list[str]:
-        config = self.extract.model.config
-        if self.has_several:
-            names = np.array([config.id2label[at] for at in range(config.num_labels)], dtype=object)
-            return [spelled_set(names[flags]) for flags in self.flags(labels)]
-        numbers = label_numbers(labels, config.id2label, not config.trained_on_names)
-        return [config.id2label[number] for number in numbers]
-
     @property
-    def has_several(self) -> bool:
-        """Then `labels` and `predictions` are sets of labels, spelled as in standard rows."""
-        return self.extract.model.config.target.has_several
+    def target(self) -> Target:
+        return target_for(self.extract.model.config.problem_type)
 
-    def flags(self, label_sets: list[str]) -> np.ndarray:
-        """(rows, labels), in the model's order."""
+    def spelled(self, labels: list[str]) -> list[str]:
+        return self.target.decode(self.encoded(labels), self.extract.model.config.id2label)
+
+    def encoded(self, labels: list[str]) -> np.ndarray:
+        """Number labels as the model does: (rows,) classes, or (rows, labels) flags."""
         config = self.extract.model.config
-        return label_flags(label_sets, config.id2label, not config.trained_on_names)
+        return self.target.encode(labels, config.id2label, not config.trained_on_names)
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -137,7 +135,7 @@ class Answers:
     @cached_property
     def gold(self) -> list[Spans] | None:
         """Return the texts' gold spans, if any has some."""
-        cells = self.column(RATIONALE) if self.kind.has_tokens and not self.has_several else None
+        cells = self.column(RATIONALE) if self.kind.has_tokens and self.target.has_one_rationale else None
         spans = cells and [read_spans(cell, text, RATIONALE) for cell, text in zip(cells, self.inputs, strict=True)]
         return spans if spans and any(spans) else None
 
@@ -145,7 +143,7 @@ class Answers:
     def results(self) -> list[dict[str, Any]]:
         """Return each row's result. In records, offsets are in the joined text, and the columns used are apart."""
         given = self.records or self.inputs
-        if self.explains_missed and self.has_several and self.labels:
+        if self.explains_missed and self.labels and not self.target.has_one_rationale:
             return list(map(_with_only, each_result(self.extract, given, len(given), all_labels=True), self.labels))
         results = each_result(self.extract, given, len(given), all_units=self.gold is not None)
         return list(map(self._as_of_one_text, results, self.records) if self.records else results)
@@ -170,9 +168,9 @@ class Answers:
         }
         return result | spans | {"columns": [part for part in result["rationale"] if "feature" in part]}
 
-    @property
+    @cached_property
     def predictions(self) -> list[str]:
-        return [spelled_set(result["labels"]) if self.has_several else result["label"] for result in self.results]
+        return list(map(self.target.predicted, self.results))
 
     @cached_property
     def right(self) -> np.ndarray:

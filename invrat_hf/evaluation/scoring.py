@@ -19,14 +19,8 @@ from ..model.inputs.units import Originals, Rationale
 from ..model.masking.counted_samplers import RandomSampler
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
+from ..targets.metrics import worst_group_accuracy
 from .answers import Answers, each_result
-from .classification import (
-    classification_metrics,
-    label_metrics,
-    label_probability_metrics,
-    probability_metrics,
-    worst_group_accuracy,
-)
 from .rationales import (
     TOKEN,
     auprc,
@@ -116,7 +110,7 @@ def eval_x(
     classes = torch.tensor(label_numbers([str(label) for label in labels], judge.config.id2label, False))
     scores = {}
     for prefix, raw in _read_with_and_without_skill(judge, judge.predictor, inputs, rationales):
-        logits = judge.calibrated(raw)
+        logits = judge.config.target.calibrated(raw)
         scores[f"{prefix}evalx_accuracy"] = (logits.argmax(1) == classes).double().mean().item()
         scores[f"{prefix}evalx_loss"] = torch.nn.functional.cross_entropy(logits, classes).item()
     return scores
@@ -170,24 +164,19 @@ def _moved(model: InvRatModel, random: np.random.Generator, loaded: Any, rationa
 
 def score(answers: Answers) -> dict[str, float]:
     """Classification metrics, the rationales' size, and what annotations or an explained classifier allow."""
-    if answers.has_several:
-        return _of_several_labels(answers)
-    metrics = classification_metrics(answers.labels, answers.predictions, answers.environments)
+    target, names = answers.target, list(answers.results[0]["probabilities"])
+    truth, given = answers.encoded(answers.labels), answers.encoded(answers.predictions)
+    metrics = target.metrics(truth, given, answers.environments)
+    metrics |= target.probability_metrics(truth, given, answers.probabilities, names)
+    if not target.has_one_rationale:
+        shown = sum(len(span["text"]) for rationale in answers.rationales for span in rationale)
+        return metrics | {"share_highlighted": float(shown / max(given.sum(1) @ list(map(len, answers.inputs)), 1))}
     if answers.groups and any(answers.groups):
         metrics["worst_group_accuracy"] = worst_group_accuracy(answers.labels, answers.predictions, answers.groups)
-    metrics |= probability_metrics(answers.labels, answers.probabilities, list(answers.results[0]["probabilities"]))
     metrics |= _of_texts(answers) if answers.kind.has_tokens else _of_arrays(answers)
     if answers.extract.model.given_classifier is not None:
         metrics |= agreement(answers.extract.model, answers.inputs, answers.rationales)
     return metrics
-
-
-def _of_several_labels(answers: Answers) -> dict[str, float]:
-    truth, given = answers.flags(answers.labels), answers.flags(answers.predictions)
-    metrics = label_metrics(truth, given, answers.environments)
-    metrics |= label_probability_metrics(truth, given, answers.probabilities, list(answers.results[0]["probabilities"]))
-    shown = sum(len(span["text"]) for rationale in answers.rationales for span in rationale)
-    return metrics | {"share_highlighted": float(shown / max(given.sum(1) @ list(map(len, answers.inputs)), 1))}
 
 
 def _of_arrays(answers: Answers) -> dict[str, float]:

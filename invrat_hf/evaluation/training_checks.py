@@ -16,9 +16,9 @@ from ..data.columns import LABEL, RECORD, TABLE, TEXT
 from ..data.labels import members
 from ..data.splits import equal_by_chance, row_keys
 from ..data.spooling import sample_of, subset, values
+from ..targets.metrics import best_f1, macro_f1
 from .answer_checks import LEVEL, MIN_ROWS, Check, every_class_answered, outcome, unchecked, worst_group
 from .answers import Answers, each_result
-from .classification import best_f1, macro_f1
 
 LEAKED, REPEATED = 0.02, 0.2  # the shares of the rows from which it matters
 WORD_CHARACTERS = 30_000_000  # the most training text that the baseline is fitted on
@@ -75,7 +75,10 @@ def training_texts(answers: Answers, train: Dataset, most: int) -> tuple[list[st
 
 def boosting_hits(answers: Answers, train: Dataset) -> tuple[np.ndarray | None, int]:
     """Which of the answered rows gradient boosting gets right, if it can be fitted quickly; and from how many rows."""
-    processor, classes = _table_of(answers).processor, answers.extract.model.config.num_labels
+    processor, classes = (
+        (_table_of(answers) or answers.extract.model).processor,
+        answers.extract.model.config.num_labels,
+    )
     train, held = _as_table(train), answers.records or answers.inputs
     if processor.shape[0] > MAX_WIDTH or classes > MAX_CLASSES:
         return None, 0
@@ -114,7 +117,7 @@ def leaking_columns(answers: Answers, train: Dataset) -> Check:
 
 def _table_of(answers: Answers) -> Any:
     """The model, or its part for the columns beside a text."""
-    return answers.extract.model.beside or answers.extract.model
+    return answers.extract.model.additive_part
 
 
 def _as_table(rows: Dataset) -> Dataset:
@@ -122,18 +125,16 @@ def _as_table(rows: Dataset) -> Dataset:
 
 
 def shortcuts_in_use(answers: Answers, train: Dataset | None) -> Check:
-    if train is not None and (answers.kind.is_additive or answers.extract.model.beside is not None):
+    if train is not None and _table_of(answers) is not None:
         columns = leaking_columns(answers, train)
-        if answers.kind.is_additive or columns["passed"] is False:
+        if answers.kind.has_features or columns["passed"] is False:
             return columns
     if train is None or not answers.kind.has_tokens:
         return unchecked("To look for shortcuts takes training texts. An audit of a file with this model tests it.")
     model, rows = answers.extract.model, quick_sample(train)
     if len(rows) < MIN_ROWS or len(set(values(rows, LABEL))) < 2:
         return unchecked(f"To look for shortcuts takes {MIN_ROWS} different training texts.")
-    wordings = Wordings(
-        Evidence(without_terms(rows, model.config.banned_terms)), meanings_by(model, answers.extract.precomputed)
-    )
+    wordings = Wordings(Evidence(without_terms(rows, model.config.banned_terms)), meanings_by(model))
     findings = wordings.suspects(LEADS)
     findings = [finding for finding in findings + wordings.the_same_everywhere(findings, LEADS) if finding.stands_out]
     leads = [_tried(answers, wordings, finding) for finding in findings[:LEADS]]
@@ -183,7 +184,7 @@ def _named(leads: list[dict[str, Any]]) -> str:
 
 
 def checks_of_labels(answers: Answers, train: Dataset | None) -> dict[str, Check]:
-    truth, given = answers.flags(answers.labels), answers.flags(answers.predictions)
+    truth, given = answers.encoded(answers.labels) > 0, answers.encoded(answers.predictions) > 0
     rows, places = truth.nonzero()
     names = np.array(list(answers.results[0]["probabilities"]), dtype=object)
     environments = np.array(answers.environments or [None] * len(truth), dtype=object)
@@ -214,7 +215,7 @@ def _beside_tfidf(answers: Answers, truth: np.ndarray, given: np.ndarray, train:
     if train is None:
         return unchecked("To compare it with TF-IDF takes the training rows.")
     seen, labels, held = training_texts(answers, train, 5 * WORD_CHARACTERS // max(truth.shape[1], 5))
-    each = (tfidf_labels(*tfidf_features(way, seen, held), answers.flags(labels)) for way in tfidf_ways(seen))
+    each = (tfidf_labels(*tfidf_features(way, seen, held), answers.encoded(labels) > 0) for way in tfidf_ways(seen))
     rival = max(each, key=lambda said: float(macro_f1(truth, said)))
     summary = (
         f"Macro F1 is {macro_f1(truth, given):.1%}, and that of TF-IDF with tuned thresholds on "

@@ -62,7 +62,9 @@ def verdict(answers: Answers, train: Dataset | None = None, folds: Sequence[Fold
     comparable = train if train is not None and answers.kind.name in train.column_names else None
     leaked, parts = leakage(answers.rows, comparable), [Fold(answers, comparable), *folds]
     answers = Answers.joined([part.answers for part in parts]) if folds else answers
-    of_answers = checks_of_labels(answers, comparable) if answers.has_several else _of_classes(answers, parts)
+    of_answers = (
+        _of_classes(answers, parts) if answers.target.has_one_rationale else checks_of_labels(answers, comparable)
+    )
     checks = {name: of_answers[name] for name in ("accuracy", "baseline")} | {"leakage": leaked} | of_answers
     if folds:
         checks["accuracy"]["summary"] += " Those are all the rows, each answered by a fit that had not seen it."
@@ -94,7 +96,7 @@ def _of_classes(answers: Answers, parts: Sequence[Fold]) -> dict[str, Check]:
         "shortcuts": shortcuts_in_use(answers, parts[0].train),
         "invariance": invariance(results, cues, labels, [environments[row] for row in rows]),
     }
-    if not answers.kind.is_additive:  # whose votes are fitted with no mask, and whose loudest rightly tell the label
+    if answers.kind.has_encoder:  # whose votes are fitted with no mask, and whose loudest rightly tell the label
         masks = [answers.mask(row) for row in rows]
         checks["mask"] = mask_carries_label(masks, labels, answers.kind)
         texts = [answers.inputs[row] if answers.kind.has_tokens else "" for row in rows]
@@ -105,7 +107,7 @@ def _of_classes(answers: Answers, parts: Sequence[Fold]) -> dict[str, Check]:
 
 def _baseline(answers: Answers, parts: Sequence[Fold]) -> Check:
     halves, train, rivals = (
-        [answers.kind.name, *[TABLE] * (answers.extract.model.beside is not None)],
+        [answers.kind.name, *[TABLE] * (answers.extract.model.table_head is not None)],
         parts[0].train,
         [],
     )

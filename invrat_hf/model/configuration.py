@@ -8,14 +8,14 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..errors import InvRatError, require_at_least, require_choice
 from .encoders.gru import GRUEncoderConfig
-from .encoders.ngrams import NgramEncoderConfig
+from .encoders.ngrams import NgramEncoderConfig  # noqa: F401  # defining it registers it
 from .inputs.bans import check_terms
-from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, KINDS, MULTI_LABEL, PAIRS, PHOTOGRAPHS, RECORDS, InputKind
+from .inputs.kinds import FROZEN_TEXTS, MULTI_LABEL, PAIRS, RECORDS, TEXTS, InputKind
 from .inputs.segmentation import TEXT_UNITS
+from .migration import FORMAT_VERSION, migrated
 from .registry import IMPUTERS, SAMPLERS
 from .targets import OneClass, SeveralLabels
 
-FORMAT_VERSION = 3
 TRAINED_INSTEAD = "Use `encoder='gru'`, or for a table mlp and for images cnn."
 TABLE_SETTLED_WITHIN = 0.045  # rows are often ranked, which takes finer probabilities than their labels do
 SUB_CONFIGS = ("encoder_config", "classifier_config", "masked_lm_config", "table_config")
@@ -90,6 +90,7 @@ class InvRatConfig(PreTrainedConfig):
     rare_unit_rate: float = 0.05  # see `UnitFilter`
     score_floor: float = -2.0  # see `SettleSampler`
     irrelevant_score: float = -6.0  # see `LinearGenerator`
+    sharpness: float = 3.0  # of the soft maximum; see `PooledVotes`
 
     # Set by `from_encoder`.
     encoder_config: Any = None
@@ -117,15 +118,20 @@ class InvRatConfig(PreTrainedConfig):
     ngram_count: int = 0
     relevance_per_label: bool = False  # see `LinearGenerator`
     keeps_subject: bool = False  # the rationale is every unit on the subject, however soon the answer is settled
+    tuned_scores: bool = False  # the generator adds linear terms of a unit's vector and tokens; see migration.py
+    detected: list[int] | None = None  # the classes or labels whose votes are pooled by a soft maximum
+    doubts_disagreement: bool = False  # the training texts were single units; see `caution`
     logit_scale: float = 1.0  # the calibration
     logit_bias: list[float] | None = None
+    decision_shift: list[float] | None = None  # added to the calibrated logits, to meet a false-positive rate
+    false_positive_rate: dict[str, float] | None = None  # that was asked for, under the label's name
     thresholds: list[float] | None = None  # of several labels: the probability above which each is given
     validation_score: list[int] | None = None  # right answers and rows, for `evaluate` to compare with
     imputer_shapes: dict[str, list[int]] | None = None  # of what it stores; None until it is fitted
     frozen_predictor: bool = False  # the user's classifier is the predictor
     baseline_predictor: bool = False
     dropped_cues: dict[str, list[list[int]]] | None = None  # token ids of the words and phrases that are never read
-    blinkered: bool = False  # the generator does not see the columns or patches that it never keeps
+    filters_units: bool = False  # the generator does not see the columns or patches that it never keeps
     aware: bool = True
     folded: bool = False  # the generator uses the predictor's encoder
     weighs_environments: bool = False
@@ -148,26 +154,28 @@ class InvRatConfig(PreTrainedConfig):
                 setattr(self, name, _rebuild(getattr(self, name)))
         self.sampler = self.sampler or self._default_sampler()
         require_choice("sampler", self.sampler, SAMPLERS)
-        if self.freeze_encoder and (SAMPLERS[self.sampler].words_only or self.chunk_length):
-            raise InvRatError(f"A frozen encoder cannot select words, as {self.sampler} does. Use `encoder='gru'`.")
         self.unit = self.unit or self.inputs.units[-1 if SAMPLERS[self.sampler].words_only else 0]
         self.imputer = self.imputer or self.inputs.defaults.imputer
         self.check()
         super().__post_init__(**kwargs)
 
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        return super().from_dict(migrated(config_dict), **kwargs)
+
     @property
     def kind(self) -> str:
         """The kind of input: `text`, `table` or `image`."""
-        return getattr(self.encoder_config, "input_kind", "text")
+        return self.inputs.name
 
     @property
     def inputs(self) -> InputKind:
         """What there is to know of that kind."""
-        if getattr(self.encoder_config, "casts_votes", False):
-            return PHOTOGRAPHS if KINDS[self.kind].has_pixels else ADDITIVE_TABLES
-        if self.freeze_encoder:
-            return PAIRS if self.reads_pairs else RECORDS if self.text_columns else FROZEN_TEXTS
-        return KINDS[self.kind]
+        if not self.freeze_encoder:
+            return getattr(self.encoder_config, "inputs", TEXTS)
+        if self.reads_pairs:
+            return PAIRS
+        return RECORDS if self.text_columns else FROZEN_TEXTS
 
     @property
     def token_count(self) -> int:
@@ -198,8 +206,10 @@ class InvRatConfig(PreTrainedConfig):
 
     @property
     def target(self) -> OneClass:
-        """The kind of answer. Format 1 had no frozen encoder, and took no notice of `problem_type`."""
-        return (SeveralLabels if self.freeze_encoder and self.problem_type == MULTI_LABEL else OneClass)(self)
+        """The kind of answer."""
+        if self.problem_type == MULTI_LABEL:
+            return SeveralLabels(self)
+        return OneClass(self)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
@@ -213,13 +223,14 @@ class InvRatConfig(PreTrainedConfig):
         return (self.unit in TEXT_UNITS and TEXT_UNITS[self.unit].sampler) or self.inputs.defaults.sampler
 
     def check(self) -> None:
-        require_choice("unit", self.unit, self.inputs.units)
-        sampler, casts_votes = SAMPLERS[self.sampler], self.inputs.casts_votes
-        if not casts_votes:
+        """Refuse settings that do not go together."""
+        kind, sampler = self.inputs, SAMPLERS[self.sampler]
+        if kind.is_solved:
+            self._check_solved()
+        else:
             require_choice("imputer", self.imputer, [name for name, cls in IMPUTERS.items() if self.kind in cls.kinds])
-        elif self.imputer != self.inputs.defaults.imputer or not self.shared_trunk:
-            raise InvRatError(f"This encoder takes no `imputer` and no `shared_trunk=False`. {TRAINED_INSTEAD}")
-        if not (sampler.has_fixed_size or (casts_votes and not self.inputs.has_pixels)):
+        require_choice("unit", self.unit, kind.units)
+        if not (sampler.has_fixed_size or kind.settles):
             raise InvRatError(
                 f"The {self.sampler} sampler needs `freeze_encoder` or `encoder='additive'`. Use another `sampler`."
             )
@@ -230,7 +241,7 @@ class InvRatConfig(PreTrainedConfig):
             )
         if sampler.uses_chunk_length != (self.chunk_length is not None):
             raise InvRatError("`chunk_length` and `sampler='chunk'` go together. Give `chunk_length` alone.")
-        if sampler.uses_chunk_length and not self.inputs.has_tokens:
+        if sampler.uses_chunk_length and "word" not in kind.units:
             raise InvRatError("`chunk_length` counts the words of a text. Give `keep` or `sparsity` instead.")
         if self.keep is not None and not sampler.uses_keep:
             raise InvRatError(f"The {self.sampler} sampler does not count units. Give `sparsity` in place of `keep`.")
@@ -244,14 +255,19 @@ class InvRatConfig(PreTrainedConfig):
             check_terms(terms)
             if not self.inputs.has_tokens:
                 raise InvRatError("`ban` deletes words from texts. Leave a table's column out with `ignore_columns`.")
-        is_pretrained = self.freeze_encoder and self.encoder_config.model_type != NgramEncoderConfig.model_type
-        if self.about is not None and (self.reads_pairs or not is_pretrained):
+        if self.about is not None and (self.encoder_digest is None or self.reads_pairs):
             raise InvRatError(
                 "`about` needs single texts and a frozen pretrained encoder, which knows what its words mean. Leave "
                 "out `encoder`, or add `freeze_encoder` to a Hub id."
             )
         if not 0 <= self.dropout < 1:
             raise InvRatError(f"`dropout` must be at least 0 and below 1, not {self.dropout}.")
+
+    def _check_solved(self) -> None:
+        if SAMPLERS[self.sampler].words_only or self.chunk_length:
+            raise InvRatError(f"A frozen encoder cannot select words, as {self.sampler} does. Use `encoder='gru'`.")
+        if self.imputer != self.inputs.defaults.imputer or not self.shared_trunk:
+            raise InvRatError(f"This encoder takes no `imputer` and no `shared_trunk=False`. {TRAINED_INSTEAD}")
 
 
 def changed(config: InvRatConfig, settings: dict[str, Any]) -> InvRatConfig:
@@ -268,8 +284,8 @@ def has_class_names(config: PreTrainedConfig) -> bool:
 
 def reads_units_alone(config: InvRatConfig) -> bool:
     """Whether the predictor sums the votes of units that it encodes one by one."""
-    is_summed = config.inputs.has_tokens and not (config.frozen_predictor or IMPUTERS[config.imputer].fills_in)
-    return is_summed and TEXT_UNITS[config.unit].read_alone
+    is_alone = config.unit in TEXT_UNITS and TEXT_UNITS[config.unit].read_alone
+    return is_alone and not (config.frozen_predictor or IMPUTERS[config.imputer].fills_in)
 
 
 def size_setting(config: InvRatConfig) -> str:

@@ -2,9 +2,10 @@
 
 import copy
 import json
+import logging
 import math
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,20 +13,23 @@ import regex
 import torch
 from tokenizers import Regex, normalizers
 from transformers import (
+    AutoConfig,
     AutoModel,
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     PreTrainedModel,
     PreTrainedTokenizerBase,
-    logging,
 )
+from transformers import logging as library_logging
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from ..errors import InvRatError, require_at_least
 from .configuration import TABLE_SETTLED_WITHIN, InvRatConfig
 from .encoders.arrays import AdditiveConfig, CNNEncoderConfig, MLPEncoderConfig
 from .encoders.cpu import suits_int8
 from .encoders.gru import GRUEncoder, GRUEncoderConfig
+from .encoders.layers import cut_config, depth_of
 from .encoders.ngrams import NgramEncoderConfig
 from .encoders.repository import Repository, SentenceRecipe, sentence_recipe, weights_digest
 from .encoders.token_windows import window_size
@@ -34,7 +38,20 @@ from .encoders.word_vectors import WordVectors, names_vector_file
 from .inputs.bans import check_terms, deleting, with_normalizer
 from .inputs.frames import with_frame_types
 from .inputs.image import SURVEYED_FOR_DEPTH, common_shape, survey
-from .inputs.kinds import ADDITIVE_TABLES, IMAGES, MULTI_LABEL, TABLES, TEXT_PAIR, TEXTS, InputKind
+from .inputs.kinds import (
+    ADDITIVE_TABLES,
+    FROZEN_TEXTS,
+    IMAGES,
+    PAIRS,
+    PHOTOGRAPHS,
+    RECORDS,
+    TABLES,
+    TEXT_PAIR,
+    TEXTS,
+    InputKind,
+    check_problem_type,
+    text_kind,
+)
 from .inputs.sentences import MARK, MOST_WORDS
 from .inputs.table_columns import Reader, table_columns
 from .inputs.tokenization import (
@@ -46,19 +63,71 @@ from .inputs.tokenization import (
 )
 from .networks.wrapped import check_kind, class_names_of
 
-GRU, NGRAMS, ADDITIVE, MLP, CNN = "gru", "ngrams", "additive", "mlp", "cnn"
-PATCHES_ALONG, PATCH_SHARE = 12, 1 / 3
+logger = logging.getLogger(__name__)
+
+GRU = "gru"
+NGRAMS = "ngrams"
+ADDITIVE = "additive"
+MLP = "mlp"
+CNN = "cnn"
+OWN_ENCODERS = {GRU: TEXTS, NGRAMS: FROZEN_TEXTS, ADDITIVE: ADDITIVE_TABLES, MLP: TABLES, CNN: IMAGES}
+PATCHES_ALONG = 12
+PATCH_SHARE = 1 / 3
 PAIR_DEPTH = 5 / 6  # of the layers. The upper ones keep little but the answer to the encoder's own task
 PAIR_REACH = 64  # tokens; greater distances count as this one
 FROZEN_MAX_WORDS = {"phrase": 8, "sentence": MOST_WORDS}
+SIZE_SETTINGS = ("chunk_length", "keep", "sparsity")  # the first that is given counts
 
 
 def kind_read_by(encoder: Any) -> InputKind:
-    return {ADDITIVE: ADDITIVE_TABLES, MLP: TABLES, CNN: IMAGES}.get(encoder, TEXTS)
+    """Return the kind of input of one of the package's own encoders. Any other is taken to read texts."""
+    return OWN_ENCODERS.get(encoder, TEXTS)
+
+
+@dataclass
+class Request:
+    """The arguments of `InvRatModel.from_encoder`, which describes them."""
+
+    encoder: Any
+    texts: Iterable[str] | None
+    rows: Any
+    images: Iterable[Any] | None
+    hidden_size: int | None
+    embeddings: str | None
+    tokenizer: Any
+    ignore_columns: Collection[str]
+    categorical_columns: Collection[str]
+    image_size: int | None
+    classifier: Any
+    masked_lm: Any
+    encoder_layers: int | None
+    freeze_encoder: bool
+    settings: dict[str, Any]
+
+    @property
+    def kind(self) -> InputKind:
+        """The kind of input that the arguments call for."""
+        if self.freeze_encoder and self.encoder in (GRU, ADDITIVE, MLP, CNN):
+            raise InvRatError(
+                f"`freeze_encoder` is for a pretrained encoder, and {self.encoder} is none. Leave out one of them."
+            )
+        if self.images is not None and self.encoder not in OWN_ENCODERS:
+            return PHOTOGRAPHS
+        is_frozen = self.freeze_encoder or self.encoder == NGRAMS
+        of_texts = text_kind(is_frozen, bool(self.settings.get("reads_pairs")), bool(self.settings.get("text_columns")))
+        return OWN_ENCODERS[self.encoder] if self.encoder in (ADDITIVE, MLP, CNN) else of_texts
+
+    def refuse(self, *names: str) -> None:
+        """Raise if any of these arguments is given."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise InvRatError(f"This encoder takes no `{name}`. Leave it out, or name another `encoder`.")
 
 
 @dataclass
 class Start:
+    """What a new model starts from."""
+
     settings: dict[str, Any]  # of the config; the user's own override them
     classifier: Any = None
     encoder: Any = None
@@ -84,21 +153,22 @@ class Start:
         self.settings |= {"added_tokens": tokens, "first_added_id": first, "unk_token_id": tokenizer.unk_token_id}
 
 
-def check_form(settings: dict[str, Any], is_frozen: bool) -> None:
-    """Several labels, and columns beside a text, are for units that cast votes."""
-    has_several, has_columns = settings.get("problem_type") == MULTI_LABEL, bool(settings.get("text_columns"))
-    encoders = "the default encoder of texts, `encoder='ngrams'` or `freeze_encoder`"
-    if settings.get("reads_pairs") and (has_columns or has_several or not is_frozen):
-        raise InvRatError(
-            "Pairs take a frozen pretrained encoder, one class a row and no `feature_columns`. Leave out the other "
-            "settings, or remove the pair's column."
-        )
-    if has_several and (has_columns or not is_frozen):
-        raise InvRatError(
-            f"Several labels a row take one text and {encoders}. Otherwise train one yes-or-no model for each label."
-        )
-    if has_columns and not is_frozen:
-        raise InvRatError(f"`feature_columns` go with {encoders}. For a table with no text, leave it out.")
+def start_of(request: Request) -> Start:
+    """Load or build all that a new model needs, and settle the config's settings."""
+    kind, given = request.kind, request.settings
+    check_problem_type(kind, given.get("problem_type"))
+    sizes = [name for name in SIZE_SETTINGS if given.get(name) is not None]
+    if len(sizes) > 1:
+        logger.warning(f"`{sizes[0]}` and `{sizes[1]}` both set the rationale's size, and only the first counts.")
+    if kind.is_solved:
+        request.refuse("embeddings", "hidden_size", "classifier", "masked_lm")
+
+    start = STARTS[kind.variant](request)
+    defaults: dict[str, Any] = {"dropout": kind.defaults.dropout}
+    if kind.settles and not sizes:
+        defaults["sampler"] = "settle"
+    start.settings = defaults | start.settings | given
+    return start
 
 
 def check_unbanned(columns: Iterable[dict[str, Any]], terms: list[str] | None) -> None:
@@ -113,68 +183,99 @@ def check_unbanned(columns: Iterable[dict[str, Any]], terms: list[str] | None) -
                 )
 
 
-def start_table(
-    rows: Any, ignored: Collection[str], categorical: Collection[str], hidden_size: int | None, classifier: Any
-) -> Start:
-    is_function = callable(classifier) and not isinstance(classifier, torch.nn.Module)
-    columns = table_columns(rows, ignored, categorical, Reader(verbatim=is_function, drops_ids=classifier is None))
-    config = MLPEncoderConfig(features=with_frame_types(columns, rows) if is_function else columns)
-    return _start_arrays(config, hidden_size, classifier)
+def _start_table(request: Request) -> Start:
+    is_function = callable(request.classifier) and not isinstance(request.classifier, torch.nn.Module)
+    reader = Reader(verbatim=is_function, drops_ids=request.classifier is None)
+    columns = table_columns(request.rows, request.ignore_columns, request.categorical_columns, reader)
+    if is_function:
+        columns = with_frame_types(columns, request.rows)
+    return _start_arrays(MLPEncoderConfig(features=columns), request)
 
 
-def start_additive(rows: Any, ignored: Collection[str], categorical: Collection[str]) -> Start:
-    config = AdditiveConfig(features=table_columns(rows, ignored, categorical, Reader(binned=True)))
+def _start_additive(request: Request) -> Start:
+    request.refuse("encoder_layers")
+    config = _additive_config(request, request.ignore_columns)
     return Start({"encoder_config": config, "settled_within": TABLE_SETTLED_WITHIN})
 
 
-def start_images(images: Iterable[Any] | None, size: int | None, hidden_size: int | None, classifier: Any) -> Start:
-    require_at_least("image_size", size, 1)
-    seen = survey(images)
-    start = _start_arrays(CNNEncoderConfig(image_shape=common_shape(seen, size)), hidden_size, classifier)
+def _additive_config(request: Request, ignored: Collection[str]) -> AdditiveConfig:
+    features = table_columns(request.rows, ignored, request.categorical_columns, Reader(binned=True))
+    return AdditiveConfig(features=features)
+
+
+def _start_images(request: Request) -> Start:
+    require_at_least("image_size", request.image_size, 1)
+    seen = survey(request.images)
+    start = _start_arrays(CNNEncoderConfig(image_shape=common_shape(seen, request.image_size)), request)
     start.settings["pixel_range"] = seen.pixel_range
     return start
 
 
-def start_photographs(encoder: str | PreTrainedModel, images: Iterable[Any] | None, size: int | None) -> Start:
-    model = encoder if isinstance(encoder, PreTrainedModel) else _load(AutoModel, encoder, dtype=torch.float32)
+def _start_arrays(config: Any, request: Request) -> Start:
+    request.refuse("embeddings", "masked_lm", "encoder_layers")
+    if isinstance(request.classifier, str | os.PathLike):
+        raise InvRatError("`classifier` names a text model. Pass one of tables or images in Python, as an object.")
+    require_at_least("hidden_size", request.hidden_size, 1)
+    config.hidden_size = request.hidden_size or config.hidden_size
+    return Start({"encoder_config": config}, request.classifier)
+
+
+def _start_photographs(request: Request) -> Start:
+    request.refuse("encoder_layers")
+    model = request.encoder
+    if not isinstance(model, PreTrainedModel):
+        model = _load(AutoModel, model, dtype=torch.float32)
     repository, model = Repository(model), getattr(model, "vision_model", model)
-    patch, scaling = getattr(model.config, "patch_size", 0), repository.json("preprocessor_config.json")
+    patch = getattr(model.config, "patch_size", 0)
+    scaling = repository.json("processor_config.json").get("image_processor")
+    scaling = scaling or repository.json("preprocessor_config.json")
     try:
-        side = patch * max(round(size / patch), 2) if size else patch * PATCHES_ALONG
+        side = patch * max(round(request.image_size / patch), 2) if request.image_size else patch * PATCHES_ALONG
         config = VisionConfig(
             backbone=json.loads(_config_of(model).to_json_string()),
             image_shape=[3, side, side],
             hidden_size=model.config.hidden_size,
             **{name: scaling[name] for name in ("image_mean", "image_std") if name in scaling},
         )
-        PatchEncoder(config)(torch.zeros(1, 3 * side**2), torch.arange((side // patch) ** 2)[None] > 0)
+        _check_patch_encoder(PatchEncoder(config).eval(), side, patch)
     except (AttributeError, TypeError, ValueError, RuntimeError, IndexError, ZeroDivisionError) as error:
         raise InvRatError(
             f"A {model.config.model_type} model cannot be shown only some of a picture's patches. Name a plain vision "
             "transformer such as ViT or DINOv2, or use `encoder='cnn'`."
         ) from error
-    facts = {"revision": repository.revision, "license": repository.licence()}
-    settings = {
-        "encoder_config": config,
-        "patch_size": patch,
-        "sparsity": PATCH_SHARE,
-        "pixel_range": survey(images, SURVEYED_FOR_DEPTH).pixel_range,
-        "encoder_name": repository.hub_id,
-    }
-    return Start(settings | {"base_models": repository.hub_id and {repository.hub_id: facts}}, encoder=model)
+    settings = {"encoder_config": config, "patch_size": patch, "sparsity": PATCH_SHARE}
+    settings["pixel_range"] = survey(request.images, SURVEYED_FOR_DEPTH).pixel_range
+    return Start(settings | {"encoder_name": repository.hub_id, "base_models": _base_models(repository)}, encoder=model)
 
 
-def start_pairs(encoder: str | PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, texts: Any) -> Start:
-    if encoder == NGRAMS:
+def _check_patch_encoder(encoder: PatchEncoder, side: int, patch: int) -> None:
+    """Raise unless the encoder reads all patches, and two alone. One that numbers them in every layer cannot."""
+    places = torch.arange((side // patch) ** 2)[None]
+    for kept in (places >= 0, places < 2):
+        encoder(torch.zeros(1, 3 * side**2), kept)
+
+
+def _start_records(request: Request) -> Start:
+    start = _start_frozen(request)
+    if request.rows is not None:
+        table = _additive_config(request, [*request.ignore_columns, *request.settings["text_columns"]])
+        check_unbanned(table.features or (), request.settings.get("banned_terms"))
+        start.settings["table_config"] = table
+    return start
+
+
+def _start_pairs(request: Request) -> Start:
+    if request.encoder == NGRAMS:
         raise InvRatError("N-grams cannot read a text together with its pair. Leave out `encoder`.")
-    start = start_frozen(encoder, tokenizer, texts)
+    start = _start_frozen(request)
     (opening, closing), config = start.settings["tokenizer_frame"], start.settings["encoder_config"]
     encoded = start.tokenizer("a", "b")
     sides = encoded.sequence_ids()
     separator = encoded["input_ids"][len(sides) - sides[::-1].index(0) : sides.index(1)]
     if not (opening and separator and separator[:1] == closing[:1]):
         raise InvRatError("This encoder's tokenizer has no separator between two texts. Name a BERT-family `encoder`.")
-    config.num_hidden_layers = math.ceil(PAIR_DEPTH * config.num_hidden_layers)
+    if request.encoder_layers is None:
+        cut_config(config, math.ceil(PAIR_DEPTH * depth_of(config)))
     if (middle := getattr(config, "position_buckets", 0)) >= 2 * PAIR_REACH:  # DeBERTa scores each one in every row
         start.encoder = copy.deepcopy(start.encoder)
         distances = start.encoder.encoder.rel_embeddings.weight
@@ -186,26 +287,21 @@ def start_pairs(encoder: str | PreTrainedModel, tokenizer: PreTrainedTokenizerBa
     return start
 
 
-def _start_arrays(config: Any, hidden_size: int | None, classifier: Any) -> Start:
-    if isinstance(classifier, str | os.PathLike):
-        raise InvRatError("`classifier` names a text model. Pass one of tables or images in Python, as an object.")
-    require_at_least("hidden_size", hidden_size, 1)
-    config.hidden_size = hidden_size or config.hidden_size
-    return Start({"encoder_config": config}, classifier)
+def _start_trained_text(request: Request) -> Start:
+    start = _start_text(request)
+    # A chunk runs across sentences, and another model that reads the ids must get only its own.
+    has_other_reader = request.classifier is not None or request.masked_lm is not None
+    if request.settings.get("unit") == "sentence" and not (request.settings.get("chunk_length") or has_other_reader):
+        start.add_tokens()
+    return start
 
 
-def start_text(
-    encoder: str | PreTrainedModel,
-    embeddings: str | None,
-    tokenizer: PreTrainedTokenizerBase | None,
-    texts: Iterable[str] | None,
-    hidden_size: int | None,
-    classifier: Any,
-    masked_lm: Any,
-) -> Start:
-    """A classifier or a masked language model reads the same token ids, and so brings the tokenizer."""
+def _start_text(request: Request) -> Start:
+    """Load or build a text encoder. A classifier or a masked language model reads the same ids, so it has the say."""
+    encoder, embeddings, tokenizer = request.encoder, request.embeddings, request.tokenizer
     settings: dict[str, Any] = {}
-    classifier, masked_lm = load_classifier(classifier), _load_if_named(AutoModelForMaskedLM, masked_lm)
+    classifier = load_classifier(request.classifier)
+    masked_lm = _load_if_named(AutoModelForMaskedLM, request.masked_lm)
     readers = {"classifier_config": classifier, "masked_lm_config": masked_lm}
     readers = {name: model for name, model in readers.items() if isinstance(model, PreTrainedModel)}
     settings |= {name: _config_of(model) for name, model in readers.items()}
@@ -218,8 +314,9 @@ def start_text(
     vectors: Any = embeddings or (lender if encoder == GRU else None)
     if encoder == GRU and isinstance(vectors, str) and not names_vector_file(vectors):
         vectors, tokenizer = _load_transformer(vectors), load_tokenizer(vectors)
-    start, tokenizer = _load_encoder(encoder, vectors, tokenizer, texts, hidden_size)
-    settings["base_models"] = _base_models(start, vectors, masked_lm)
+    start, tokenizer = _load_encoder(encoder, vectors, tokenizer, request.texts, request.hidden_size)
+    pretrained = [model for model in (start, vectors, masked_lm) if isinstance(model, PreTrainedModel)]
+    settings["base_models"] = _base_models(*map(Repository, pretrained))
     require_fast(tokenizer)
     if any(other.get_vocab() != tokenizer.get_vocab() for other in theirs):
         raise InvRatError(
@@ -236,51 +333,71 @@ def start_text(
         "tokenizer_frame": list(frame),
     }
     settings |= {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos", "mask")}
+    if request.encoder_layers is not None:
+        if not depth_of(start.config):
+            request.refuse("encoder_layers")
+        cut_config(settings["encoder_config"], request.encoder_layers)
     if masked_lm is not None:
         settings["imputer"] = "masked_lm"
         settings["masked_lm_config"].tie_word_embeddings = False  # loading does not tie the weights of a part
     return Start(settings, classifier, start, tokenizer, masked_lm)
 
 
-def start_frozen(
-    encoder: str | PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, texts: Iterable[str] | None
-) -> Start:
-    if encoder in (GRU, ADDITIVE, MLP, CNN):
-        raise InvRatError(
-            f"`freeze_encoder` is for a pretrained encoder, and {encoder} is none. Leave out one of them."
-        )
-    if encoder == NGRAMS:
-        if tokenizer is None and texts is None:
-            raise InvRatError("N-grams need a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
-        tokenizer = tokenizer or build_piece_tokenizer(() if texts is None else texts)
-        require_fast(tokenizer)
-        config = NgramEncoderConfig(vocab_size=len(tokenizer))
-        start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)
-        start.add_tokens()
-    else:
-        start = start_text(encoder, None, tokenizer, texts, None, None, None)
-        repository = Repository(start.encoder)
-        recipe, (opening, _) = sentence_recipe(repository), start.settings["tokenizer_frame"]
-        start.tokenizer, start.dense_weights = _following(recipe, start.tokenizer), recipe.dense_weights
-        prompt = _prompt_ids(recipe.prompt, start.tokenizer)
-        start.settings |= {
-            "prefix_token_ids": [*opening, *prompt],
-            "window": start.settings["window"] - len(prompt),
-            "pooling": "+".join(recipe.poolings),
-            "unpooled_tokens": len(opening) + len(prompt) if prompt and not recipe.pools_prompt else 0,
-            "dense_layers": recipe.dense_layers or None,
-            "encoder_name": repository.hub_id,
-            "encoder_digest": weights_digest(start.encoder),
-            "int8": suits_int8(start.encoder.config),
-        }
-        start.add_tokens(lacking_characters(start.tokenizer, () if texts is None else texts))
+def _start_frozen(request: Request) -> Start:
+    start = _start_ngrams(request) if request.encoder == NGRAMS else _start_sentence_encoder(request)
     start.settings |= {"freeze_encoder": True, "cut_at_punctuation": True, "max_words": dict(FROZEN_MAX_WORDS)}
     return start
 
 
+def _start_ngrams(request: Request) -> Start:
+    request.refuse("encoder_layers")
+    tokenizer = request.tokenizer
+    if tokenizer is None:
+        if request.texts is None:
+            raise InvRatError("N-grams need a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
+        tokenizer = build_piece_tokenizer(request.texts)
+    require_fast(tokenizer)
+    config = NgramEncoderConfig(vocab_size=len(tokenizer))
+    start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)
+    start.add_tokens()
+    return start
+
+
+def _start_sentence_encoder(request: Request) -> Start:
+    start = _start_text(request)
+    repository = Repository(start.encoder)
+    recipe, (opening, _) = sentence_recipe(repository), start.settings["tokenizer_frame"]
+    start.tokenizer, start.dense_weights = _following(recipe, start.tokenizer), recipe.dense_weights
+    prompt = _prompt_ids(recipe.prompt, start.tokenizer)
+    start.settings |= {
+        "prefix_token_ids": [*opening, *prompt],
+        "window": start.settings["window"] - len(prompt),
+        "pooling": "+".join(recipe.poolings),
+        "unpooled_tokens": len(opening) + len(prompt) if prompt and not recipe.pools_prompt else 0,
+        "dense_layers": recipe.dense_layers or None,
+        "encoder_name": repository.hub_id,
+        "encoder_digest": weights_digest(start.encoder),
+        "int8": suits_int8(start.encoder.config),
+    }
+    start.add_tokens(lacking_characters(start.tokenizer, () if request.texts is None else request.texts))
+    return start
+
+
+STARTS: dict[str, Callable[[Request], Start]] = {
+    TEXTS.variant: _start_trained_text,
+    FROZEN_TEXTS.variant: _start_frozen,
+    RECORDS.variant: _start_records,
+    PAIRS.variant: _start_pairs,
+    TABLES.variant: _start_table,
+    ADDITIVE_TABLES.variant: _start_additive,
+    IMAGES.variant: _start_images,
+    PHOTOGRAPHS.variant: _start_photographs,
+}
+
+
 def _following(recipe: SentenceRecipe, tokenizer: Any) -> Any:
     """Return a tokenizer that gives a text the tokens that it has behind the prompt, and in lower case if need be."""
-    steps: list[Any] = [normalizers.Lowercase()] * recipe.is_lower_case
+    steps: list[Any] = [normalizers.Lowercase()] if recipe.is_lower_case else []
     is_spaced = recipe.prompt.endswith(" ") and tokenizer.tokenize(" a") != tokenizer.tokenize("a")
     if is_spaced:  # the prompt's last space belongs to the first word; the prompt itself gets none
         at_prompt = Regex(rf"\A (?={regex.escape(recipe.prompt)})")
@@ -298,9 +415,9 @@ def _prompt_ids(prompt: str, tokenizer: Any) -> list[int]:
     return [token for token, (start, _) in pairs if start < len(prompt.removesuffix(" "))]
 
 
-def _base_models(*models: Any) -> dict[str, dict[str, str | None]] | None:
-    found = [Repository(model) for model in models if isinstance(model, PreTrainedModel)]
-    return {own.hub_id: {"revision": own.revision, "license": own.licence()} for own in found if own.hub_id} or None
+def _base_models(*repositories: Repository) -> dict[str, dict[str, str | None]] | None:
+    on_the_hub = [own for own in repositories if own.hub_id]
+    return {str(own.hub_id): {"revision": own.revision, "license": own.licence()} for own in on_the_hub} or None
 
 
 def _config_of(model: PreTrainedModel) -> Any:
@@ -372,16 +489,21 @@ def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
 
 
 def _load_transformer(name: str) -> PreTrainedModel:
-    model = _load(AutoModel, name, dtype=torch.float32)
-    if model.config.is_encoder_decoder or not hasattr(model.config, "vocab_size"):
-        raise InvRatError(f"{name!r} is a {model.config.model_type} model. Name a BERT-family text encoder instead.")
-    return model
+    config = _load(AutoConfig, name)  # first, or a T5 with no decoder would be refused for its missing weights
+    if config.is_encoder_decoder or config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+        raise InvRatError(
+            f"{name!r} is a {config.model_type} model, which has an encoder and a decoder. Name a BERT-family text "
+            "encoder instead."
+        )
+    if not hasattr(config, "vocab_size"):
+        raise InvRatError(f"{name!r} is a {config.model_type} model. Name a BERT-family text encoder instead.")
+    return _load(AutoModel, name, dtype=torch.float32)
 
 
 def _load(auto_class: Any, name: str, **options: Any) -> Any:
-    verbosity = logging.get_verbosity()
+    verbosity = library_logging.get_verbosity()
     try:
-        logging.set_verbosity_error()  # or it lists the unused head as if that were a fault
+        library_logging.set_verbosity_error()  # or it lists the unused head as if that were a fault
         if auto_class is AutoModel:
             model, info = auto_class.from_pretrained(name, trust_remote_code=False, output_loading_info=True, **options)
             if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
@@ -399,4 +521,4 @@ def _load(auto_class: Any, name: str, **options: Any) -> Any:
             f"Could not load the model {name!r}. Give a Hub id, or a folder with a model and its tokenizer. ({reason})"
         ) from error
     finally:
-        logging.set_verbosity(verbosity)
+        library_logging.set_verbosity(verbosity)

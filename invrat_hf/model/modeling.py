@@ -1,10 +1,11 @@
 """The model: a generator picks units, and a predictor classifies from those alone."""
 
-import logging
+import copy
 import os
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import torch
@@ -14,54 +15,48 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from ..errors import InvRatError
-from .configuration import TRAINED_INSTEAD, InvRatConfig
-from .from_encoder import (
-    ADDITIVE,
-    CNN,
-    GRU,
-    MLP,
-    NGRAMS,
-    check_form,
-    check_unbanned,
-    kind_read_by,
-    load_classifier,
-    start_additive,
-    start_frozen,
-    start_images,
-    start_pairs,
-    start_photographs,
-    start_table,
-    start_text,
-)
+from .configuration import InvRatConfig
+from .encoders.cpu import prepare_for_forks
+from .from_encoder import GRU, Request, Start, load_classifier, start_of
 from .inputs.bans import with_bans
 from .inputs.frames import from_arrow
+from .inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, IMAGES, PAIRS, PHOTOGRAPHS, RECORDS, TABLES, TEXTS
 from .inputs.tokenization import require_fast, token_flags, with_added_tokens
-from .inputs.units import Originals, Precomputed, Units
+from .inputs.units import Originals, Units
 from .masking.samplers import Selection
-from .networks.column_votes import ColumnPredictor, ColumnsBeside, MarginGenerator
-from .networks.outputs import PredictorOutput
+from .migration import UNUSED_WEIGHTS
+from .networks.column_votes import ColumnPredictor, MarginGenerator, TableHead
+from .networks.outputs import PredictorOutput, Reading
 from .networks.patches import PatchGenerator, PatchPredictor
 from .networks.players import ArrayGenerator, AwareHead, Generator, IntrospectionGate, Predictor, UnitFilter
+from .networks.pooling import PooledVotes, caution
 from .networks.trunk import Trunk, copy_weights
 from .networks.voting import LinearGenerator, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
 from .registry import IMPUTERS, PROCESSORS, SAMPLERS
 from .saving import SavedModel
 
-logger = logging.getLogger(__name__)
-
 PLAYERS = ("generator", "predictor", "adversary")
-# The generator and the predictor of each kind of input, where its units cast votes and where an encoder is trained.
-VOTING_NETWORKS: dict[str, Any] = {
-    "text": (LinearGenerator, VotingPredictor),
-    "table": (MarginGenerator, ColumnPredictor),
-    "image": (PatchGenerator, PatchPredictor),
+NETWORKS: dict[str, Any] = {  # each variant's generator and predictor
+    TEXTS.variant: (Generator, Predictor),
+    TABLES.variant: (ArrayGenerator, Predictor),
+    IMAGES.variant: (ArrayGenerator, Predictor),
+    FROZEN_TEXTS.variant: (LinearGenerator, VotingPredictor),
+    RECORDS.variant: (LinearGenerator, VotingPredictor),
+    PAIRS.variant: (LinearGenerator, VotingPredictor),
+    ADDITIVE_TABLES.variant: (MarginGenerator, ColumnPredictor),
+    PHOTOGRAPHS.variant: (PatchGenerator, PatchPredictor),
 }
-TRAINED_NETWORKS: dict[str, Any] = dict.fromkeys(VOTING_NETWORKS, (ArrayGenerator, Predictor)) | {
-    "text": (Generator, Predictor)
+# Each setting that training may choose, and the arguments of `from_encoder` that fix it.
+FIXED_BY = {
+    "sampler": ("sampler", "chunk_length"),
+    "imputer": ("imputer", "masked_lm"),
+    "sparsity": ("sparsity", "keep"),
+    "sparsity_weight": ("sparsity_weight",),
+    "fill_value": ("fill_value",),
+    "unit": ("unit", "sampler"),
+    "encoder_layers": ("encoder_layers",),
 }
-SUGGESTIBLE = {"sampler", "imputer", "sparsity", "sparsity_weight", "fill_value"}
-SIZE_SETTINGS = {"chunk_length": "sampler", "keep": "sparsity"}  # giving the first settles the second
 
 
 @dataclass
@@ -81,6 +76,8 @@ class InvRatOutput(ModelOutput):
         shares: Each token's own part in that. Only over a frozen encoder or n-grams.
         column_mask: (batch, columns): 1 at the columns beside a text that were heard.
         column_contributions: (batch, columns).
+        probabilities: (batch, classes), calibrated. This and the next come with `output_details=True`.
+        base: (batch,): what the contributions are added to.
     """
 
     loss: Tensor | None = None
@@ -92,6 +89,8 @@ class InvRatOutput(ModelOutput):
     shares: Tensor | None = None
     column_mask: Tensor | None = None
     column_contributions: Tensor | None = None
+    probabilities: Tensor | None = None
+    base: Tensor | None = None
 
 
 class InvRatModel(SavedModel):
@@ -105,27 +104,27 @@ class InvRatModel(SavedModel):
     accepts_loss_kwargs = False  # or Trainer would not divide the loss by the accumulation steps
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _keys_to_ignore_on_load_unexpected = (r"^aware_head\.",)  # format 2 had one over a frozen encoder too
+    _keys_to_ignore_on_load_unexpected = UNUSED_WEIGHTS
     token_flags: Any  # (vocabulary,); for text
     environment_scores: Tensor | None  # (environments,); the logarithms of their weights in the loss
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
-        is_text = config.inputs.has_tokens
-        flags = torch.zeros(config.token_count, dtype=torch.int32) if is_text else None
+        prepare_for_forks()
+        flags = torch.zeros(config.token_count, dtype=torch.int32) if config.inputs.has_tokens else None
         self.register_buffer("token_flags", flags)
         self.register_buffer("environment_scores", None)
         self.processor: Any = PROCESSORS[config.inputs.processor](config)
-        self.open_settings: set[str] = set()  # left at defaults that an objective may replace
+        self.open_settings: set[str] = set()  # left at defaults that training may replace
         self._classifier: list[Classifier] = []  # in a list, so that it is not saved unless it is the predictor
         self.sampler = SAMPLERS[config.sampler](config)
         self.imputer = IMPUTERS[config.imputer](config, self.processor)
-        generator, predictor = (VOTING_NETWORKS if config.inputs.casts_votes else TRAINED_NETWORKS)[config.kind]
+        generator, predictor = NETWORKS[config.inputs.variant]
         self.generator: Any = generator(config)
         self.predictor: Any = self._saved_classifier() if config.frozen_predictor else predictor(config)
-        self.beside = None if config.table_config is None else ColumnsBeside(config)
+        self.table_head = None if config.table_config is None else TableHead(config)
         self.aware_head: AwareHead | None = None
-        self.blinkers: UnitFilter | None = None
+        self.unit_filter: UnitFilter | None = None
         self.aware_predictor: Predictor | None = None
         self.complement_predictor: Predictor | None = None
         self.baseline_predictor: Predictor | None = None
@@ -150,6 +149,11 @@ class InvRatModel(SavedModel):
         """The user's own model, if this one explains it."""
         return self.predictor if self.config.frozen_predictor else next(iter(self._classifier), None)
 
+    @property
+    def additive_part(self) -> Any:
+        """What holds the `processor` and the `predictor` of columns that vote: this model, its table head, or None."""
+        return self if isinstance(self.predictor, ColumnPredictor) else self.table_head
+
     @classmethod
     def from_encoder(
         cls,
@@ -166,6 +170,8 @@ class InvRatModel(SavedModel):
         image_size: int | None = None,
         classifier: Any = None,
         masked_lm: Any = None,
+        encoder_layers: int | None = None,
+        freeze_encoder: bool = False,
         **settings: Any,
     ) -> Self:
         """Start an untrained model. A text model's tokenizer is `model.tokenizer`, and is saved with it.
@@ -189,75 +195,58 @@ class InvRatModel(SavedModel):
             classifier: A trained model to explain: a sequence classifier or its Hub id, a torch module that gives
                 logits, or a function that gives probabilities.
             masked_lm: A masked language model or its Hub id, to fill in the dropped words.
+            encoder_layers: Keep only this many of a text transformer's lowest layers. Without it, training chooses a
+                frozen one's.
+            freeze_encoder: Read each unit once with the named encoder as it is, and do not fine-tune it.
             settings: Fields of `InvRatConfig`, such as `num_labels`, `unit` and `sparsity`.
         """
-        unknown = [
-            name for name in settings if not (hasattr(InvRatConfig, name) or name in InvRatConfig.__dataclass_fields__)
-        ]
-        if unknown:
-            raise InvRatError(f"InvRatConfig has no setting {unknown[0]!r}. Check its spelling.")
-        if encoder in (MLP, CNN) and (embeddings or masked_lm):
-            raise InvRatError(f"`embeddings` and `masked_lm` are for text. Leave them out with `encoder={encoder!r}`.")
-        texts, rows = from_arrow(texts), from_arrow(rows)
-        is_frozen = settings.pop("freeze_encoder", False) or encoder == NGRAMS
-        check_form(settings, is_frozen)
-        are_photographs = images is not None and encoder not in (GRU, NGRAMS, ADDITIVE, MLP, CNN)
-        if (is_frozen or are_photographs or encoder == ADDITIVE) and any(
-            given is not None for given in (embeddings, hidden_size, classifier, masked_lm)
-        ):
-            raise InvRatError(
-                f"This encoder takes no `embeddings`, `hidden_size`, `classifier` or `masked_lm`. {TRAINED_INSTEAD}"
-            )
-        if are_photographs:
-            start = start_photographs(encoder, images, image_size)
-        elif is_frozen or encoder == ADDITIVE:
-            if is_frozen:
-                start = (start_pairs if settings.get("reads_pairs") else start_frozen)(encoder, tokenizer, texts)
-                if rows is not None and settings.get("text_columns"):
-                    table = start_additive(rows, [*ignore_columns, *settings["text_columns"]], categorical_columns)
-                    start.settings["table_config"] = table.settings["encoder_config"]
-                    check_unbanned(start.settings["table_config"].features, settings.get("banned_terms"))
-            else:
-                start = start_additive(rows, ignore_columns, categorical_columns)
-            if all(settings.get(name) is None for name in ("sparsity", *SIZE_SETTINGS)):
-                settings.setdefault("sampler", "settle")
-        elif encoder == MLP:
-            start = start_table(rows, ignore_columns, categorical_columns, hidden_size, classifier)
-        elif encoder == CNN:
-            start = start_images(images, image_size, hidden_size, classifier)
-        else:
-            source = None if embeddings is None else os.fspath(embeddings)
-            start = start_text(encoder, source, tokenizer, texts, hidden_size, classifier, masked_lm)
-            # A chunk runs across sentences, and another model that reads the ids must get only its own.
-            if (
-                settings.get("unit") == "sentence"
-                and not settings.get("chunk_length")
-                and classifier is masked_lm is None
-            ):
-                start.add_tokens()
-
-        if len(sizes := [name for name in ("chunk_length", "keep", "sparsity") if settings.get(name) is not None]) > 1:
-            logger.warning(f"`{sizes[0]}` and `{sizes[1]}` both set the rationale's size, and only the first counts.")
-        model = cls(InvRatConfig(**{"dropout": kind_read_by(encoder).defaults.dropout} | start.settings | settings))
-        settled = [other for name, other in SIZE_SETTINGS.items() if settings.get(name) is not None]
-        model.open_settings = SUGGESTIBLE - {*settings, *settled, *["imputer"] * bool(masked_lm)}
-        if not (settings.get("unit") or settings.get("sampler")):
-            model.open_settings.add("unit")
-        for trunk in model.trunks():
-            trunk.load_encoder_weights(start.encoder)
-        if are_photographs:
-            copy_weights(start.encoder, model.predictor.encoder.backbone)
-        if start.dense_weights:
-            model.predictor.trunk.dense.load_state_dict(start.dense_weights)
-        if start.tokenizer is not None:
-            model.tokenizer = start.tokenizer
-            model.token_flags.copy_(token_flags(model.tokenizer, len(model.token_flags)))
-        if start.masked_lm is not None:
-            model.imputer.adopt(start.masked_lm)
+        for name in settings:
+            if not (hasattr(InvRatConfig, name) or name in InvRatConfig.__dataclass_fields__):
+                raise InvRatError(f"InvRatConfig has no setting {name!r}. Check its spelling.")
+        request = Request(
+            encoder=encoder,
+            texts=from_arrow(texts),
+            rows=from_arrow(rows),
+            images=images,
+            hidden_size=hidden_size,
+            embeddings=None if embeddings is None else os.fspath(embeddings),
+            tokenizer=tokenizer,
+            ignore_columns=ignore_columns,
+            categorical_columns=categorical_columns,
+            image_size=image_size,
+            classifier=classifier,
+            masked_lm=masked_lm,
+            encoder_layers=encoder_layers,
+            freeze_encoder=freeze_encoder,
+            settings=settings,
+        )
+        start = start_of(request)
+        model = cls(InvRatConfig(**start.settings))
+        given = {name for name, value in (vars(request) | settings).items() if value is not None}
+        model.open_settings = {name for name, fixers in FIXED_BY.items() if given.isdisjoint(fixers)}
+        model._load_start(start)
         if start.classifier is not None:
             model._attach(start.classifier)
-            check_on_own_rows(model.given_classifier, rows)
+            check_on_own_rows(model.given_classifier, request.rows)
         return model.eval()
+
+    def _load_start(self, start: Start) -> None:
+        for trunk in self.trunks():
+            trunk.load_encoder_weights(start.encoder)
+        if isinstance(self.predictor, PatchPredictor):
+            copy_weights(start.encoder, self.predictor.encoder.backbone)
+        if start.dense_weights:
+            self.predictor.trunk.dense.load_state_dict(start.dense_weights)
+        if start.tokenizer is not None:
+            self.tokenizer = start.tokenizer
+            self.token_flags.copy_(token_flags(self.tokenizer, len(self.token_flags)))
+        if start.masked_lm is not None:
+            self.imputer.adopt(start.masked_lm)
+
+    def sharing_encoder(self) -> Self:
+        """Return a copy that can be fitted anew. It shares the frozen encoder and the tokenizer, so it is quick."""
+        shared = [self.tokenizer, *(getattr(self.predictor, name, None) for name in ("trunk", "encoder"))]
+        return copy.deepcopy(self, {id(part): part for part in shared})
 
     @classmethod
     def from_pretrained(
@@ -288,6 +277,7 @@ class InvRatModel(SavedModel):
         input_values: Tensor | None = None,
         originals: Originals | None = None,
         column_mask: Tensor | None = None,
+        output_details: bool = False,
         **kwargs: Any,
     ) -> InvRatOutput | dict[str, Tensor]:
         """Classify a batch of token ids of any length, or the `input_values` that `model.processor` makes.
@@ -296,72 +286,77 @@ class InvRatModel(SavedModel):
             rationale_mask: As in the output. Classify from these parts, and not from the generator's choice.
             originals: From `model.processor`, where the predictor is a function or module of the user's.
             column_mask: The same as `rationale_mask`, for the columns beside a text.
+            output_details: Also give the fields of the output that only the pipeline needs.
             objective: For `InvRatTrainer`. The game is played inside `forward` because mixed precision and
                 gradient synchronisation wrap this call and nothing else.
         """
-        target, beside = self.config.target, self.beside
-        of_training = {name: kwargs.pop(name, None) for name in ("folds", "precomputed")}
-        units, mask = self.find_units(input_ids, attention_mask, rationale_mask, input_values, originals, **of_training)
-        units, mask = target.questions(units, mask)
-        columns = None if beside is None else beside(input_values, column_mask)
+        units, mask = self.find_units(input_ids, attention_mask, rationale_mask, input_values, originals)
         if objective is not None:
-            assert labels is not None
-            if columns is not None:
-                kwargs["offsets"] = columns.logits + kwargs.get("offsets", 0)
-            labels, kwargs = target.for_the_game(labels, kwargs)
             return objective(self, units, labels, **kwargs)
 
-        scores = mask
-        if mask is None or scores is None:
-            selection = self.select(units, self.introspect(units), known=columns, shorten=kwargs.get("shorten", True))
+        target = self.config.target
+        units, mask = target.questions(units, mask)
+        columns = None if self.table_head is None else self.table_head(input_values, column_mask)
+        if mask is None:
+            selection = self.select(units, self.introspect(units), known=columns)
             units, selection = self.sampler.narrowed(units, selection, partial(self._words, units))
             mask, scores = selection.mask.float(), selection.probabilities
+        else:
+            scores = mask
         reading = self.read(units, mask)
-        if beside is not None and column_mask is None and input_values is not None:
-            columns = beside(input_values, beside.needed(input_values, partial(self._deciding, reading)))
-        logits = self.calibrated(reading.logits if columns is None else reading.logits + columns.logits)
-        direction, logits = target.direction(logits) * self.config.logit_scale, target.logits_by_input(logits)
-        contributions, shares = reading.contributions(direction), None
-        if isinstance(self.predictor, VotingPredictor) and contributions is not None:
-            each = direction / mask.sum(1, keepdim=True).clamp(min=1).sqrt()
-            shares = (self.predictor.shares(units, contributions, each) * units.spread(mask)).detach()
-        numbers = torch.arange(mask.shape[1], device=mask.device).expand_as(mask)
+        logits = reading.logits
+        if self.table_head is not None and columns is not None:
+            if column_mask is None:
+                columns = self.table_head(
+                    input_values, self.table_head.needed(columns, partial(self._deciding, reading))
+                )
+            logits = logits + columns.logits
 
-        def trimmed(values: Tensor) -> Tensor:
-            return target.by_input(values if input_ids is None else values[:, : input_ids.shape[1]])
+        logits = target.calibrated(logits)
+        factor = caution(logits, reading.dissent(target.calibrated))
+        direction = target.direction(logits) * factor
+        output = self._explained(units, reading, scores, direction * self.config.logit_scale, input_ids)
+        output["logits"] = target.logits_by_input(logits * factor)
+        if labels is not None:
+            output["loss"] = target.loss(output["logits"].float(), labels)
+        if columns is not None:
+            output["column_mask"] = columns.mask.long()
+            output["column_contributions"] = columns.contributions(direction * self.config.logit_scale)
+        if output_details:
+            output["probabilities"] = target.probabilities(output["logits"].float())
+            if "contributions" in output and (base := self._base_logits(logits)) is not None:
+                output["base"] = target.by_input((base * direction).sum(1))
+        return InvRatOutput(**output)
 
-        def shown(values: Tensor) -> Tensor:
-            return trimmed(self.processor.shown(units, values.detach()))
-
-        return InvRatOutput(
-            loss=None if labels is None else target.loss(logits.float(), labels),
-            logits=logits,
-            rationale_mask=shown(mask).long(),
-            rationale_scores=shown(scores),
-            unit_ids=shown(numbers + 1) - 1,
-            contributions=None if contributions is None else shown(contributions),
-            shares=None if shares is None else trimmed(shares),
-            column_mask=None if columns is None else columns.mask.long(),
-            column_contributions=None if columns is None else columns.contributions(direction),
-        )
+    def _explained(
+        self, units: Units, reading: Reading, scores: Tensor, direction: Tensor, input_ids: Tensor | None
+    ) -> dict[str, Any]:
+        """Return the output's fields that have a value for each token, column or pixel."""
+        numbers = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
+        by_unit = {"rationale_mask": reading.mask.long(), "rationale_scores": scores, "unit_ids": numbers + 1}
+        if (contributions := reading.contributions(direction)) is not None:
+            by_unit["contributions"] = contributions
+        fields = {name: self.processor.shown(units, values.detach()) for name, values in by_unit.items()}
+        fields["unit_ids"] = fields["unit_ids"] - 1
+        if isinstance(reading, PooledVotes):
+            fields["shares"] = self.predictor.shares(units, reading, direction) * units.spread(reading.mask)
+        if input_ids is not None:  # a batch of empty texts was given a column of padding
+            fields = {name: values[:, : input_ids.shape[1]] for name, values in fields.items()}
+        return {name: self.config.target.by_input(values) for name, values in fields.items()}
 
     def _words(self, units: Units) -> Units:
         words: Units = self.processor.cut(units.inputs, units.readable, self.token_flags, "word")
         return words
 
-    def _deciding(self, known: PredictorOutput | None, logits: Tensor) -> Tensor:
-        """What (batch, steps, classes) logits come to, with those of the input's other half."""
+    def _deciding(self, known: Reading | None, logits: Tensor) -> Tensor:
+        """Add the text's and the table's logits, then calibrate. These are (batch, steps, classes)."""
         return self.config.target.deciding(logits if known is None else logits + known.logits[:, None])
 
-    def calibrated(self, logits: Tensor) -> Tensor:
-        return self.config.target.calibrated(logits)
-
-    def base_logits(self) -> Tensor | None:
-        """(classes,): what the contributions are added to, if anything."""
-        base, bias = getattr((self.beside or self).predictor, "base", None), self.config.logit_bias
-        if base is None:
-            return None if bias is None else torch.tensor(bias, device=self.device)
-        return self.calibrated(base.float())
+    def _base_logits(self, like: Tensor) -> Tensor | None:
+        """Return the calibrated (questions, classes) logits of an input with no unit, if the model has a bias."""
+        if self.additive_part is not None:
+            return self.config.target.calibrated(self.additive_part.predictor.base.float().expand_as(like))
+        return None if self.config.logit_bias is None else self.config.target.calibrated(torch.zeros_like(like))
 
     def find_units(
         self,
@@ -370,16 +365,22 @@ class InvRatModel(SavedModel):
         rationale_mask: Tensor | None = None,
         input_values: Tensor | None = None,
         originals: Originals | None = None,
-        folds: Tensor | None = None,
-        precomputed: Precomputed | None = None,
     ) -> tuple[Units, Tensor | None]:
-        if (inputs := input_values if self.token_flags is None else input_ids) is None:
+        """Cut a batch into units, and turn any `rationale_mask` into their (batch, units) mask. See `forward`."""
+        inputs = input_values if self.token_flags is None else input_ids
+        if inputs is None:
             raise InvRatError(f"This model reads a {self.config.kind}. Call it as model(**model.processor(inputs)).")
         units, mask = self.processor.find_units(inputs, attention_mask, rationale_mask, self.token_flags)
-        units.originals, units.folds, units.precomputed = originals, folds, precomputed or units.precomputed
-        if units.precomputed.fold is not None:
-            units.folds = torch.full((len(inputs),), units.precomputed.fold, device=inputs.device)
-        return units, mask
+        units.originals = originals
+        return units.to(self.device), mask
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device  # a solved model may have only buffers
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(own.dtype for own in chain(self.parameters(), self.buffers()) if own.is_floating_point())
 
     def introspect(self, units: Units) -> PredictorOutput | None:
         """What the introspective generator's own classifier makes of the full input."""
@@ -390,30 +391,26 @@ class InvRatModel(SavedModel):
         units: Units,
         opinion: PredictorOutput | None,
         draws: int = 1,
-        known: PredictorOutput | None = None,
-        shorten: bool = True,
+        known: Reading | None = None,
     ) -> Selection:
         """Select units, with `draws` rows for each input. `known` is what the columns beside a text say."""
         gate = None if self.introspection_gate is None else self.introspection_gate(opinion)
-        sizes, seen = units.sizes, units if self.blinkers is None else self.blinkers(units)
+        sizes, seen = units.sizes, units if self.unit_filter is None else self.unit_filter(units)
         scores = sizes if self.generator is None else self.generator(seen, self.predictor, gate)
         if draws > 1:
             scores, sizes = scores.repeat_interleave(draws, 0), sizes.repeat_interleave(draws, 0)
         selection = self.sampler(scores, sizes, self.training and self.config.sample_masks)
-        if shorten:
-            selection = self.sampler.shortened(
-                selection, lambda mask: self.read(units.repeat(draws), mask), partial(self._deciding, known)
-            )
-        if self.blinkers is not None:
-            self.blinkers.observe(selection.best)
+        selection = self.sampler.shortened(selection, partial(self.read, units), partial(self._deciding, known))
+        if self.unit_filter is not None:
+            self.unit_filter.observe(selection.best)
         return selection
 
     def read(
         self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None, rehearse: bool = False
-    ) -> PredictorOutput:
-        """What the predictor, or another, makes of the masked and imputed inputs."""
+    ) -> Any:
+        """Return what the predictor, or another, makes of the masked and imputed inputs."""
         fills = self.imputer(units, mask, imputations or self.config.inference_imputations)
-        return (by or self.predictor)(units, mask, rehearse, fills)
+        return (by or self.predictor)(units, mask, fills, **({"rehearse": True} if rehearse else {}))
 
     def trunks(self) -> list[Trunk]:
         """List the trunks that read text."""
@@ -429,7 +426,7 @@ class InvRatModel(SavedModel):
         }
         return {player: [part for part in modules if part is not None] for player, modules in parts.items()}
 
-    def equip(self, **settings: Any) -> None:
+    def add_heads(self, **settings: Any) -> None:
         """Change settings that an objective depends on, and add the parts that they call for."""
         if settings.get("imputer", self.config.imputer) != self.config.imputer:
             self.config.imputer_shapes = None
@@ -469,7 +466,7 @@ class InvRatModel(SavedModel):
         scores = self.environment_scores
         if config.weighs_environments and (scores is None or len(scores) != config.num_environments):
             self.environment_scores = torch.zeros(config.num_environments, device=self.device)
-        if not config.aware or config.inputs.casts_votes:
+        if not config.aware or config.inputs.is_solved:
             self.aware_head = self.aware_predictor = None
         elif config.num_environments > 1:
             if self.aware_head is None or len(self.aware_head.weight) != config.num_environments:
@@ -477,8 +474,8 @@ class InvRatModel(SavedModel):
                 self.aware_head.reset_parameters()
             if not config.shared_trunk and self.aware_predictor is None:
                 self.aware_predictor = Predictor(config)
-        if config.blinkered and self.blinkers is None:
-            self.blinkers = UnitFilter(self.processor.unit_count, config.rare_unit_rate)
+        if config.filters_units and self.unit_filter is None:
+            self.unit_filter = UnitFilter(self.processor.unit_count, config.rare_unit_rate)
         if config.complement_predictor and self.complement_predictor is None:
             self.complement_predictor = Predictor(config)
         if config.baseline_predictor and self.baseline_predictor is None:
@@ -487,7 +484,7 @@ class InvRatModel(SavedModel):
             self.introspector, self.introspection_gate = Predictor(config), IntrospectionGate(config)
 
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, AwareHead | UnitFilter | LinearGenerator):
+        if isinstance(module, AwareHead | UnitFilter):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=0.02)

@@ -9,7 +9,9 @@ from transformers import Pipeline
 from ..errors import InvRatError
 from .encoders.gru import prefers_cpu
 from .inputs.cells import decimal_marks, with_marks
+from .inputs.frames import is_series
 from .inputs.image import overlay as draw_overlay
+from .inputs.units import on_device
 
 TASK = "rationale-extraction"
 
@@ -28,7 +30,7 @@ class RationaleExtractionPipeline(Pipeline):
     The contributions and `base`, where there is one, add up to the label's log-odds. Over a frozen encoder each span
     also has `words`, whose `share`s add up to its contribution.
 
-    One input gives one result, and a list or a DataFrame gives a list. A generator, a dataset or one of its columns
+    One input gives one result; a list, a DataFrame or its column gives a list. A generator, a dataset or its column
     gives an iterator; for a dataset, `text_column=` or `image_column=` names the column if it is not the one used in
     training. `all_units=True` adds `units`, with a score for every unit, kept or not. For an image, `overlay=True` adds
     `overlay`, a picture of the rationale.
@@ -41,15 +43,14 @@ class RationaleExtractionPipeline(Pipeline):
     _load_tokenizer = None  # if there is one
     _load_processor = _load_image_processor = _load_feature_extractor = False
 
-    def __init__(self, *args: Any, batch_size: int | None = None, precomputed: Any = None, **kwargs: Any) -> None:
-        self.precomputed, model = precomputed, args[0] if args else kwargs["model"]
+    def __init__(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> None:
+        model = args[0] if args else kwargs["model"]
         if kwargs.get("device") is None and prefers_cpu(model.config.encoder_config):
             kwargs["device"] = "cpu"
         super().__init__(*args, batch_size=batch_size or model.config.inputs.answered_at_once, **kwargs)
         self._classes, self._target = self.model.config.id2label, self.model.config.target
-        if self.model.config.inputs.has_tokens:
-            self.model.tokenizer = self.tokenizer or self.model.tokenizer
-            self.tokenizer = self.model.tokenizer  # with the model's bans
+        self.model.tokenizer = self.tokenizer or self.model.tokenizer
+        self.tokenizer = self.model.tokenizer  # with the model's bans
 
     def __call__(
         self,
@@ -70,7 +71,7 @@ class RationaleExtractionPipeline(Pipeline):
         marks = decimal_marks(processor.columns, inputs if hasattr(inputs, "__len__") else ())  # or it is read once
         picked = (processor.pick(with_marks(marks, row), text_column or image_column) for row in inputs)
         results = self._answer(picked, size, options)
-        return list(results) if isinstance(inputs, list | tuple) else results
+        return list(results) if isinstance(inputs, list | tuple) or is_series(inputs) else results
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
         """The model saves the tokenizer and the code. Upstream's own copying could not follow its imports."""
@@ -88,7 +89,9 @@ class RationaleExtractionPipeline(Pipeline):
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
         config = self.model.config
-        known = ("all_units", *["overlay"] * config.inputs.has_pixels, *config.target.options)
+        known = ["all_units", *config.target.options]
+        if config.inputs.has_pixels:
+            known.append("overlay")
         if unknown := [name for name in options if name not in known]:
             raise InvRatError(f"The {TASK} pipeline has no option {unknown[0]!r} for a {config.kind} model.")
         return {}, {}, options
@@ -96,12 +99,11 @@ class RationaleExtractionPipeline(Pipeline):
     def preprocess(self, loaded: Any) -> dict[str, Any]:
         return self.model.processor.model_inputs(loaded)
 
+    def _ensure_tensor_on_device(self, inputs: Any, device: Any) -> Any:
+        return on_device(inputs, device)
+
     def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        output = dict(self.model(**inputs, precomputed=self.precomputed))
-        output["probabilities"] = self._target.probabilities(output["logits"].float())
-        if "contributions" in output and (base := self.model.base_logits()) is not None:
-            output["base"] = self._target.base(output["logits"], base)
-        return output
+        return dict(self.model(**inputs, output_details=True))
 
     def postprocess(
         self, output: dict[str, Any], loaded: Any = None, all_units: bool = False, overlay: bool = False, **options: Any

@@ -22,10 +22,11 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
 
-from ..errors import InvRatError
-from .configuration import FORMAT_VERSION, InvRatConfig
+from ..errors import InvRatError, some_of
+from .configuration import InvRatConfig
 from .inputs.privacy import RULE
 from .masking.imputers import stored_rows_notice
+from .migration import FORMAT_VERSION, RENAMED_WEIGHTS
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +39,10 @@ AUTO_MAP = {
 }
 _HERE = Path(__file__).parent
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]+) import", re.MULTILINE)
-NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "blinkers.", "beside.", "token_flags")
+NEEDED_TO_ANSWER = ("generator.", "predictor.", "sampler.", "imputer.", "unit_filter.", "table_head.", "token_flags")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
-WEIGHTS, CHECKSUM = "model.safetensors", "crc32"
+WEIGHTS = "model.safetensors"
+CHECKSUM = "crc32"
 
 
 @contextmanager
@@ -85,7 +87,7 @@ def require_free_names(folder: str | os.PathLike[str], names: Iterable[str]) -> 
     """Refuse to save a model over files that do not belong to an earlier one."""
     if saved_format(folder) is None and (taken := sorted(n for n in names if os.path.lexists(Path(folder, n)))):
         raise InvRatError(
-            f"{folder} holds {', '.join(taken[:5])}{', ...' * (len(taken) > 5)}, which saving a model there would "
+            f"{folder} holds {some_of(taken)}, which saving a model there would "
             "replace. Choose a folder of its own for the model."
         )
 
@@ -112,8 +114,11 @@ def _flat_name(path: Path) -> str:
 
 def what_it_holds(config: Any) -> list[str]:
     """Return a sentence for each kind of thing that whoever has the model can read in it."""
-    has_table = config.inputs.has_features or config.table_config is not None
-    kinds = ["words and pairs of words"] * config.inputs.has_tokens + ["categories and ranges of numbers"] * has_table
+    kinds = []
+    if config.inputs.has_tokens:
+        kinds.append("words and pairs of words")
+    if config.inputs.has_features or config.table_config is not None:
+        kinds.append("categories and ranges of numbers")
     lines = ["It names its classes and columns" + (", and its banned terms." if config.banned_terms else ".")]
     if config.stores_rare_values:
         lines.append(
@@ -165,7 +170,8 @@ class SavedModel(PreTrainedModel):
         repair = "Copy or download it again, or use one of its checkpoint folders."
         where = {option: kwargs[option] for option in HUB_OPTIONS if option in kwargs}
         try:
-            model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+            options = {"output_loading_info": True, "key_mapping": RENAMED_WEIGHTS} | kwargs
+            model, info = super().from_pretrained(name, *args, **options)
             if weights := name and cached_file(name, WEIGHTS, _raise_exceptions_for_missing_entries=False, **where):
                 check_weights(weights)
         except SafetensorError as error:
@@ -200,7 +206,7 @@ class SavedModel(PreTrainedModel):
                 self.tokenizer.save_pretrained(folder)
             for name, source in flat_sources().items():
                 (folder / name).write_bytes(source)
-            super().save_pretrained(folder, *args, **kwargs)
+            super().save_pretrained(folder, *args, **kwargs | {"save_original_format": False})  # with no old names
             if (folder / WEIGHTS).exists():  # unless the caller has asked for shards
                 _add_checksum(folder / WEIGHTS)
             require_free_names(save_directory, [file.name for file in folder.iterdir()])

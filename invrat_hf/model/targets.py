@@ -8,8 +8,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..errors import InvRatError
+from .inputs.kinds import MULTI_LABEL, SINGLE_LABEL
 from .inputs.units import Asked, Units
 from .networks.outputs import lead_direction, no_and_yes
+from .networks.pooling import SUMMED
 
 Explain = Callable[[Mapping[str, Any]], dict[str, Any]]  # from an input's outputs to its rationale
 
@@ -17,18 +19,21 @@ Explain = Callable[[Mapping[str, Any]], dict[str, Any]]  # from an input's outpu
 class OneClass:
     """Each input is one *question* to the players, and their answer is the model's."""
 
-    has_several: ClassVar[bool] = False
+    problem_type: ClassVar[str] = SINGLE_LABEL
     options: ClassVar[tuple[str, ...]] = ()  # of the pipeline
 
     def __init__(self, config: Any) -> None:
         self.config = config
 
     def questions(self, units: Units, mask: Tensor | None) -> tuple[Units, Tensor | None]:
+        """Return the units and the mask with a row for each question."""
         return units, mask
 
-    def for_the_game(self, labels: Tensor, by_input: dict[str, Any]) -> tuple[Tensor, dict[str, Any]]:
-        """The labels and the other things that an objective is given, by question."""
-        return labels, by_input
+    def detected(self, like: Tensor) -> Tensor | None:
+        """Return the (questions,) class that is pooled by a maximum, or None if every question's votes are summed."""
+        if not self.config.detected:
+            return None
+        return torch.full_like(like[:, 0], self.config.detected[0], dtype=torch.long)
 
     def calibrated(self, logits: Tensor) -> Tensor:
         """Calibrate (questions, ..., classes) logits."""
@@ -36,38 +41,43 @@ class OneClass:
         return logits if bias is None else logits * self.config.logit_scale + logits.new_tensor(bias)
 
     def deciding(self, logits: Tensor) -> Tensor:
-        """Calibrated, and shifted so that the largest is the answer."""
-        return self.calibrated(logits)
+        """Calibrate the logits, and shift them by the thresholds so that the largest is the answer."""
+        return self.logits_by_input(self.calibrated(logits))
 
     def direction(self, logits: Tensor) -> Tensor:
-        """(questions, classes): along which contributions are measured."""
-        return lead_direction(logits)
+        """Return the (questions, classes) direction along which contributions are measured."""
+        return lead_direction(self.logits_by_input(logits))
 
     def logits_by_input(self, logits: Tensor) -> Tensor:
-        return logits
+        """Turn the questions' calibrated logits into the model's. Their largest is the answer, under any threshold."""
+        shift = self.config.decision_shift
+        return logits if shift is None else logits + logits.new_tensor(shift)
 
     def by_input(self, values: Tensor) -> Tensor:
         """Group (questions, ...) values by their input."""
         return values
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Return the cross-entropy of the model's logits."""
         if labels.shape == logits.shape and bool(((labels.sum(1) - 1).abs() < 1e-3).all()):
             labels = labels.to(logits.dtype)  # one-hot, or probabilities
         elif labels.shape != logits.shape[:1] or labels.is_floating_point():
             raise InvRatError(
                 f"Give one class number for each input as labels, not {labels.dtype} of shape {tuple(labels.shape)}."
             )
-        return cross_entropy(logits, labels)
+        return cross_entropy(self._unshifted(logits), labels)
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1)
+        """Turn the model's logits into calibrated probabilities."""
+        return self._unshifted(logits).softmax(1)
 
-    def base(self, logits: Tensor, base_logits: Tensor) -> Tensor:
-        """What each input's contributions are added to."""
-        return (lead_direction(logits) * base_logits).sum(1)
+    def _unshifted(self, logits: Tensor) -> Tensor:
+        shift = self.config.decision_shift
+        return logits if shift is None else logits - logits.new_tensor(shift)
 
     def result(self, probabilities: dict[str, float], output: Mapping[str, Any], explain: Explain) -> dict[str, Any]:
-        label = max(probabilities, key=probabilities.__getitem__)
+        """Build the pipeline's result from one input's outputs."""
+        label = list(probabilities)[int(output["logits"].argmax())]
         result = {"label": label, "score": probabilities[label], "rationale": None, "probabilities": probabilities}
         return result | explain(output)
 
@@ -75,7 +85,7 @@ class OneClass:
 class SeveralLabels(OneClass):
     """Each input is asked about each label, with the classes no and yes. Its units are encoded only once."""
 
-    has_several = True
+    problem_type = MULTI_LABEL
     options = ("all_labels",)
 
     @property
@@ -90,14 +100,11 @@ class SeveralLabels(OneClass):
         each.sizes = units.sizes[rows]
         return each, None if mask is None else mask[rows]
 
-    def for_the_game(self, labels: Tensor, by_input: dict[str, Any]) -> tuple[Tensor, dict[str, Any]]:
-        each = {
-            name: value.repeat_interleave(labels.shape[1], 0) if isinstance(value, Tensor) else value
-            for name, value in by_input.items()
-        }
-        biases = self.calibrated(torch.zeros(labels.numel(), 2, device=labels.device))  # most labels are rare
-        confounds = no_and_yes(by_input["offsets"].flatten()) if "offsets" in by_input else 0
-        return labels.flatten().long(), each | {"offsets": biases + confounds}
+    def detected(self, like: Tensor) -> Tensor | None:
+        if not self.config.detected:
+            return None
+        by_label = [1 if label in self.config.detected else SUMMED for label in range(self.config.num_labels)]
+        return _by_question(like, torch.tensor(by_label, device=like.device))
 
     def calibrated(self, logits: Tensor) -> Tensor:
         bias = self.config.logit_bias
@@ -111,10 +118,11 @@ class SeveralLabels(OneClass):
         return logits.new_tensor([-1.0, 1.0]).expand_as(logits)
 
     def logits_by_input(self, logits: Tensor) -> Tensor:
+        """Return each label's log-odds."""
         return self.by_input(logits[:, 1] - logits[:, 0])
 
     def by_input(self, values: Tensor) -> Tensor:
-        """The labels come last, since `Trainer` pads the axis after the batch."""
+        """Put the labels last, since `Trainer` pads the axis after the batch."""
         return values.unflatten(0, (-1, self.config.num_labels)).movedim(1, -1)
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -124,9 +132,6 @@ class SeveralLabels(OneClass):
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
-
-    def base(self, logits: Tensor, base_logits: Tensor) -> Tensor:
-        return base_logits.expand_as(logits)
 
     def result(
         self, probabilities: dict[str, float], output: Mapping[str, Any], explain: Explain, all_labels: bool = False
@@ -143,12 +148,16 @@ class SeveralLabels(OneClass):
 
 
 def each_answer(result: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
-    """A pipeline result's answers, each with a `label`, a `score` and a `rationale`."""
+    """List a pipeline result's answers, each with a `label`, a `score` and a `rationale`."""
     if "by_label" not in result:
         return [result]
     return [{"label": name} | result["by_label"][name] for name in result["labels"]]
 
 
+def _by_question(like: Tensor, by_label: Tensor) -> Tensor:
+    return by_label[torch.arange(like.shape[0], device=like.device) % len(by_label)]
+
+
 def _shifted(logits: Tensor, by_label: Tensor) -> Tensor:
-    shifts = no_and_yes(by_label[torch.arange(logits.shape[0], device=logits.device) % len(by_label)])
+    shifts = no_and_yes(_by_question(logits, by_label))
     return logits + (shifts if logits.ndim == 2 else shifts[:, None])

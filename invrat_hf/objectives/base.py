@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InvRatError
-from ..model.configuration import TRAINED_INSTEAD, changed, reads_units_alone
+from ..model.configuration import changed, reads_units_alone
 from ..model.inputs.units import Units
 from ..model.modeling import PLAYERS, InvRatModel
 from .invrat import CITATION, invariance_losses
@@ -47,6 +47,7 @@ class Objective(ABC):
     has_own_adversary: ClassVar[bool] = False
     suits_frozen_encoder: ClassVar[bool] = False  # it trains the generator, and needs no predictor to learn
 
+    flags: ClassVar[tuple[str, ...]] = ()  # the optional settings that only this objective reads
     requires: ClassVar[dict[str, Any]] = {}  # settings of the model that give it the players and parts to train
 
     # What the user may set otherwise.
@@ -72,7 +73,7 @@ class Objective(ABC):
         self.has_adversary = self.has_own_adversary or self.invariant
 
     def citations(self) -> list[str]:
-        return [citation for citation in (self.citation, CITATION * self.invariant) if citation]
+        return [citation for citation in (self.citation, CITATION if self.invariant else None) if citation]
 
     def settle_regime(self, model: InvRatModel) -> Regime:
         if model.given_classifier is None and self.args.regime is None:
@@ -95,14 +96,11 @@ class Objective(ABC):
     def default_settings(self, model: InvRatModel) -> dict[str, Any]:
         """The settings that it requires, and those that it prefers where the user left them open. Nothing changes."""
         left_open = model.open_settings | {name for name in OVERRIDES if not getattr(self.args, name)}
-        preferred = {} if model.config.inputs.casts_votes else self.settings | self.by_kind.get(model.config.kind, {})
+        preferred = self.settings | self.by_kind.get(model.config.kind, {})
         return {name: value for name, value in preferred.items() if name in left_open} | self.requires
 
     def choices(self, model: InvRatModel) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The wishes, fitted to the predictor: the model's settings, and the objective's own. Nothing changes."""
-        if model.config.inputs.casts_votes and not self.suits_frozen_encoder:
-            others = " or ".join(name for name, cls in OBJECTIVES.items() if cls.suits_frozen_encoder)
-            raise InvRatError(f"{self.name} trains an encoder, as {others} need not. {TRAINED_INSTEAD}")
+        """Return the model's settings and the estimator's. Nothing changes."""
         default_settings, classifier = self.default_settings(model), model.given_classifier
         game = {name: default_settings.pop(name, getattr(self, name)) for name in OVERRIDES}
         if REGIMES[game["regime"]].freezes and classifier is not None:
@@ -110,9 +108,8 @@ class Objective(ABC):
                 raise InvRatError("A frozen classifier has no encoder to share. Use another `objective`.")
             default_settings["frozen_predictor"] = True
             if model.config.inputs.has_tokens and "imputer" in model.open_settings:
-                default_settings["imputer"] = (
-                    "removal"  # it takes the rationale as a shorter text, not one with made-up words
-                )
+                # It takes the rationale as a shorter text, not one with made-up words.
+                default_settings["imputer"] = "removal"
             if self.args.estimator is None and not classifier.is_differentiable:
                 game |= {
                     "estimator": Reinforce.name,
@@ -127,7 +124,7 @@ class Objective(ABC):
     def equip(self, model: InvRatModel) -> None:
         """Add to the model any part that this objective needs. After the trainer's plan, that is a subclass's own."""
         settings, game = self.choices(model)
-        model.equip(**settings)
+        model.add_heads(**settings)
         vars(self).update(game)
 
     def prepare(self, model: InvRatModel) -> None:
@@ -138,8 +135,7 @@ class Objective(ABC):
                 f"This model keeps the whole input, so {self.name} has no generator to train. Build one "
                 "with another `sampler`, or use `objective='erm'`."
             )
-        if not model.config.inputs.is_solved:
-            ESTIMATORS[self.estimator]().check(model)
+        ESTIMATORS[self.estimator]().check(model)
 
     def predictor_pace(self, model: InvRatModel) -> float:
         """A factor on the predictor's learning rate."""
@@ -150,7 +146,7 @@ class Objective(ABC):
 
     def _all_losses(self, play: Round) -> Losses:
         losses = self.losses(play)
-        if self.invariant and not play.model.config.inputs.casts_votes:  # whose game is solved before these steps
+        if self.invariant:
             losses += invariance_losses(play, self.args)
         penalties = play.model.sampler.penalties(play.mask, play.units.sizes)
         penalties = {name: play.by_input(penalty).mean(-1) for name, penalty in penalties.items()}
@@ -165,7 +161,6 @@ class Objective(ABC):
         weights: Tensor,
         environments: Tensor | None = None,
         movers: Collection[str] = PLAYERS,
-        offsets: Tensor | None = None,
         **_: Any,
     ) -> dict[str, Tensor]:
         """Play one round. One backward pass from `loss` gives each player the gradient of its own loss."""
@@ -181,8 +176,6 @@ class Objective(ABC):
         play = Round(
             model, units, selection, mask, opinion, labels, environments, weights, movers, rehearse, self.imputations
         )
-        play.offsets = None if offsets is None else offsets.repeat_interleave(draws, 0)
-
         losses = self._all_losses(play)
         penalty = torch.as_tensor(selection.penalty).mean()
         generator_loss = losses.generator.mean() + penalty

@@ -53,6 +53,7 @@ class EvalX(ERM):
 
 class _Robust(ERM):
     compares_environments = True
+    flags = ("penalty_weight",)
     default_penalty_weight: ClassVar[float]
 
     @property

@@ -45,11 +45,9 @@ class Round:
     imputations: int  # for each draw
     is_replay: bool = False  # only the generator's loss is wanted, and nothing may be remembered of it
     leaves_one_out: bool = False  # each cost comes once for every draw of an input, as it would be without that draw
-    offsets: Tensor | None = None  # (draws, classes); a confound's part in the logits
 
     def read(self, mask: Tensor, by: Any = None, rehearse: bool = False) -> PredictorOutput:
-        reading = self.model.read(self.units, mask, by, self.imputations, rehearse)
-        return reading if self.offsets is None else replace(reading, offsets=self.offsets)
+        return self.model.read(self.units, mask, by, self.imputations, rehearse)
 
     @cached_property
     def reading(self) -> PredictorOutput:

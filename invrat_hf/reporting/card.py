@@ -13,6 +13,7 @@ from ..model.configuration import InvRatConfig
 from ..model.pipeline import TASK
 from ..model.saving import what_it_holds
 from ..objectives.base import REGIMES
+from ..targets import target_for
 from .page import template, what_is_kept
 from .terminal import printable
 
@@ -115,8 +116,9 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         overlap=f"\n\n{notice}" if (notice := overlap_notice(results)) else "",
         environments=_environments(results, splits),
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
-        rule=RULES.get(results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept.")
-        + f" It was the best of {len(results.get('candidates', ()))} runs." * ("candidates" in results),
+        rule=RULES.get(
+            results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept."
+        ),
         cues=f" {cues} words or phrases were found to be shortcuts, and are never read." if cues else "",
         settings=_table(
             ["Setting", "Value"], [[f"`{key}`", _literal(value)] for key, value in results["settings"].items()]
@@ -149,7 +151,7 @@ def with_model_id(card: str, model_id: str) -> str:
 def _usage(config: InvRatConfig) -> dict[str, str]:
     one, example, shown = SNIPPETS[config.kind]
     printing = f'print(result["label"], [part["{shown}"] for part in result["rationale"]])'
-    if config.target.has_several:
+    if not target_for(config.problem_type).has_one_rationale:
         printing = printing.replace('result["label"]', "label").replace("result", "answer")
         printing = f'for label, answer in result["by_label"].items():\n    {printing}'
         return {"does": f"gives {one} any number of", "example": example, "printing": printing}
@@ -166,7 +168,7 @@ def _limits(config: InvRatConfig) -> Iterator[str]:
     for name, facts in _base_models(config).items():
         licence = f" ({_literal(facts['license'])})" if facts.get("license") else ""
         yield f"It holds weights of {_literal(name)}, whose licence{licence} applies to them."
-    if config.target.has_several:
+    if not target_for(config.problem_type).has_one_rationale:
         yield "Its accuracy is the share of rows with every label right. Each label's threshold is in the config."
     if config.frozen_predictor and config.classifier_config is None:
         yield "The classifier that it explains is not saved. Pass it as `from_pretrained(model_id, classifier=...)`."

@@ -191,7 +191,7 @@ def page(title: str, subjects: Sequence[Subject], id_column: str | None = None) 
         "title": title,
         "kind": rows.extract.model.config.kind,
         "labels": list(map(partial(_shown, rows), rows.labels)) or None,
-        "labelSets": list(map(members, rows.labels)) if rows.has_several else None,
+        "labelSets": None if rows.target.has_one_rationale else list(map(members, rows.labels)),
         "idColumn": id_column,
         "ids": rows.column(ROW_ID),
         "environments": rows.environments,
@@ -247,7 +247,7 @@ def _describe(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
 def _answer(answers: Answers, view: Any, row: int, said: str) -> list[Any]:
     """What was said, how surely, and from which parts. Then the same for each of several labels, or the columns."""
     result = answers.results[row]
-    if answers.has_several:  # a label that was missed has a score under its threshold
+    if not answers.target.has_one_rationale:  # a label that was missed has a score under its threshold
         each: list[Any] = [
             [name, rounded(own["score"]), view.parts(row, own["rationale"])] for name, own in result["by_label"].items()
         ]
@@ -258,7 +258,7 @@ def _answer(answers: Answers, view: Any, row: int, said: str) -> list[Any]:
 
 
 def _shown(answers: Answers, label: str) -> str:
-    return ", ".join(members(label)) or "no label" if answers.has_several else label
+    return ", ".join(answers.target.members(label)) or "no label"
 
 
 def _kept(answers: Answers) -> list[Said]:

@@ -43,12 +43,12 @@ class Votes(Findings):
 
 
 def has_votes(model: InvRatModel) -> bool:
-    return model.config.inputs.is_additive or model.beside is not None
+    return model.additive_part is not None
 
 
 def votes_of(model: InvRatModel) -> Votes:
     """Return votes as calibrated log-odds: of the second of two classes, or of each against the others' mean."""
-    voter = model.beside or model
+    voter = model.additive_part
     config, columns, predictor = model.config, voter.processor.columns, voter.predictor
     table = (predictor.votes * predictor.log_gain.exp() * config.logit_scale).detach().float().cpu().numpy()
     table = (table - table.mean(1, keepdims=True)) * config.num_labels / (config.num_labels - 1)

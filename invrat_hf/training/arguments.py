@@ -87,6 +87,14 @@ class Schedule:
         return self._cycle[step % len(self._cycle)]
 
 
+def check_rate(rate: float, detect: str | None) -> None:
+    """Refuse a false-positive rate that is no share, or that names no label."""
+    if not 0 < rate < 1:
+        raise InvRatError(f"`false_positive_rate` is a share between 0 and 1, such as 0.01, not {rate}.")
+    if detect is None:
+        raise InvRatError("`false_positive_rate` is the rate at which one label is wrongly given. Name it as `detect`.")
+
+
 def check_fields(args: TrainingArguments) -> None:
     for name, reason in REFUSED.items():
         if getattr(args, name, None):
@@ -115,7 +123,7 @@ def check_against_model(args: Any, config: InvRatConfig, rows: int, has_own_metr
 
 @dataclass
 class InvRatTrainingArguments(MethodOptions, TrainingArguments):
-    """Adds the method's fields to `TrainingArguments`. `learning_rate` and `max_grad_norm` are the predictor's."""
+    """Adds the method's fields to `TrainingArguments`. `max_grad_norm` holds for each player on its own."""
 
     @property
     def columns(self) -> Columns:
@@ -144,6 +152,8 @@ class InvRatTrainingArguments(MethodOptions, TrainingArguments):
             raise InvRatError(
                 f"`embedding_adam_beta2` must be at least 0 and below 1, not {self.embedding_adam_beta2}."
             )
+        if self.false_positive_rate is not None:
+            check_rate(self.false_positive_rate, self.detect)
         check_fields(self)
         if self.metric_for_best_model is None and (self.load_best_model_at_end or self.save_strategy == "best"):
             self.metric_for_best_model = RULE

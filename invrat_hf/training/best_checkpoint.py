@@ -1,4 +1,4 @@
-"""The rule that chooses among checkpoints and runs, from rows as polluted as the training rows."""
+"""The rule that chooses among checkpoints, from rows as polluted as the training rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 from ..data.columns import ENV
 from ..data.spooling import values
-from ..evaluation.classification import classification_metrics
 from ..evaluation.rationale_checks import environment_gap
 
 RULE = "invariant_score"
@@ -59,20 +58,10 @@ class RationaleSample:
                 self._rationales.append(kept)
         self._rows_seen += len(cues)
 
-    def gap(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    def metrics(self, logits: np.ndarray, labels: np.ndarray, environments: Sequence[str | None]) -> dict[str, float]:
+        """Return what the rule reads beside the usual scores, given the whole evaluation's logits."""
         rows = list(self._environments)
         probabilities = softmax(np.nan_to_num(logits[rows].astype(float)), axis=1)
         gap = environment_gap(self._rationales, probabilities, labels[rows], list(self._environments.values()))
-        return {"gap": gap.mean, "gap_error": gap.error}
-
-
-def class_metrics(
-    logits: np.ndarray, labels: np.ndarray, environments: Any, sample: RationaleSample | None
-) -> dict[str, float]:
-    """Score an evaluation, with all that the rule for choosing a checkpoint reads."""
-    guesses = logits.argmax(1) if logits.ndim > 1 else logits  # unless a user's hook did that
-    metrics = classification_metrics(labels.tolist(), guesses.tolist(), environments)
-    if sample is not None and logits.ndim > 1:
-        metrics |= sample.gap(logits, labels)
-        metrics["lag_cost"] = lag_cost(guesses == labels, environments, logits.shape[1])
-    return metrics
+        lag = lag_cost(logits.argmax(1) == labels, environments, logits.shape[1])
+        return {"gap": gap.mean, "gap_error": gap.error, "lag_cost": lag}

@@ -17,6 +17,8 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PrinterCallback, Trainer, TrainerCallback
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
+from ..errors import InvRatError
+from ..model.encoders.cpu import usable_cores
 from ..model.modeling import InvRatModel
 
 logger = logging.getLogger(__name__)
@@ -24,27 +26,34 @@ logger = logging.getLogger(__name__)
 
 PATIENCE = 50  # batches for which a mask must stay collapsed
 COLLAPSED = 0.95
+BROKEN_BATCHES = 10  # in a row, with a loss that is not finite. Under `fp16` a few are skipped, and do no harm
+NOT_FINITE = "Lower `learning_rate` or `gap_weight`, keep `max_grad_norm` above 0, and prefer `bf16` to `fp16`."
 WINDOW = 0.25  # seconds; systems count a core's time in hundredths
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 _THREADS_AT_IMPORT = torch.get_num_threads()
 
 
+def require_finite(model: InvRatModel) -> None:
+    """Refuse a model that training has broken, before it is saved."""
+    if not all(weight.isfinite().all() for weight in model.parameters()):
+        raise InvRatError(f"Training has left weights that are not finite. {NOT_FINITE}")
+
+
 class Monitor:
+    """Keeps the terms of recent batches, to average them for the log and to notice a run that goes wrong."""
+
     def __init__(self) -> None:
         self._unlogged: defaultdict[str, list[float]] = defaultdict(list)
         self._recent: deque[dict[str, float]] = deque(maxlen=PATIENCE)
         self._warned: set[str] = set()
+        self._broken = 0  # batches in a row
 
     def record(self, terms: dict[str, float], model: InvRatModel, step: int) -> None:
         for name, value in terms.items():
             self._unlogged[name].append(value)
-        broken = [name for name, value in terms.items() if not math.isfinite(value)]
-        if broken:
-            self._warn_once(
-                "not finite",
-                f"Not finite at step {step + 1}: {', '.join(broken)}. Lower `learning_rate` or `gap_weight`, keep "
-                "`max_grad_norm` above 0, and prefer `bf16` to `fp16`.",
-            )
+        self._broken = self._broken + 1 if not all(map(math.isfinite, terms.values())) else 0
+        if self._broken >= BROKEN_BATCHES:
+            raise InvRatError(f"The loss is not finite at step {step + 1}. {NOT_FINITE}")
         self._recent.append(terms)
         if len(self._recent) == PATIENCE:
             self.check_mask(model)
@@ -75,7 +84,7 @@ class Monitor:
 
 class OneBar(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        is_hidden = args.disable_tqdm or not state.is_world_process_zero
+        is_hidden = args.disable_tqdm or not (state.is_world_process_zero and state.max_steps)
         self.bar = tqdm(
             total=state.max_steps, initial=state.global_step, desc="Training", unit=" steps", disable=is_hidden
         )
@@ -100,11 +109,11 @@ def sharing_cores(model: InvRatModel, must_repeat: bool = False) -> Iterator[Non
     with ExitStack() as undo:
         if threads > 1 and model.device.type == "cpu" and not (must_repeat or _is_chosen(threads)):
             undo.callback(torch.set_num_threads, threads)
-            watch = _Watch(threads)
-            for part in (
-                own for own in model.modules() if isinstance(own, PreTrainedModel)
-            ):  # encoders run before any step
-                undo.enter_context(part.register_forward_pre_hook(watch))
+            torch.set_num_threads(most := min(threads, usable_cores()))
+            watch = _Watch(most)
+            for part in model.modules():
+                if isinstance(part, PreTrainedModel):  # a frozen encoder runs outside the model's own `forward`
+                    undo.enter_context(part.register_forward_pre_hook(watch))
         yield
 
 

@@ -15,14 +15,12 @@ from typing import Any
 from datasets import Dataset
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
-from tokenizers import Tokenizer
 
 from ..data.columns import ENV, INPUTS, LABEL, RECORD, SUSPECT, WEIGHT
 from ..data.spans import RATIONALE
 from ..data.spooling import values
 from ..errors import InvRatError
-from ..model.configuration import FORMAT_VERSION
-from ..model.modeling import InvRatModel
+from ..model.migration import FORMAT_VERSION
 from ..model.saving import STAGING, WEIGHTS, check_weights, flat_sources, require_free_names, saved_format
 from ..reporting.hub import CARD, UPLOADED
 from .plan import Plan
@@ -36,7 +34,14 @@ ORIGIN = "invrat_origin.json"
 MAY_CHANGE = ("num_train_epochs", "max_steps")
 OF_THE_MODEL = ("banned_terms", "encoder_digest", "patch_size", "fill_value", "shared_trunk", "dropout", "sample_masks")
 OF_THE_RUN = ("gradient_accumulation_steps", "weight_classes", "balance_labels", "data_seed", "validation_share")
-PARTS = dict.fromkeys(INPUTS, "inputs") | {RECORD: "columns", LABEL: "labels", ENV: "environments", SUSPECT: "suspect"}
+PARTS = dict.fromkeys(INPUTS, "inputs") | {
+    RECORD: "columns",
+    LABEL: "labels",
+    ENV: "environments",
+    SUSPECT: "suspect",
+    RATIONALE: "marks",
+    WEIGHT: "weights",
+}
 LOCK = ".invrat.lock"
 # How safetensors, tokenizers and torch.save word a failed write. None of them raises an OSError.
 _FAILED_WRITE = re.compile(r"os error \d+|PytorchStreamWriter|unexpected pos|iostream error")
@@ -92,42 +97,21 @@ def _damaged_file(checkpoint: Path) -> str | None:
     return next((file.name for file in checkpoint.glob("*.pt*") if not zipfile.is_zipfile(file)), None)
 
 
-PARTS |= {RATIONALE: "marks", WEIGHT: "weights"}
-
-
 def origin_of(rows: Rows, plan: Plan) -> dict[str, Any]:
     """Record a run's settings and digests of its rows, never their contents. Of a stream, it knows the first pool."""
     settings = {name: value for name, value in plan.run_settings.items() if name not in MAY_CHANGE}
-    settings |= {name: getattr(plan.config, name) for name in OF_THE_MODEL}
-    settings |= {name: getattr(plan.args, name) for name in OF_THE_RUN}
-    digests = {} if rows.train is None else _digests(rows.train)
-    if not plan.config.freeze_encoder:  # no other learns from them
-        digests.pop(PARTS[RATIONALE], None)
-    return {"rows": digests, "settings": settings}
+    settings |= {name: getattr(plan.config, name) for name in OF_THE_MODEL if plan.has_effect(name)}
+    settings |= {name: getattr(plan.args, name) for name in OF_THE_RUN if plan.has_effect(name)}
+    return {"rows": {} if rows.train is None else _digests(rows.train), "settings": settings}
 
 
-def is_of_earlier_release(checkpoint: str | None) -> bool:
-    """Say whether the same rows might now give this checkpoint's model another vocabulary, or other scales."""
-    return checkpoint is not None and saved_format(checkpoint) != FORMAT_VERSION
-
-
-def require_same_inputs(checkpoint: str, model: InvRatModel) -> None:
-    """Refuse an earlier release's checkpoint for a new model, in which a token or a cell would mean something else."""
-    config, file = model.config, Path(checkpoint, "tokenizer.json")
-    if model.aware_head is None and config.aware and config.num_environments > 1 and is_of_earlier_release(checkpoint):
+def require_this_format(checkpoint: str) -> None:
+    """Refuse to resume an earlier release's run, whose players, vocabulary and scales were others."""
+    if saved_format(checkpoint) != FORMAT_VERSION:
         raise InvRatError(
-            f"{checkpoint} is of an earlier release, whose game had other players, so it cannot be resumed. It still "
-            "loads and answers. To finish training, start again in another `output_dir`."
+            f"{checkpoint} is of an earlier release, so it cannot be resumed. It still loads and answers. To finish "
+            "training, start again in another `output_dir`."
         )
-    if config.stores_rare_values or not is_of_earlier_release(checkpoint):
-        return
-    has_other_words = file.exists() and Tokenizer.from_file(str(file)).get_vocab() != model.tokenizer.get_vocab()
-    if has_other_words or config.freeze_encoder or config.inputs.has_features:
-        raise InvRatError(
-            f"{checkpoint} is of an earlier release, which read the rows otherwise. Give the trainer its own model: "
-            f"InvRatModel.from_pretrained({checkpoint!r})."
-        )
-    config.stores_rare_values = True
 
 
 def require_same_origin(checkpoint: str, origin: dict[str, Any]) -> None:

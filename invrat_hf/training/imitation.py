@@ -15,7 +15,7 @@ from ..data.spooling import sample_of, tables, values
 from ..evaluation.answer_checks import clearly_ahead
 from ..model.configuration import has_class_names
 from ..model.modeling import InvRatModel
-from .features import is_encoded
+from ..recipes.encoding import is_encoded
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from transformers import PreTrainedModel
+from torch import Tensor
 
-from ..errors import InvRatError
 from ..model.modeling import InvRatModel
 from .arguments import InvRatTrainingArguments
 
@@ -31,21 +29,6 @@ def resting(model: InvRatModel, movers: Collection[str]) -> Iterator[None]:
             weight.requires_grad_(True)
 
 
-def freeze_lower_layers(model: InvRatModel, count: int) -> None:
-    """Freeze the embeddings and the first `count` layers of each player's transformer."""
-    if not model.config.inputs.has_tokens:
-        raise InvRatError("`freeze_layers` is for a pretrained text encoder. Leave it out.")
-    for encoder in _encoders(model):
-        depth = getattr(encoder.config, "num_hidden_layers", 0)
-        stacks = [part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == depth]
-        if not stacks:
-            raise InvRatError("This encoder has no stack of layers for `freeze_layers`. Try `freeze_embeddings`.")
-        if count > depth:
-            raise InvRatError(f"`freeze_layers` is {count}, and the encoder has {depth} layers. Lower it.")
-        for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stacks[0][:count]):
-            part.requires_grad_(False)
-
-
 class TableGradients:
     """Lends each embedding table one gradient for all steps, into which `Trunk` adds a batch's few rows.
 
@@ -61,7 +44,7 @@ class TableGradients:
     def lent(self, model: InvRatModel, is_alone: bool) -> Iterator[None]:
         """Lend the gradient buffers for one backward pass. `is_alone` is false if anything else may write to them."""
         is_wanted = not model.config.freeze_embeddings and model.device.type == "cpu"
-        tables = [encoder.get_input_embeddings().weight for encoder in _encoders(model) if is_wanted]
+        tables = [trunk.encoder.get_input_embeddings().weight for trunk in model.trunks() if is_wanted]
         self._kept, self._touched = (
             {key: old[key] for key in tables if key in old} for old in (self._kept, self._touched)
         )
@@ -96,10 +79,6 @@ class TableGradients:
             self._touched.pop(table, None)
         elif table in self._touched:
             self._touched[table][gradient._indices()[0]] = True
-
-
-def _encoders(model: InvRatModel) -> list[PreTrainedModel]:
-    return [trunk.encoder for trunk in model.trunks()]
 
 
 def parameter_groups(
@@ -140,19 +119,14 @@ def parameter_groups(
     return groups
 
 
-def clip_each_player(model: InvRatModel, args: InvRatTrainingArguments, tables: TableGradients) -> torch.Tensor:
-    """Clip each player's gradient to its own limit (0 is none). Returns the norm of all, before clipping."""
-    limits = {
-        "predictor": args.max_grad_norm,
-        "generator": _either(args.generator_max_grad_norm, args.max_grad_norm),
-        "adversary": _either(args.adversary_max_grad_norm, args.max_grad_norm),
-    }
+def clip_each_player(model: InvRatModel, limit: float, tables: TableGradients) -> torch.Tensor:
+    """Clip each player's gradient on its own. Return the norm of all, before clipping."""
     norms = []
-    for player, parts in model.players().items():
+    for parts in model.players().values():
         weights = [weight for part in parts for weight in part.parameters() if weight.grad is not None]
         norm = torch.nn.utils.get_total_norm(list(map(tables.nonzero_part, weights)))
-        if 0 < limits[player] < norm:
-            torch.nn.utils.clip_grads_with_norm_(weights, limits[player], norm)
+        if 0 < limit < norm:
+            torch.nn.utils.clip_grads_with_norm_(weights, limit, norm)
         norms.append(norm.cpu())
     return torch.stack(norms).norm()
 

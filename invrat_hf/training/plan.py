@@ -1,8 +1,10 @@
 """Settle every setting of a run: what was given, then the preset's, the objective's, and those of the kind of input."""
 
 import copy
+import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 from transformers.trainer_utils import IntervalStrategy
@@ -14,17 +16,35 @@ from ..model.modeling import InvRatModel
 from ..objectives import Objective
 from ..objectives.base import OVERRIDES
 from ..objectives.rounds import Pathwise
+from ..recipes import Recipe
+from ..recipes.flags import OF_STEPS, OPTIONAL
 from .arguments import InvRatTrainingArguments
 from .best_checkpoint import RULE
 from .rows import SOURCE, RowsSummary
 
+logger = logging.getLogger(__name__)
+
+EVAL_BATCH = 64
 RATE_TIMES_WIDTH = 0.04  # 5e-5 for a base-size transformer, 3e-4 for a tiny one
 STEPS_PER_EPOCH = 35
 FEWEST_SENTENCES = 3
-ENCODED_TOKENS, QUICKER = 450_000, 4  # a few minutes on a CPU; and more with a GPU, or with n-grams alone
 # What is recorded is listed, since other settings hold paths and tokens.
-RECORDED_OF_STEPS = ("penalty_weight", "schedule", "learning_rate", "per_device_train_batch_size")
-RECORDED_UNDER_INVARIANCE = ("gap_weight", "gap_function", "gap_floor", "drop_cues")
+RECORDED_OF_THE_MODEL = ("unit", "sampler", "imputer", "freeze_embeddings", "about")
+RECORDED_OF_THE_RUN = (
+    "objective",
+    "seed",
+    "penalty_weight",
+    "schedule",
+    "learning_rate",
+    "per_device_train_batch_size",
+    "gap_weight",
+    "gap_function",
+    "gap_floor",
+    "drop_cues",
+    "detect",
+    "false_positive_rate",
+)
+
 PRESETS: dict[str, dict[str, Any]] = {
     # Chang, Zhang, Yu and Jaakkola 2020. What the paper leaves open is taken from its released code.
     "paper": {
@@ -50,43 +70,39 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Plan:
-    model: dict[str, Any]  # for `InvRatModel.equip`
-    config: InvRatConfig  # the model's, once equipped
+    """All that a run will do. It is made before the model changes."""
+
+    model: dict[str, Any]  # for `InvRatModel.add_heads`
+    config: InvRatConfig  # the model's, with those settings
     args: InvRatTrainingArguments  # with no default left open
     objective: Objective
+    recipe: Recipe
+    has_environments: bool
+
+    @cached_property
+    def accepted(self) -> frozenset[str]:
+        flags = self.recipe.accepts(self.config, self.objective)
+        return flags if self.has_environments else flags - {"balance_labels"}
+
+    def has_effect(self, flag: str) -> bool:
+        return flag in self.accepted or flag not in OPTIONAL
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        """List the settings as `all_results.json` and the card give them."""
+        """List the settings that have an effect, as `all_results.json` and the card give them."""
         config, args, objective = self.config, self.args, self.objective
-        of_the_model = ("unit", "sampler", size_setting(config), "imputer", "freeze_embeddings", "about")
-        steps = (*RECORDED_OF_STEPS, "max_steps" if args.max_steps > 0 else "num_train_epochs")
-        of_the_run = ("objective", "seed", *(() if config.inputs.is_solved else steps))
         settings = {
             "encoder": config.encoder_name or config.encoder_config.model_type,
             "freeze_encoder": config.freeze_encoder or None,
-            "hidden_size": None if config.inputs.is_additive else config.encoder_config.hidden_size,
+            "hidden_size": config.encoder_config.hidden_size if config.inputs.has_encoder else None,
         }
-        settings |= {name: getattr(config, name) for name in of_the_model} | {"invariance": objective.invariant}
-        settings |= {name: getattr(args, name) for name in of_the_run + RECORDED_UNDER_INVARIANCE * objective.invariant}
-        settings |= {name: getattr(objective, name) for name in OVERRIDES if objective.selects}
-        return {name: value for name, value in settings.items() if value is not None}
-
-    @property
-    def drops_cues(self) -> bool:
-        """Say whether plain shortcuts are counted out before the game."""
-        return self.objective.invariant and self.args.drop_cues
-
-    @property
-    def encoded_tokens(self) -> int:
-        """What a frozen encoder reads of the training rows at first."""
-        is_quick = self.args.device.type != "cpu" or self.config.encoder_digest is None
-        return self.most_encoded_tokens if is_quick else self.args.encoded_tokens or ENCODED_TOKENS
-
-    @property
-    def most_encoded_tokens(self) -> int:
-        """What it reads where those leave the game undecided."""
-        return self.args.encoded_tokens or ENCODED_TOKENS * QUICKER
+        settings |= {name: getattr(config, name) for name in (*RECORDED_OF_THE_MODEL, size_setting(config))}
+        settings["invariance"] = objective.invariant
+        length = "max_steps" if args.max_steps > 0 else "num_train_epochs"
+        settings |= {name: getattr(args, name) for name in (*RECORDED_OF_THE_RUN, length)}
+        if objective.selects:
+            settings |= {name: getattr(objective, name) for name in OVERRIDES}
+        return {name: value for name, value in settings.items() if value is not None and self.has_effect(name)}
 
     @property
     def row_order(self) -> str:
@@ -104,24 +120,42 @@ def with_preset(given: dict[str, Any], preset: str | None) -> dict[str, Any]:
     return PRESETS[preset] | ({} if given.get("sampler") else words) | given
 
 
-def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objective, rows: RowsSummary) -> Plan:
-    """A pure function: it changes none of its arguments."""
+def resolve(
+    given: InvRatTrainingArguments, model: InvRatModel, objective: Objective, recipe: Recipe, rows: RowsSummary
+) -> Plan:
+    """Settle every setting that was left open. None of the arguments changes."""
     args, objective, settings = copy.copy(given), copy.copy(objective), {}
     _assign(args, _pace(given, model.config, rows) | _validation(given, objective, rows))
-    args.load_best_model_at_end = args.load_best_model_at_end and not model.config.inputs.is_solved
+    if not recipe.takes_steps:
+        args.load_best_model_at_end = False
     if args.accelerator_config.dispatch_batches is None:
         # By default one process would read a stream for all and join their batches, which differ in width.
         args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
     if rows.count:
-        default_settings, game = objective.choices(model)
-        settings = (
-            _names(model.config, rows) | _for_environments(args, model.config, objective, rows) | default_settings
-        )
-        if game["estimator"] == Pathwise.name:  # no other gains from the sentences' exact effects
+        of_recipe, of_objective = recipe.settings(model, objective)
+        settings = _names(model.config, rows) | of_recipe
+        if objective.needs_environments:
+            settings["num_environments"] = len(rows.environments)
+        if of_objective.get("estimator") == Pathwise.name:  # no other gains from the sentences' exact effects
             settings |= _for_chunks(model, changed(model.config, settings), rows)
-        _assign(objective, game)
+        _assign(objective, of_objective)
     objective.args = args
-    return Plan(settings, changed(model.config, settings), args, objective)
+    return Plan(settings, changed(model.config, settings), args, objective, recipe, len(rows.environments) > 1)
+
+
+def warn_of_idle_flags(given: InvRatTrainingArguments, config: InvRatConfig, plan: Plan) -> None:
+    """Name the flags that were changed from their defaults and have no effect on this run."""
+    defaults = {field.name: field.default for field in (*fields(config), *fields(given))}
+    defaults["dropout"] = config.inputs.defaults.dropout
+    idle = [
+        name
+        for name in sorted(OPTIONAL - plan.accepted)
+        if getattr(given if hasattr(given, name) else config, name) != defaults[name]
+    ]
+    if idle:
+        reason = " It is solved, and takes no gradient steps." if OF_STEPS.intersection(idle) else ""
+        named = ", ".join(f"`{name}`" for name in idle)
+        logger.warning(f"{named} {'has' if len(idle) == 1 else 'have'} no effect on this model.{reason}")
 
 
 def _assign(target: object, settings: dict[str, Any]) -> None:
@@ -146,21 +180,6 @@ def _names(config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
     }
 
 
-def _for_environments(
-    args: InvRatTrainingArguments, config: InvRatConfig, objective: Objective, rows: RowsSummary
-) -> dict[str, Any]:
-    if not objective.needs_environments:
-        return {}
-    filters_units = (
-        objective.invariant and args.drop_cues and not (config.inputs.has_tokens or config.inputs.casts_votes)
-    )
-    return {
-        "num_environments": len(rows.environments),
-        "aware": objective.invariant,
-        "blinkered": config.blinkered or filters_units,
-    }
-
-
 def _for_chunks(model: InvRatModel, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
     """Choose sentences as the unit where texts have enough: a chunk is found far better by way of those."""
     if not (config.chunk_length and config.sample_masks and "unit" in model.open_settings):
@@ -177,9 +196,9 @@ def _pace(args: InvRatTrainingArguments, config: InvRatConfig, rows: RowsSummary
     rows_per_step = batch_size * max(args.n_gpu, 1) * args.gradient_accumulation_steps * args.world_size
     epochs = math.ceil(defaults.steps * rows_per_step / max(rows.count, 1))
     usual = {
-        "learning_rate": defaults.learning_rate
-        or getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size),
+        "learning_rate": getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size),
         "per_device_train_batch_size": batch_size,
+        "per_device_eval_batch_size": max(EVAL_BATCH, config.inputs.answered_at_once),
         "num_train_epochs": max(defaults.fewest_epochs, min(epochs, defaults.most_epochs)),
     }
     return {name: value for name, value in usual.items() if getattr(args, name) is None}

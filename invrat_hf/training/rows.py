@@ -18,22 +18,19 @@ from ..data.columns import ENV, GROUP, LABEL, TEXT, WEIGHT, Columns, find_column
 from ..data.inputs import as_rows, feature_columns, standardise
 from ..data.labels import (
     MAX_ENVIRONMENTS,
-    label_set_warnings,
-    label_warnings,
-    members,
     names_in,
-    rarest_labels,
     too_many_environments,
 )
 from ..data.spans import RATIONALE
 from ..data.splits import hold_out, marked_splits, text_keys
 from ..data.spooling import spool, values
-from ..errors import InvRatError
+from ..errors import InvRatError, some_of
 from ..model.inputs.kinds import InputKind
 from ..model.inputs.sentences import sentence_counts
 from ..objectives import Objective
+from ..recipes.encoding import is_encoded
+from ..targets import Target, target_for
 from .best_checkpoint import has_environments
-from .features import is_encoded
 
 logger = logging.getLogger(__name__)
 
@@ -222,12 +219,10 @@ def check_rows(
             if name and find_column(columns.features, name)
         ]:
             raise InvRatError(f"The model takes {leaked[0]!r} for a feature. Build it with ignore_columns={leaked}.")
-        marks = (
-            columns.kind.has_pair or (columns.kind.has_tokens and not columns.kind.has_other_columns)
-        ) and stream is None
-        train = standardise(
-            given, columns, SOURCE, needs_labels, [WEIGHT, *[group] * bool(group), *[RATIONALE] * marks]
-        )
+        kept = [WEIGHT, group] if group else [WEIGHT]
+        if columns.kind.takes_marks and stream is None:
+            kept.append(RATIONALE)
+        train = standardise(given, columns, SOURCE, needs_labels, kept)
     if isinstance(validation, dict):
         validation = {
             name: check_set(rows, columns, f"the set {name!r}", needs_labels) for name, rows in validation.items()
@@ -240,22 +235,16 @@ def check_rows(
 def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
     """Settle the classes and the environments, and hold some rows out if there is no validation set."""
     if rows.train is not None:
-        labels, has_sets = list(values(rows.train, LABEL)), rows.columns.has_label_sets
-        if has_sets and args.balance_labels:
-            raise InvRatError("`balance_labels` weighs rows by their one class. Leave it out with several labels.")
+        labels, target = list(values(rows.train, LABEL)), target_for(rows.columns.problem_type)
         with judged_by(rows.train, rows.stream):
             classes = names_in(labels, rows.columns)
             environments = environment_names(rows.train, objective, rows.columns)
         compared = list(values(rows.train, ENV)) if objective.needs_environments else []
-        if has_sets:
-            warnings = label_set_warnings(Counter(chain.from_iterable(map(members, labels))))
-        else:
-            warnings = label_warnings(labels, compared, args.balance_labels)
-        for warning in warnings:
+        for warning in target.warnings(labels, compared, args.balance_labels):
             logger.warning(warning)
-        share, strata = args.validation_share * (rows.validation is None), rarest_labels(labels) if has_sets else None
-        train, held_out = hold_out(rows.train, share, args.split_seed, rows.group, strata)
-        _log_sizes(train, has_sets)
+        share = args.validation_share if rows.validation is None else 0
+        train, held_out = hold_out(rows.train, share, args.split_seed, rows.group, target.strata(labels))
+        _log_sizes(train, target)
         summary = RowsSummary(len(train), classes, environments, rows.columns.names, _typical_sentences(train))
         validation = rows.validation if held_out is None else held_out
         rows = replace(rows, train=train, validation=validation, held_out=held_out, summary=summary)
@@ -282,16 +271,11 @@ def _check_streaming(args: Any, needs_labels: bool) -> None:
         )
 
 
-def _log_sizes(train: Dataset, has_sets: bool) -> None:
-    if has_sets:
-        logger.info(f"Training rows per label: {_tally(chain.from_iterable(map(members, values(train, LABEL))))}")
-    else:
-        logger.info(f"Training rows per class: {_tally(values(train, LABEL))}")
+def _log_sizes(train: Dataset, target: Target) -> None:
+    logger.info(f"Training rows per label: {_tally(chain.from_iterable(map(target.members, values(train, LABEL))))}")
     if ENV in train.column_names and any(values(train, ENV)):
         logger.info(f"Training rows per environment: {_tally(values(train, ENV))}")
 
 
-def _tally(names: Iterable[str], shown: int = 10) -> str:
-    counts = Counter(names).most_common()
-    more = f" and {len(counts) - shown} more" if len(counts) > shown else ""
-    return ", ".join(f"{value!r} {count}" for value, count in counts[:shown]) + more
+def _tally(names: Iterable[str]) -> str:
+    return some_of([f"{value!r} {count}" for value, count in Counter(names).most_common()], 10)

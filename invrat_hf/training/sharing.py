@@ -14,13 +14,15 @@ from transformers.trainer_utils import HubStrategy
 from ..model.saving import require_free_names, staged
 from ..reporting.card import model_card, with_numbered_environments
 from ..reporting.hub import CARD, RESULTS, open_repository, push_model, repository_name
+from .callbacks import require_finite
 from .checkpoints import (
     ORIGIN,
     STATE,
     checkpoint_in,
+    checkpoints_in,
     require_own_card,
-    require_same_inputs,
     require_same_origin,
+    require_this_format,
     signed,
     writing_to,
 )
@@ -40,15 +42,18 @@ class SharingTrainer(Trainer, ABC):
     def origin(self) -> dict[str, Any]:
         """See `origin_of`."""
 
-    def checkpoint_to_resume(self, wanted: str | bool | None) -> str | None:
-        if not wanted:
+    def checkpoint_to_resume(self, wanted: str | bool | None, takes_steps: bool) -> str | None:
+        """Return the checkpoint of this same run. A model that is solved makes none, and just starts again."""
+        folder = self.args.output_dir if wanted is True else wanted
+        if not folder or not (takes_steps or checkpoints_in(folder) or Path(folder, STATE).exists()):
             return None
-        checkpoint = checkpoint_in(self.args.output_dir if wanted is True else wanted)
+        checkpoint = checkpoint_in(folder)
+        require_this_format(checkpoint)
         require_same_origin(checkpoint, self.origin)
-        require_same_inputs(checkpoint, self.model)
         return checkpoint
 
     def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        require_finite(self.model)
         folder = Path(self.args.output_dir, f"checkpoint-{self.state.global_step}")
         try:
             with writing_to(self.args.output_dir):

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from functools import cached_property, partial
@@ -11,44 +10,39 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
-from transformers import DataCollatorWithPadding, TrainerCallback
+from transformers import DataCollatorWithPadding, TrainerCallback, set_seed
 from transformers.trainer_utils import EvalLoopOutput, TrainOutput, number_of_arguments, speed_metrics
 
 from ..data.columns import ENV
-from ..data.spooling import release_pages, sample_mask, sample_of, subset
+from ..data.spooling import release_pages, subset
 from ..errors import InvRatError
-from ..evaluation.answers import Answers, columns_for
-from ..evaluation.classification import label_metrics
-from ..evaluation.verdict import MAX_ROWS, verdict
-from ..model.inputs.units import Precomputed
+from ..evaluation.answers import columns_for
+from ..model.configuration import TRAINED_INSTEAD
+from ..model.encoders.layers import depth_of
+from ..model.inputs.text import MOST_CELLS
 from ..model.modeling import InvRatModel, InvRatOutput
-from ..model.pipeline import RationaleExtractionPipeline
-from ..model.targets import SeveralLabels
 from ..objectives import OBJECTIVES
+from ..recipes import Job, recipe_for
+from ..recipes.base import forget_calibration
+from ..recipes.batching import Collator, token_counts
+from ..recipes.encoding import encode_rows, is_encoded
+from ..targets import target_for
 from .arguments import InvRatTrainingArguments, Schedule, check_against_model
-from .batching import Collator, token_sample
-from .best_checkpoint import RULE, RationaleSample, class_metrics, has_environments, invariant_score
-from .calibration import calibrate, calibrate_labels
-from .callbacks import Monitor, sharing_cores
-from .checkpoints import is_of_earlier_release, lock_output_dir, origin_of
-from .column_fit import stack_text_and_columns
-from .cross_validation import answered_folds
-from .equipping import encode_units, equip, fit_votes
-from .features import cached_vectors, encode_rows, is_encoded
+from .best_checkpoint import RULE, RationaleSample, has_environments, invariant_score
+from .callbacks import Monitor, require_finite, sharing_cores
+from .checkpoints import lock_output_dir, origin_of
 from .feeding import Feed
 from .imitation import answered_by_classifier, name_classes
+from .judging import judged
 from .optimization import TableGradients, clip_each_player, parameter_groups, resting
-from .plan import resolve
+from .plan import resolve, warn_of_idle_flags
 from .rows import Rows, check_rows, check_set, each_set, split_rows
 from .sharing import SharingTrainer
-from .text_fit import EarlierVotes, earlier_votes, join_votes
 
 logger = logging.getLogger(__name__)
 
-VALIDATED_ROWS = 10_000  # of a table whose votes are fitted before the game
 PER_TOKEN_OUTPUTS = [field.name for field in fields(InvRatOutput) if field.name not in ("loss", "logits")]
 
 
@@ -61,9 +55,10 @@ class InvRatTrainer(SharingTrainer):
     """
 
     optimizer: torch.optim.Optimizer | None
+    control: Any
     _sample: RationaleSample | None = None
-    _checkpoint: str | None = None  # from which the run resumes
-    _is_training = _is_trained = False
+    _answering: InvRatModel | None = None  # during an evaluation; see `Recipe.answering`
+    _job: Job | None = None  # of the last call of `train`
 
     def __init__(
         self,
@@ -95,39 +90,57 @@ class InvRatTrainer(SharingTrainer):
         elif start.given_classifier is not None and rows.train is not None:
             name_classes(start.to(args.device), rows.train)
         self._rows = rows = split_rows(rows, args, objective)
-        self.plan = plan = resolve(args, start, objective, rows.summary)
+        self.plan = plan = resolve(args, start, objective, recipe_for(start, objective), rows.summary)
+        if rows.stream is not None and not plan.recipe.takes_steps:
+            raise InvRatError(f"This model is fitted on all rows at once, and takes no stream. {TRAINED_INSTEAD}")
+        if rows.train is not None:
+            warn_of_idle_flags(args, start.config, plan)
         self._feed = feed = None if rows.train is None else Feed(rows, plan, start.processor)
         encode = partial(encode_rows, processor=start.processor, config=plan.config)
-        if plan.config.inputs.casts_votes:
-            self._rows = rows = replace(rows, validation=each_set(partial(self._affordable, encode), rows.validation))
         validation = each_set(encode, rows.validation)
-
+        validation = self._subsample_validation(validation)
         self.objective, self._monitor, self._table_gradients = plan.objective, Monitor(), TableGradients()
-        self._schedule = Schedule(args.schedule, objective.has_adversary and not plan.config.inputs.casts_votes)
+        self._schedule = Schedule(args.schedule, objective.has_adversary)
         check_against_model(plan.args, plan.config, rows.summary.count, bool(kwargs.get("compute_metrics")))
         is_usual = data_collator is None or type(data_collator) is DataCollatorWithPadding  # ours pads as that does
         collator = Collator(start.processor) if is_usual else data_collator
         super().__init__(model, plan.args, collator, feed and feed.dataset, validation, **kwargs)
         self.processing_class = self.callback_handler.processing_class = self.model.tokenizer = start.tokenizer
         if model is not None:
-            self._equip(self.model)
+            self._prepare(self.model)
         self.add_callback(_StepHooks(self))
 
-    def _affordable(self, encode: Callable[[Dataset], Dataset], validation: Dataset) -> Dataset:
-        if self.plan.config.inputs.has_tokens:
-            chosen = token_sample(encode(validation), self.plan.encoded_tokens // 3)
-        else:
-            chosen = sample_mask(len(validation), VALIDATED_ROWS)
+    def _subsample_validation(self, encoded: Any) -> Any:
+        """Keep the validation rows that the recipe has time for, both here and among the standard rows."""
+        if encoded is None or isinstance(encoded, dict):  # several sets are the user's own choice
+            return encoded
+        chosen = self.plan.recipe.validated(encoded, self.plan.args)
         if not chosen.all():
             logger.info(f"To save time, {chosen.sum():,} of the {len(chosen):,} validation rows are used.")
-        return subset(validation, chosen)
+            self._rows = replace(self._rows, validation=subset(self._rows.validation, chosen))
+        return subset(encoded, chosen)
 
-    def _equip(self, model: InvRatModel) -> None:
+    def _prepare(self, model: InvRatModel) -> None:
+        """Give the model the plan's settings and the parts that they call for."""
         if self._feed:
-            equip(model, self.plan, self._feed)
+            model.add_heads(**self.plan.model)
+            self.plan.recipe.prepare(model, self._job_for(model), self.plan.objective)
         # What a subclass of `Objective` or a search of hyperparameters changes after this is recorded too.
         self.plan, self.objective = replace(self.plan, config=model.config, args=self.args), self.plan.objective
         self.objective.args = self.args
+
+    def _job_for(self, model: InvRatModel) -> Job:
+        assert self._feed is not None
+        sets = self.eval_dataset.values() if isinstance(self.eval_dataset, dict) else [self.eval_dataset]
+        return Job(
+            args=self.args,
+            config=model.config,
+            train=self._rows.train,
+            encoded=self._feed.encoded,
+            validation=list(filter(is_encoded, sets)),
+            group=self._rows.group,
+            is_invariant=self.plan.objective.invariant,
+        )
 
     @property
     def chosen_by(self) -> str:
@@ -141,75 +154,56 @@ class InvRatTrainer(SharingTrainer):
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
         model.tokenizer = self._tokenizer or model.tokenizer
-        self.plan = resolve(self.args, model, self._given_objective, self._rows.summary)  # a trial's model may differ
-        self._equip(model)
-        if self._is_training:
-            self._fit_before_steps(model)
+        objective = self._given_objective
+        self.plan = resolve(self.args, model, objective, recipe_for(model, objective), self._rows.summary)
+        self._prepare(model)
         return model
 
-    def train(self, resume_from_checkpoint: str | bool | None = None, *arguments: Any, **options: Any) -> Any:
-        """Encode, fit the votes and solve the game; take the gradient steps of `Trainer.train`; and calibrate."""
-        args, is_solved, started = self.args, self.plan.config.inputs.is_solved, time.time()
-        lock = (
-            nullcontext()
-            if args.save_strategy == "no"
-            else lock_output_dir(args.output_dir, self.is_world_process_zero())
-        )
+    def train(self, resume_from_checkpoint: str | bool | None = None, trial: Any = None, **options: Any) -> Any:
+        """Train the model as its recipe says: by convex fits, or by the gradient steps of `Trainer.train`.
+
+        Args:
+            resume_from_checkpoint: A checkpoint, a folder of them, or True for the latest in `output_dir`.
+            trial: From a search of hyperparameters.
+        """
+        args, takes_steps = self.args, self.plan.recipe.takes_steps
+        if self._feed is None:
+            raise InvRatError("Training needs rows. Give the trainer a `train_dataset`.")
+        saves = args.save_strategy != "no"
+        lock = lock_output_dir(args.output_dir, self.is_world_process_zero()) if saves else nullcontext()
         with lock, sharing_cores(self.model, args.full_determinism):
-            self._checkpoint = self.checkpoint_to_resume(resume_from_checkpoint)
-            earlier = None if self._checkpoint or self.model_init else earlier_votes(self.model)
-            if self.model_init is None or is_solved:  # or `Trainer.train` makes the model first
-                self._fit_before_steps(self.model)
-            if is_solved and self._feed:
-                output = TrainOutput(0, 0.0, speed_metrics("train", started))
-            else:
-                output = self._take_steps(*arguments, **options)
-            self._calibrate(earlier)
-        return output
+            checkpoint = self.checkpoint_to_resume(resume_from_checkpoint, takes_steps)
+            if not takes_steps:
+                return self._solve(trial)
+            forget_calibration(self.model.config)
+            output = super().train(checkpoint, trial, **options)
+            require_finite(self.model)
+            self._fit()
+            return output
 
-    def _fit_before_steps(self, model: InvRatModel) -> None:
-        if self._feed:
-            encode_units(model.to(self.args.device), self._feed, self._validation_sets)
-            fit_votes(model, self._feed, is_of_earlier_release(self._checkpoint))
-            if model.config.freeze_encoder:
-                self.train_dataset = self._feed.dataset  # with the offsets of any confound that was found
+    def _solve(self, trial: Any) -> TrainOutput:
+        """Fit a model that takes no steps. Callbacks hear of the start, the time taken and the end."""
+        started = time.time()
+        if self.model_init is not None:
+            set_seed(self.args.seed)
+            self.model = self.model_wrapped = self.call_model_init(trial).to(self.args.device)
+        self._hp_search_setup(trial)
+        self.callback_handler.model = self.model
+        self.control = self.callback_handler.on_train_begin(self.args, self.state, self.control)
+        self._fit()
+        metrics = speed_metrics("train", started)
+        self.log(metrics)
+        self.control = self.callback_handler.on_train_end(self.args, self.state, self.control)
+        return TrainOutput(0, 0.0, metrics)
 
-    def _take_steps(self, *arguments: Any, **options: Any) -> Any:
-        self._is_training = True
-        try:
-            return super().train(self._checkpoint, *arguments, **options)
-        finally:
-            self._is_training = False
+    def _fit(self) -> None:
+        _ = self.origin  # it describes the run as it began, and a fit may cut the encoder
+        self._job = self._job_for(self.model)
+        self.plan.recipe.fit(self.model.eval(), self._job)
 
-    def _calibrate(self, earlier: EarlierVotes | None) -> None:
-        model, feed, self._is_trained = self.model, self._feed, True
-        assert feed is not None
-        if model.beside is not None:  # again, since the steps have moved the text's gain
-            stack_text_and_columns(model, feed)
-        (calibrate_labels if model.config.target.has_several else calibrate)(
-            model, feed, next(iter(self._validation_sets), None)
-        )
-        if earlier:
-            join_votes(model, earlier)
-            feed.precomputed = Precomputed(feed.precomputed.vectors)  # the folds' fits lack the earlier votes
-
-    @property
-    def _precomputed(self) -> Precomputed:
-        has_run = self._feed and (self._is_training or self._is_trained)
-        return self._feed.precomputed if self._feed and has_run else self._cached_vectors
-
-    @cached_property
-    def _cached_vectors(self) -> Precomputed:
-        return cached_vectors(self.model)
-
-    def _prepare_inputs(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        of_training = {"precomputed": self._precomputed} if self.plan.config.freeze_encoder else {}
-        return {**super()._prepare_inputs(inputs), **of_training}
-
-    @property
-    def _validation_sets(self) -> list[Dataset]:
-        sets = self.eval_dataset.values() if isinstance(self.eval_dataset, dict) else [self.eval_dataset]
-        return [rows for rows in sets if is_encoded(rows)]
+    def _prepare_input(self, data: Any) -> Any:
+        is_double = isinstance(data, Tensor) and data.dtype == torch.float64
+        return data if is_double else super()._prepare_input(data)  # see `on_device`
 
     # Data
 
@@ -225,12 +219,24 @@ class InvRatTrainer(SharingTrainer):
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
         """Keep the rows' own order, by which the metrics find their environments. Upstream may group by length."""
 
-    def _get_dataloader(self, *arguments: Any, is_training: bool = False, **options: Any) -> DataLoader[Any]:
-        """Build a loader that drops its last rows only in training."""
+    def _get_dataloader(
+        self,
+        dataset: Any,
+        description: str,
+        batch_size: int,
+        *arguments: Any,
+        is_training: bool = False,
+        **options: Any,
+    ) -> DataLoader[Any]:
+        """Build a loader. Outside training it drops no rows, and one long row is not padded into a vast batch."""
+        if is_encoded(dataset) and len(dataset) and not is_training:
+            batch_size = int(np.clip(MOST_CELLS // max(token_counts(dataset).max(), 1), 1, batch_size))
         drops = self.args.dataloader_drop_last
         self.args.dataloader_drop_last = drops and is_training
         try:
-            return super()._get_dataloader(*arguments, is_training=is_training, **options)
+            return super()._get_dataloader(
+                dataset, description, batch_size, *arguments, is_training=is_training, **options
+            )
         finally:
             self.args.dataloader_drop_last = drops
 
@@ -254,7 +260,7 @@ class InvRatTrainer(SharingTrainer):
             terms = {name: value.mean().item() for name, value in outputs.items() if name != "loss"}
             self._monitor.record(terms, self.model, self.state.global_step)
         else:
-            outputs = model(**inputs)
+            outputs = (self._answering or model)(**inputs)
             if self._sample is not None:
                 given = inputs["input_ids" if "input_ids" in inputs else "input_values"]
                 kept = list(map(self.model.processor.cues, given.cpu(), outputs["rationale_mask"].cpu()))
@@ -277,30 +283,25 @@ class InvRatTrainer(SharingTrainer):
     def _clip_grad_norm(self, model: nn.Module) -> Tensor:
         # Upstream clips one norm over all parameters, by which the players would scale each other's steps.
         self.accelerator.unscale_gradients()
-        return clip_each_player(self.model, self.args, self._table_gradients)
+        return clip_each_player(self.model, self.args.max_grad_norm, self._table_gradients)
 
     def _get_grad_norm(self, model: nn.Module, grad_norm: Tensor | None = None) -> Tensor:
-        # Upstream skips `_clip_grad_norm` when max_grad_norm is 0, but other players may have limits.
+        # Upstream's own would pass over all of every embedding table.
         return self._clip_grad_norm(model) if grad_norm is None else grad_norm
 
     # Reporting
 
     def results(self) -> dict[str, Any]:
-        """How the model was trained, and its scores and verdict on the validation rows."""
-        results: dict[str, Any] = {"settings": self.plan.run_settings, "citations": self.objective.citations()}
+        """Say how the model was trained, and give its scores and verdict on the validation rows."""
+        settings = self.plan.run_settings | self.plan.recipe.chosen
+        if depth := depth_of(self.model.config.encoder_config):
+            settings["encoder_layers"] = depth
+        results: dict[str, Any] = {"settings": settings, "citations": self.objective.citations()}
         results |= {"environment_rows": self._rows.environment_sizes(), "chosen_by": self.chosen_by}
         if self.eval_dataset is not None:
             with sharing_cores(self.model, self.args.full_determinism):
-                results |= self.evaluate() | self._validation_verdict()
+                results |= self.evaluate() | judged(self.model, self.plan.recipe, self._rows, self._job)
         return results
-
-    def _validation_verdict(self) -> dict[str, Any]:
-        rows = self._rows.validation
-        if not isinstance(rows, Dataset) or self.model.config.kind not in rows.column_names:
-            return {}  # several sets, or token ids with no text
-        extract = RationaleExtractionPipeline(model=self.model, device=self.model.device, precomputed=self._precomputed)
-        folds = answered_folds(self.model, self._feed) if self._feed and self._is_trained else []
-        return {"verdict": verdict(Answers(extract, sample_of(rows, MAX_ROWS)), self._rows.train, folds)}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:
@@ -324,18 +325,23 @@ class InvRatTrainer(SharingTrainer):
         metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
         rows: Any = dataloader.dataset
-        target = self.model.config.target
-        self._sample = sample = RationaleSample(rows) if has_environments(rows) and not target.has_several else None
-        # Without compute_metrics upstream asks for the loss only; None leaves that to the arguments.
-        output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
-        self._sample = None
+        config = self.model.config
+        chooses = self.plan.recipe.takes_steps and has_environments(rows)
+        self._sample = sample = RationaleSample(rows) if chooses else None
+        if (quicker := self.plan.recipe.answering(self.model)) is not self.model:
+            self._answering = quicker.eval()
+        try:
+            # Without compute_metrics upstream asks for the loss only; None leaves that to the arguments.
+            output = super().evaluation_loop(dataloader, description, None, ignore_keys, metric_key_prefix)
+        finally:
+            self._sample = self._answering = None
         if output.predictions is not None and isinstance(output.label_ids, np.ndarray):
             logits = output.predictions[0] if isinstance(output.predictions, tuple) else output.predictions
             environments = rows[ENV][:] if ENV in rows.column_names else None
-            if isinstance(target, SeveralLabels):
-                metrics = label_metrics(output.label_ids > 0, expit(logits) > target.thresholds, environments)
-            else:
-                metrics = class_metrics(logits, output.label_ids, environments, sample)
+            target = target_for(config.problem_type)
+            metrics = target.metrics(output.label_ids, target.decide(logits, config), environments)
+            if sample is not None and logits.ndim > 1:  # or a user's hook has made answers of them
+                metrics |= sample.metrics(logits, output.label_ids, environments or ())
             metrics[RULE] = invariant_score(metrics | {"loss": output.metrics.get(f"{metric_key_prefix}_loss", 0.0)})
             for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
@@ -346,7 +352,7 @@ def _first_model(model_init: Any) -> InvRatModel:
     """Build one model, to learn which kind of input the rows hold."""
     if model_init is None:
         raise InvRatError("InvRatTrainer needs a model or a model_init. Start one with InvRatModel.from_encoder.")
-    return model_init(*[None][: number_of_arguments(model_init)])
+    return model_init(None) if number_of_arguments(model_init) else model_init()
 
 
 class _StepHooks(TrainerCallback):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
 from invrat_hf.evaluation import bias_highlighted, flip_rate
-from invrat_hf.evaluation.classification import classification_metrics
+from invrat_hf.targets.metrics import classification_metrics
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3), st.sampled_from("ab")), min_size=1, max_size=30))

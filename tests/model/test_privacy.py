@@ -12,13 +12,13 @@ import numpy as np
 import pandas
 import pytest
 from helpers import FIXTURES, fitted, frozen_model, make_model, reviews, table
+from invrat_hf.training.features import FOLDER, MAX_SECONDS
 from transformers import pipeline
 
 from invrat_hf import InvRatModel, train
 from invrat_hf.data import read_rows
 from invrat_hf.model.saving import announce_upload
 from invrat_hf.reporting.card import with_numbered_environments
-from invrat_hf.training.features import FOLDER, MAX_SECONDS
 
 CARD = "4929173355018842"
 

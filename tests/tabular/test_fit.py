@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from scipy.special import expit, logit
-
 from invrat_hf.tabular.additive import fit_additive
 from invrat_hf.tabular.shapes import Binned, fit_shapes
+from scipy.special import expit, logit
 
 ROWS = 6000
 NONE = np.zeros((ROWS, 2))

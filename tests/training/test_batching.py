@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from invrat_hf.training.batching import MixedEnvironmentSampler, row_weights
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas
 import pytest
 import torch
+from invrat_hf.training.calibration import scale_and_bias
 
 from invrat_hf import explain, train
-from invrat_hf.evaluation.classification import probability_metrics
-from invrat_hf.training.calibration import scale_and_bias
+from invrat_hf.targets.metrics import probability_metrics
 
 
 def test_a_known_scale_and_bias_are_found():

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas
 import pytest
-
-from invrat_hf import InvRatError, evaluate, explain, train
 from invrat_hf.training.batching import offsets
 from invrat_hf.training.confound_search import find_confound
+
+from invrat_hf import InvRatError, evaluate, explain, train
 
 
 def confounded(rates, count, seed=0):

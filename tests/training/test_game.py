@@ -9,10 +9,10 @@ import numpy as np
 import pandas
 import pytest
 import torch
+from invrat_hf.training.game import Game, aware_head, play
 
 from invrat_hf import InvRatError, InvRatModel, evaluate, explain, train
 from invrat_hf.model.networks.outputs import no_and_yes
-from invrat_hf.training.game import Game, aware_head, play
 
 SUBJECTS = {
     "food": (

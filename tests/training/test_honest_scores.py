@@ -8,9 +8,9 @@ import pytest
 import torch
 from datasets import Dataset
 from helpers import make_trainer, reviews, table
+from invrat_hf.training.batching import folds_and_copies
 
 from invrat_hf import InvRatError, audit, evaluate, explain, train
-from invrat_hf.training.batching import folds_and_copies
 
 
 def posts(authors, dice):

@@ -1,9 +1,8 @@
 """The regression on vectors prefers what is said in one sentence to what runs through the whole text."""
 
 import numpy as np
-from scipy import sparse
-
 from invrat_hf.training.stacking import Examples, logistic_voters, vote_basis
+from scipy import sparse
 
 WIDTH, REASON, TOPIC = 30, 0, 1
 

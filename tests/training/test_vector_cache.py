@@ -5,10 +5,10 @@ import diskcache
 import pytest
 import torch
 from helpers import TEXTS, encode, fitted, frozen_model
+from invrat_hf.training.features import FOLDER, cached_vectors
 
 from invrat_hf.model.networks.voting import FrozenTrunk
 from invrat_hf.training import features
-from invrat_hf.training.features import FOLDER, cached_vectors
 
 
 @pytest.fixture(autouse=True)

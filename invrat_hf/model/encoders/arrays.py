@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, interpolate, silu
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 
+from ..inputs.kinds import ADDITIVE_TABLES, IMAGES, TABLES, InputKind
 from ..inputs.table import widths
 
 
@@ -25,7 +26,7 @@ class ArrayEncoder(PreTrainedModel):
 
 class MLPEncoderConfig(PreTrainedConfig):
     model_type = "invrat-mlp"
-    input_kind: ClassVar[str] = "table"
+    inputs: ClassVar[InputKind] = TABLES
     default_learning_rate: ClassVar[float] = 3e-3
 
     features: list[dict[str, Any]] | None = None  # see table_columns.py
@@ -62,7 +63,7 @@ class ColumnScorer(nn.Module):
 
 class CNNEncoderConfig(PreTrainedConfig):
     model_type = "invrat-cnn"
-    input_kind: ClassVar[str] = "image"
+    inputs: ClassVar[InputKind] = IMAGES
     default_learning_rate: ClassVar[float] = 2e-3
 
     image_shape: list[int] | tuple[int, ...] = (1, 28, 28)  # channels, height, width
@@ -126,9 +127,7 @@ for config_class, encoder_class in ((MLPEncoderConfig, MLPEncoder), (CNNEncoderC
 
 class AdditiveConfig(PreTrainedConfig):
     model_type = "invrat-additive"
-    input_kind: ClassVar[str] = "table"
-    casts_votes: ClassVar[bool] = True
-
+    inputs: ClassVar[InputKind] = ADDITIVE_TABLES
     features: list[dict[str, Any]] | None = None  # see table_columns.py
     hidden_size: int = 1  # it has no features
     # Set by the trainer.

@@ -4,12 +4,15 @@ In integers, each token has a scale of its own and integer sums are exact. So in
 states are those that it has alone, to the last bit.
 """
 
+import ctypes
+import logging
 import os
 import tempfile
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,10 +20,34 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+logger = logging.getLogger(__name__)
+
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 LARGEST_WEIGHT = 63  # with AVX2 alone, a sum of two products overflows 16 bits if weights are larger
 # Beside the modules and not in them, so that those can still be copied and pickled.
-_CONVERTED: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
+_converted: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
+_converting = threading.Lock()
+
+
+@cache
+def prepare_for_forks() -> None:
+    """Let a forked child of this process answer, although the threads that computed here do not exist there."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_forget_threads)
+
+
+def _forget_threads() -> None:
+    global _converting
+    _converting = threading.Lock()
+    torch.set_num_threads(1)  # OpenMP would wait for the parent's pool
+    for _, runtime in _converted.values():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(runtime))  # never freed, since that would join its threads
+    _converted.clear()
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may use, within any limit of its container."""
+    return int(import_module("joblib").cpu_count())  # by name, or Transformers would require it of remote code
 
 
 class OneDnnLinear(nn.Linear):
@@ -48,36 +75,47 @@ def suits_int8(config: Any) -> bool:
 
 
 def can_run_int8(encoder: Any) -> bool:
-    """A checkpoint's own code may run where CTranslate2 is not installed."""
-    return encoder.device.type == "cpu" and encoder.dtype == torch.float32 and find_spec("ctranslate2") is not None
+    """Say whether an encoder can run in integers here and now."""
+    return encoder.device.type == "cpu" and encoder.dtype == torch.float32 and _ctranslate2() is not None
+
+
+@cache
+def _ctranslate2() -> Any:
+    try:
+        usable_cores()
+        return import_module("ctranslate2")
+    except (ImportError, OSError) as error:
+        logger.warning(f"CTranslate2 cannot be used ({error}), so the encoder runs in floats, at about half the speed.")
+        return None
 
 
 def int8_states(encoder: Any, batches: Sequence[Tensor]) -> list[Tensor]:
     """Return the (rows, width, hidden) last states of each (rows, width) batch of token ids."""
-    runtime = _converted(encoder)
+    runtime = _runtime_of(encoder)
 
     def states(ids: Tensor) -> Tensor:
         return torch.from_numpy(np.array(runtime.forward_batch(ids.tolist()).last_hidden_state))
 
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # a batch for each thread, so that none waits
+    threads = min(torch.get_num_threads(), runtime.num_encoders, len(batches))
+    if threads == 1:
+        return list(map(states, batches))
+    with ThreadPoolExecutor(threads) as pool:  # a batch for each thread, so that none waits
         return list(pool.map(states, batches))
 
 
-def _converted(encoder: Any) -> Any:
-    # Its threads do not survive a fork, and the weights may have been replaced.
-    state = (
-        os.getpid(),
-        [(weight.data_ptr(), weight.is_inference() or weight._version) for weight in encoder.parameters()],
-    )
-    if encoder not in _CONVERTED or _CONVERTED[encoder][0] != state:
-        threads = torch.get_num_threads()
-        _CONVERTED[encoder] = state, _convert(encoder)
-        torch.set_num_threads(threads)  # the library shares PyTorch's OpenMP, and has just set that to one thread
-    return _CONVERTED[encoder][1]
+def _runtime_of(encoder: Any) -> Any:
+    """Convert an encoder once, and again if its weights have been replaced."""
+    state = [(weight.data_ptr(), weight.is_inference() or weight._version) for weight in encoder.parameters()]
+    with _converting:
+        if encoder not in _converted or _converted[encoder][0] != state:
+            threads = torch.get_num_threads()
+            _converted[encoder] = state, _convert(encoder)
+            torch.set_num_threads(threads)  # the library shares PyTorch's OpenMP, and has just set that to one thread
+        return _converted[encoder][1]
 
 
 def _convert(encoder: Any) -> Any:
-    ctranslate2 = import_module("ctranslate2")  # by name, or Transformers would require it of remote code
+    ctranslate2 = _ctranslate2()
     with torch.no_grad():
         spec = ctranslate2.converters.transformers.BertLoader().get_model_spec(encoder)
         _quantize(spec.encoder.embeddings[0], 127)
@@ -89,7 +127,7 @@ def _convert(encoder: Any) -> Any:
     spec.validate()
     with tempfile.TemporaryDirectory() as folder:
         spec.save(folder)
-        return ctranslate2.Encoder(folder, compute_type="int8", inter_threads=os.cpu_count() or 1, intra_threads=1)
+        return ctranslate2.Encoder(folder, compute_type="int8", inter_threads=usable_cores(), intra_threads=1)
 
 
 def _quantize(layer: Any, largest: int) -> None:

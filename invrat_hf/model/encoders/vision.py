@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
+from ..inputs.kinds import PHOTOGRAPHS, InputKind
 from .cpu import use_onednn
 
 PICTURES_PER_CALL = 8  # the layers' outputs then stay in a processor's cache
@@ -17,9 +18,7 @@ _KEPT: ContextVar[Tensor] = ContextVar("kept")  # of this thread's call
 
 class VisionConfig(PreTrainedConfig):
     model_type = "invrat-vision"
-    input_kind: ClassVar[str] = "image"
-    casts_votes: ClassVar[bool] = True
-
+    inputs: ClassVar[InputKind] = PHOTOGRAPHS
     backbone: dict[str, Any] | None = None  # the pretrained model's own config
     image_shape: list[int] | tuple[int, ...] = (3, 168, 168)  # channels, height, width
     image_mean: list[float] | tuple[float, ...] = (0.5, 0.5, 0.5)

@@ -132,7 +132,7 @@ class ImageProcessor(ArrayProcessor):
 
     def _scaled(self, source: Any) -> Picture:
         channels, height, width = self.shape
-        least_side = max(height, width) if self.config.inputs.casts_votes else None
+        least_side = max(height, width) if self.config.inputs.is_solved else None
         image = open_image(source, least_side, self.config.pixel_range)
         mode = "L" if channels == 1 else "RGB"
         return Picture(

@@ -21,10 +21,21 @@ def is_shared(different_rows: Any, all_rows: Any, texts: float = math.inf) -> An
     return (different_rows >= MIN_ROWS - (texts <= FEW_TEXTS)) | (all_rows >= MIN_ROWS_WITH_COPIES)
 
 
-def shared_keys(keys: np.ndarray, is_copy: np.ndarray, texts: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the keys that may be stored, and their counts. There is an entry for each row that has a key."""
+def shared_keys(
+    keys: np.ndarray, rows: np.ndarray, holders: np.ndarray, are_groups: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the keys that may be stored, and the number of rows with each.
+
+    Args:
+        keys: One entry for each row that has a key.
+        rows: That row's number.
+        holders: (rows,); numbers that are the same for a text's copies, or for a group's rows.
+        are_groups: They are groups, so that no number of one's rows is enough.
+    """
     distinct, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    allowed = is_shared(np.bincount(places[~is_copy], minlength=len(distinct)), counts, texts)
+    count = holders.max() + 1
+    different = np.bincount(np.unique(places * count + holders[rows]) // count, minlength=len(distinct))
+    allowed = is_shared(different, 0, count) if are_groups else is_shared(different, counts, len(holders))
     return distinct[allowed], counts[allowed]
 
 

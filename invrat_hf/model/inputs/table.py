@@ -287,6 +287,11 @@ class BinnedTableProcessor(TableProcessor):
         found = torch.where(values.new_tensor(self.holds_codes) > 0, values.long(), ranges)
         return torch.where(values.isnan() | (found < 0), last, found.minimum(last))
 
+    @property
+    def bin_layout(self) -> tuple[list[int], list[bool]]:
+        """Each column's number of bins, and whether they have an order."""
+        return bin_counts(self.columns), ["edges" in column for column in self.columns]
+
     def ranges(self, values: Tensor, edges: Tensor) -> Tensor:
         return torch.searchsorted(edges, values.T.contiguous()).T
 

@@ -31,6 +31,18 @@ class Tokenized:
     offsets: list[tuple[int, int]]
 
 
+def batch_bounds(lengths: Any) -> Iterator[slice]:
+    """Split rows of these lengths into runs that, once padded, have at most `MOST_CELLS` cells or one row."""
+    start = longest = 0
+    for place, length in enumerate(lengths):
+        longest = max(longest, length)
+        if longest * (place + 1 - start) > MOST_CELLS and place > start:
+            yield slice(start, place)
+            start, longest = place, length
+    if len(lengths):
+        yield slice(start, len(lengths))
+
+
 def padded(token_ids: Sequence[Sequence[int]], pad_token_id: int | None) -> dict[str, Tensor]:
     rows = [torch.from_numpy(np.array(ids, dtype=np.int64)) for ids in token_ids]  # several times as fast from lists
     input_ids = pad_sequence(rows, True, pad_token_id or 0)
@@ -74,13 +86,7 @@ class TextProcessor(Processor):
         return padded([text.ids for text in loaded], self.tokenizer.pad_token_id)
 
     def parts(self, loaded: Sequence[Tokenized]) -> Iterator[Sequence[Tokenized]]:
-        start = longest = 0
-        for place, text in enumerate(loaded):
-            longest = max(longest, len(text.ids))
-            if longest * (place + 1 - start) > MOST_CELLS and place > start:
-                yield loaded[start:place]
-                start, longest = place, len(text.ids)
-        yield loaded[start:]
+        return (loaded[bounds] for bounds in batch_bounds([len(text.ids) for text in loaded]))
 
     def bare_ids(self, texts: Sequence[str]) -> list[list[int]]:
         """Return each text's token ids, with no frame and no marks between sentences."""

@@ -1,8 +1,8 @@
 """Units, the pieces of an input that are kept or dropped whole, and the processor that finds them in any input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -22,6 +22,14 @@ def count_true(values: Tensor) -> Any:
     return values.sum().item()
 
 
+def on_device(inputs: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
+    """Move a model's inputs to its device. Values in float64 stay to be binned, since Apple's GPUs lack that type."""
+    return {
+        name: value if getattr(value, "dtype", None) == torch.float64 else value.to(device)
+        for name, value in inputs.items()
+    }
+
+
 @dataclass
 class Originals:
     """A batch's inputs as they were given, for a user's classifier. They travel beside the tensors."""
@@ -36,28 +44,12 @@ class Originals:
 
 
 @dataclass
-class Precomputed:
-    """What training has worked out for a frozen encoder. It travels beside the tensors, and is never saved."""
-
-    vectors: Callable[[Tensor, Tensor], Tensor] | None = None  # cached, from tokens and the number of each one's unit
-    ngram_votes: Tensor | None = None  # (folds, ngrams + 1, classes); of the fits that leave out each fold
-    weights: Tensor | None = None  # (folds, hidden + 1, classes); the same
-    fold: int | None = None  # of all rows, where they bring none of their own
-
-    def to(self, *_: Any, **__: Any) -> Self:
-        return self
-
-
-@dataclass
 class Asked:
     """The input and the label that each row asks about, where a batch has a row for each pair of them."""
 
     units: "Units"  # with each input once
     rows: Tensor  # (batch,); in those
     labels: Tensor  # (batch,)
-
-    def repeat(self, times: int) -> "Asked":
-        return Asked(self.units, self.rows.repeat_interleave(times), self.labels.repeat_interleave(times))
 
 
 @dataclass
@@ -73,8 +65,6 @@ class Units:
     memos: dict[Any, Any] = field(default_factory=dict)  # what a part of the model has worked out from them
     originals: Originals | None = None
     asked: Asked | None = None
-    folds: Tensor | None = None  # (batch,); of training rows, which are answered by fits that have not seen them
-    precomputed: Precomputed = field(default_factory=Precomputed)
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -118,9 +108,15 @@ class Units:
         inputs, readable, index = (
             part.repeat_interleave(times, 0) for part in (self.inputs, self.readable, self.index)
         )
-        originals, asked = self.originals and self.originals.repeat(times), self.asked and self.asked.repeat(times)
-        folds = None if self.folds is None else self.folds.repeat_interleave(times)
-        return type(self)(inputs, readable, index, {}, originals, asked, folds, self.precomputed)
+        return type(self)(inputs, readable, index, originals=self.originals and self.originals.repeat(times))
+
+    def to(self, device: torch.device) -> Self:
+        """Return the units on a device."""
+        if self.inputs.device == device:
+            return self
+        moved = replace(self, **{name: getattr(self, name).to(device) for name in ("inputs", "readable", "index")})
+        moved.sizes = self.sizes.to(device)
+        return moved
 
     def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
         """(batch * fills, positions): the inputs with what `mask` drops filled in or removed, and which to read."""

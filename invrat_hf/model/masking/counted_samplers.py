@@ -48,6 +48,7 @@ class BernoulliSampler(Sampler):
     """A coin per unit. The generator pays for their mean's distance from `sparsity`, which at 0 is the L1 penalty."""
 
     name = "bernoulli"
+    flags = ("sparsity_weight",)
     words_only = False
     uses_keep = flips_coins = may_want_none = True
     size_advice = "Change `sparsity_weight`, or use `sampler='subset'`."

@@ -31,6 +31,7 @@ class Imputer(nn.Module):
     is_fitted_to_data: ClassVar[bool] = False
     stores_rows: ClassVar[bool] = False  # of the training data, in the checkpoint
     hides_generator: ClassVar[bool] = False  # the predictors learn from random masks only
+    flags: ClassVar[tuple[str, ...]] = ()  # the optional settings that it reads
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -92,6 +93,7 @@ class Constant(Imputer):
     """Fills with `fill_value`, which the predictor can learn to recognise, and so read the mask."""
 
     name = "constant"
+    flags = ("fill_value",)
     is_random = False
 
     def draw(self, units: Units, kept: Tensor, draws: UniformDraws) -> Tensor:

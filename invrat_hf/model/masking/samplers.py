@@ -13,8 +13,6 @@ SCORE_DECAY = 0.005
 BAR_MOMENTUM = 0.05
 WIDENING = 0.25  # the share of the rest of a text that the threshold sampler's draws add
 SAMPLERS: dict[str, type["Sampler"]] = {}
-DRAWN = 0.6  # of the units that are heard, in training; a unit is then worth what it adds to some of the others
-DECAY = 0.05  # a score settles at its unit's worth in nats, over this
 
 
 @dataclass
@@ -41,6 +39,7 @@ class Sampler(nn.Module, ABC):
     may_want_none: ClassVar[bool] = False  # takes a `sparsity` of 0
     needs_generator: ClassVar[bool] = True
     has_fixed_size: ClassVar[bool] = True  # or asks the predictor how much is needed
+    flags: ClassVar[tuple[str, ...]] = ()  # the optional settings that it reads
     size_advice: ClassVar[str]  # what to change when the mask keeps everything or nothing
 
     def __init_subclass__(cls) -> None:
@@ -68,6 +67,14 @@ class Sampler(nn.Module, ABC):
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
         """Named (batch,) terms of the generator's loss, differentiable in the mask."""
         return {}
+
+    def fit(self, scores: Tensor, sizes: Tensor, is_best: Tensor) -> None:
+        """Set what depends on the training texts, from all their units' scores, where no gradient step does.
+
+        Args:
+            scores: (units,), as are the others.
+            is_best: True at each text's best unit.
+        """
 
     def ranking(self, scores: Tensor, present: Tensor) -> Tensor:
         # Repeated phrases tie. Rounding lets position break the tie, not noise that depends on the batch.
@@ -144,6 +151,10 @@ class ThresholdSampler(BudgetSampler):
         probabilities = (scores - self.bar).sigmoid() * present
         return Selection(best, best, probabilities, scores, scores.new_zeros(scores.shape[0]), _decay(scores, present))
 
+    def fit(self, scores: Tensor, sizes: Tensor, is_best: Tensor) -> None:
+        self.bar.zero_()
+        self._follow(scores.masked_fill(is_best, torch.inf), sizes)
+
     def _follow(self, scores: Tensor, sizes: Tensor) -> Tensor:
         """Move the bar toward this batch's own: the score of the best unit that its share has no room for."""
         ranked, order = scores.sort(descending=True)
@@ -161,6 +172,7 @@ class PenaltySampler(Sampler):
     """
 
     name = "penalty"
+    flags = ("sparsity_weight", "continuity_weight")
     size_advice = "Raise `sparsity_weight`, or use `sampler='budget'`."
 
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
@@ -232,11 +244,7 @@ class SettleSampler(Sampler):
     def forward(self, scores: Tensor, sizes: Tensor, draw: bool) -> Selection:
         present, margin = sizes > 0, scores - self.config.score_floor
         eligible = self.take_best(scores, sizes, torch.zeros_like(sizes[:, :1])) | ((margin > 0) & present)
-        probabilities = margin.sigmoid() * present
-        mask, log_probability = flip_coins(DRAWN * probabilities, eligible, present, draw)
-        return Selection(
-            eligible, mask, probabilities, scores, log_probability, DECAY / 2 * (scores.square() * present).sum(1)
-        )
+        return Selection(eligible, eligible, margin.sigmoid() * present, scores, scores.new_zeros(scores.shape[0]))
 
     def shortened(
         self, selection: Selection, read: Callable[[Tensor], Any], calibrated: Callable[[Tensor], Tensor]
@@ -245,14 +253,17 @@ class SettleSampler(Sampler):
         if self.config.keeps_subject:
             return selection
         eligible = selection.best
-        with torch.no_grad():
-            reading = read(eligible.float())
-            order = self.ranking(reading.margin() * selection.probabilities, eligible)
-            probabilities = calibrated(reading.running_logits(order)).softmax(2)  # (batch, units, classes)
+        reading = read(eligible.float())
+        loudness = reading.loudness() * selection.probabilities
+        if (dissent := reading.dissent(calibrated)) is not None:  # read first, so that both sides are shown
+            is_surest = (dissent > 0) & (dissent == dissent.amax(1, keepdim=True))
+            loudness = torch.where(is_surest, loudness.amax(1, keepdim=True) + 1, loudness)
+        order = self.ranking(loudness, eligible)
+        probabilities = calibrated(reading.running_logits(order)).softmax(2)  # (batch, units, classes)
         labels = probabilities.argmax(2)
         sureness = probabilities.gather(2, labels[:, -1:, None].expand_as(labels[..., None]))[..., 0]
         differs = (labels != labels[:, -1:]) | ((sureness - sureness[:, -1:]).abs() > self.config.settled_within)
         places = torch.ones_like(order).cumsum(1)
         needed = (differs * places).amax(1, keepdim=True) + 1
         best = torch.zeros_like(eligible).scatter(1, order, places <= needed) & eligible
-        return replace(selection, best=best, mask=best if selection.mask is eligible else selection.mask)
+        return replace(selection, best=best, mask=best)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,25 +10,46 @@ import torch
 from torch import Tensor
 
 
-@dataclass
-class PredictorOutput(ABC):
-    """Features, and the votes that the heads made of them. A row is a unit or a whole text."""
+class Reading(ABC):
+    """A predictor's answer to a masked input."""
 
-    features: Tensor  # (rows, hidden)
-    votes: Tensor  # (rows, classes)
-    texts: Tensor  # (rows,); the place in the batch of each row's text
     mask: Tensor  # (batch, units); zeros and ones
-    correction: Tensor | float = 0.0  # (rows, classes); what the environment-aware head adds to the votes
-    offsets: Tensor | None = None  # (batch, classes); in training, what a confound adds to the logits
 
     @property
     @abstractmethod
     def logits(self) -> Tensor:
-        """(batch, classes)."""
+        """Return the (batch, classes) logits."""
+
+    def contributions(self, direction: Tensor) -> Tensor | None:
+        """Return each unit's (batch, units) part in the logits along a (batch, classes) direction, if they add up."""
+        return None
+
+    def loudness(self) -> Tensor:
+        """Return how much each unit's vote could decide: (batch, units)."""
+        raise NotImplementedError
+
+    def running_logits(self, order: Tensor) -> Tensor:
+        """Return the (batch, units, classes) logits of the first kept unit in this order, the first two, and so on."""
+        raise NotImplementedError
+
+    def dissent(self, calibrated: Callable[[Tensor], Tensor]) -> Tensor | None:
+        """Return how surely each kept unit alone gives another answer, (batch, units), where that casts doubt."""
+        return None
+
+
+@dataclass
+class PredictorOutput(Reading):
+    """A trained encoder's features, and the votes that the heads made of them. A row is a unit or a whole text."""
+
+    features: Tensor  # (rows, hidden)
+    votes: Tensor  # (rows, classes)
+    texts: Tensor  # (rows,); the place in the batch of each row's text
+    mask: Tensor
+    correction: Tensor | float = 0.0  # (rows, classes); what the environment-aware head adds to the votes
 
     def loss(self, labels: Tensor) -> Tensor:
-        """(batch,): cross-entropy, differentiable in the predictor and in the mask."""
-        return _cross_entropy(self.logits if self.offsets is None else self.logits + self.offsets, labels)
+        """Return the (batch,) cross-entropy, differentiable in the predictor and in the mask."""
+        return _cross_entropy(self.logits, labels)
 
     def rehearsal_loss(self, labels: Tensor) -> Tensor:
         """(batch,): a loss that trains `correction` on the dropped units, where the reading has them."""
@@ -36,10 +58,6 @@ class PredictorOutput(ABC):
     def above_noise(self, floor: float) -> Self:
         """Keep only the corrections that stand out, where the output has one for each unit."""
         return self
-
-    def contributions(self, direction: Tensor) -> Tensor | None:
-        """(batch, units): each unit's part in the logits along a (batch, classes) direction, where they are a sum."""
-        return None
 
     def summary(self) -> Tensor:
         """(batch, hidden): the features, max-pooled over each text."""
@@ -108,17 +126,6 @@ class UnitOutput(PredictorOutput):
         along = _scale((self.votes * direction[self.texts]).sum(1) * self._kept, self._tally()[1][self.texts, 0])
         return along.new_zeros(self.mask.shape).index_put((self.texts, self.places), along)
 
-    def margin(self) -> Tensor:
-        """(batch, units)."""
-        return self.votes.new_zeros(self.mask.shape).index_put((self.texts, self.places), margin(self.votes))
-
-    def running_logits(self, order: Tensor) -> Tensor:
-        """(batch, units, classes): the logits of the first kept unit in this order, of the first two, and so on."""
-        grid = self.votes.new_zeros(*self.mask.shape, self.votes.shape[1])
-        grid = grid.index_put((self.texts, self.places), self.votes * self._kept[:, None])
-        totals = grid.gather(1, order[..., None].expand_as(grid)).cumsum(1)
-        return _scale(totals, self.mask.gather(1, order).cumsum(1)[..., None])
-
     @property
     def _kept(self) -> Tensor:
         return self.mask.detach()[self.texts, self.places]
@@ -137,8 +144,7 @@ class UnitOutput(PredictorOutput):
         """(rows,): the text's loss if this one unit changed sides."""
         total, count = (value.detach()[self.texts] for value in self._tally())
         flip = self._flip[:, None]
-        logits = _scale(total + flip * votes, count + flip)
-        return _cross_entropy(logits if self.offsets is None else logits + self.offsets[self.texts], labels[self.texts])
+        return _cross_entropy(_scale(total + flip * votes, count + flip), labels[self.texts])
 
 
 def margin(votes: Tensor) -> Tensor:

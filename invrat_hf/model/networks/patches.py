@@ -34,8 +34,6 @@ class LinearHead(nn.Module):
 class PatchPredictor(LinearHead):
     """Encodes the kept patches anew, since in the generator's pass each of them has seen the whole picture."""
 
-    trunk = None
-
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(2 * config.feature_size, config.num_labels)
         self.encoder = PatchEncoder(config.encoder_config)
@@ -44,9 +42,7 @@ class PatchPredictor(LinearHead):
         first, patches = self.encoder(pixels, kept)
         return torch.cat([first, patches.sum(1) / kept.sum(1, keepdim=True).clamp(min=1)], 1)
 
-    def forward(
-        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
-    ) -> PredictorOutput:
+    def forward(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> PredictorOutput:
         features, rows = (
             self.features(self.vectors(units.inputs, mask > 0)),
             torch.arange(len(mask), device=mask.device),
@@ -57,10 +53,9 @@ class PatchPredictor(LinearHead):
 class PatchGenerator(LinearHead):
     """Scores a patch by the margin of its own vote, by its likeness to the whole picture, and by its neighbours."""
 
-    trunk = None
     visible: Tensor  # (patches,); neither player reads the places at which a shortcut was found
     likeness_weight: Tensor  # how well likeness goes with the margin in training; a small detail has little of it
-    relevance: Tensor  # (hidden + 1,); a patch below zero on this line is of another subject
+    relevance: Tensor  # (hidden + 1,); a patch below zero on this line is passed over. Only format 3 ever set it
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config.feature_size, config.num_labels)

@@ -74,7 +74,7 @@ class Predictor(nn.Module):
         self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
 
     def forward(
-        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
+        self, units: Units, mask: Tensor, fills: Tensor | None = None, rehearse: bool = False
     ) -> PredictorOutput:
         """Read the units at which `mask`, (batch, units), is 1, and `fills` in place of the others.
 

@@ -37,9 +37,7 @@ class Classifier(nn.Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
-    def forward(
-        self, units: Units, mask: Tensor, rehearse: bool = False, fills: Tensor | None = None
-    ) -> PredictorOutput:
+    def forward(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> PredictorOutput:
         kept, times = None, 1 if fills is None else fills.shape[1]
         if units.originals is not None:
             kept = Kept((units.spread(mask) == 1).repeat_interleave(times, 0), units.originals.repeat(times).loaded)

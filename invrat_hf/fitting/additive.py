@@ -9,17 +9,23 @@ from scipy.special import expit, softmax
 from scipy.stats import chi2, false_discovery_control
 from sklearn.linear_model import LogisticRegression
 
-from ..data.spooling import sample_mask
-from .shapes import GROUPS, Binned, Shapes, fit_shapes
+from .constants import (
+    GAIN_PRECISION,
+    GROUPS,
+    MAX_PAIRS,
+    MIN_SHIFT_ROWS,
+    PAIR_LEVEL,
+    PAIR_PAYS,
+    STRONG_GAIN,
+    TESTED_COLUMNS,
+)
+from .shapes import Binned, Shapes, fit_shapes
 
-MIN_ROWS, MAX_ROWS = 50, 20_000  # of one environment
-STRONG = 3.0  # standard errors, from which a column helps to say how noisy an environment is
-PRECISION = 0.25  # of the prior on a standardised vote's weight
-MAX_PAIRS, PAIRED_ROWS, MAX_CLASSES = 10, 30_000, 4
-LEVEL = 0.05  # for all pairs together
-PAYS = 0.0005  # nats per row
-TESTED_COLUMNS = 50  # the loudest are tested for shifts and for pairs
-TESTED_VOTES = 20_000_000  # rows times those columns times classes
+# These only bound the time.
+SHIFT_ROWS = 20_000  # of one environment
+SHIFT_VOTES = 20_000_000  # rows times columns times classes
+PAIRED_ROWS = 30_000
+PAIRED_CLASSES = 4
 
 
 @dataclass
@@ -40,14 +46,14 @@ def shifting_columns(
     is_contest, wins = (rivals == labels[:, None]).any(1), rivals[:, 1] == labels
     found = {}
     for environment in np.unique(environments).tolist():
-        rows = np.flatnonzero(is_contest & (environments == environment))[:MAX_ROWS]
-        if len(rows) >= MIN_ROWS and len(set(wins[rows])) > 1:
+        rows = np.flatnonzero(is_contest & (environments == environment))[:SHIFT_ROWS]
+        if len(rows) >= MIN_SHIFT_ROWS and len(set(wins[rows])) > 1:
             found[environment] = _gains(leads[rows], wins[rows], leads.std(0) + 1e-9)
     if len(found) < 2:
         return []
     gains, errors = np.array(list(found.values())).swapaxes(0, 1)[..., :-1]  # (environments, columns)
     # Where labels are noisier every gain is lower, and no column is to blame.
-    is_strong = (gains / errors**2).sum(0) > STRONG * np.sqrt((errors**-2).sum(0))
+    is_strong = (gains / errors**2).sum(0) > STRONG_GAIN * np.sqrt((errors**-2).sum(0))
     typical = np.median(np.c_[gains[:, is_strong], np.ones(len(gains))], axis=1, keepdims=True).clip(0.1)
     q_values = false_discovery_control(np.maximum(_alike(gains, errors), _alike(gains / typical, errors / typical)))
     lowest, highest = ((gains + errors) / typical).min(0), ((gains - errors) / typical).max(0)
@@ -62,7 +68,7 @@ def shifting_columns(
 def _gains(leads: np.ndarray, wins: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Fit each column's gain and its standard error, which is vast for a column that does not vary here."""
     features = (leads - leads.mean(0)) / spreads
-    fit = LogisticRegression(C=1 / PRECISION, solver="newton-cholesky").fit(features, wins)
+    fit = LogisticRegression(C=1 / GAIN_PRECISION, solver="newton-cholesky").fit(features, wins)
     sureness, features = expit(fit.decision_function(features)), np.c_[features, np.ones(len(wins))]
     curvature = (features.T * (sureness * (1 - sureness))) @ features + 1e-6 * np.eye(features.shape[1])
     return fit.coef_[0] / spreads, np.sqrt(np.linalg.inv(curvature).diagonal()[:-1]) / spreads
@@ -74,17 +80,23 @@ def _alike(gains: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return chi2.sf((((gains - mean) / errors) ** 2).sum(0), len(gains) - 1)
 
 
-def paying_pairs(columns: Sequence[Binned], labels: np.ndarray, logits: np.ndarray) -> list[tuple[int, int]]:
-    """The best first."""
-    rows = np.flatnonzero(sample_mask(len(labels), PAIRED_ROWS))
+def paying_pairs(
+    columns: Sequence[Binned], labels: np.ndarray, logits: np.ndarray, weights: np.ndarray
+) -> list[tuple[int, int]]:
+    """Find the pairs of columns that would mend the errors of these logits, by a score test. The best come first."""
+    rows = np.flatnonzero(np.random.default_rng(0).permutation(len(labels)) < PAIRED_ROWS)
     holds = np.hstack([np.eye(GROUPS, dtype=np.float32)[column.coarse[rows]] for column in columns])
     probabilities, labels = softmax(logits[rows], 1).astype(np.float32), labels[rows]
     # Of two classes, the second says what the first does.
-    classes = np.argsort(-np.bincount(labels), kind="stable")[: min(logits.shape[1] - 1, MAX_CLASSES)]
+    classes = np.argsort(-np.bincount(labels), kind="stable")[: min(logits.shape[1] - 1, PAIRED_CLASSES)]
 
     def by_cell(values: np.ndarray) -> np.ndarray:
         """(columns, columns, groups, groups): their sums."""
-        return ((holds.T * values) @ holds).reshape(len(columns), GROUPS, len(columns), GROUPS).swapaxes(1, 2)
+        return (
+            ((holds.T * (values * weights[rows]).astype(np.float32)) @ holds)
+            .reshape(len(columns), GROUPS, len(columns), GROUPS)
+            .swapaxes(1, 2)
+        )
 
     statistic = freedom = np.zeros((len(columns), len(columns)))
     for number in classes:
@@ -93,8 +105,8 @@ def paying_pairs(columns: Sequence[Binned], labels: np.ndarray, logits: np.ndarr
         # The 1 keeps cells with hardly a row from counting, on both sides.
         statistic = statistic + (errors**2 / (variances + 1)).sum((2, 3))
         freedom = freedom + (variances / (variances + 1)).sum((2, 3))
-    pairs, gains = list(combinations(range(len(columns)), 2)), (statistic - freedom) / 2 / len(rows)
-    is_clear = (chi2.sf(statistic, freedom.clip(1)) * len(pairs) < LEVEL) & (gains > PAYS)
+    pairs, gains = list(combinations(range(len(columns)), 2)), (statistic - freedom) / 2 / weights[rows].sum()
+    is_clear = (chi2.sf(statistic, freedom.clip(1)) * len(pairs) < PAIR_LEVEL) & (gains > PAIR_PAYS)
     return sorted((pair for pair in pairs if is_clear[pair]), key=lambda pair: -gains[pair])[:MAX_PAIRS]
 
 
@@ -113,7 +125,16 @@ def fit_additive(
     environments: np.ndarray | None = None,
     weights: np.ndarray | float = 1.0,
 ) -> AdditiveFit:
-    """Fit the votes, with a base for each environment, so that no column gains by telling which it is."""
+    """Fit a table's votes.
+
+    Args:
+        columns: Each row's bins.
+        labels: (rows,) class numbers.
+        offsets: (rows, classes); a confound's part in the logits.
+        environments: (rows,). Each gets a base, so that no column gains by telling which it is, and a column whose link
+            differs between them is damped.
+        weights: How many independent rows each is worth; see `independent_shares`.
+    """
     sources = [] if environments is None else [Binned(environments, environments.max() + 1, is_nuisance=True)]
     shapes = fit_shapes([*columns, *sources], labels, offsets, weights)
     shifts = find_shifts(columns, labels, offsets, shapes, sources[0]) if sources else []
@@ -125,7 +146,8 @@ def fit_additive(
         shapes = fit_shapes([*free, *sources], labels, offsets, weights)
     tested, pairs = _strongest(free, shapes), []
     if len(tested) > 1:
-        found = paying_pairs([free[at] for at in tested], labels, offsets + shapes.logits([*free, *sources]))
+        logits = offsets + shapes.logits([*free, *sources])
+        found = paying_pairs([free[at] for at in tested], labels, logits, np.broadcast_to(weights, labels.shape))
         pairs = [(places[tested[first]], places[tested[second]]) for first, second in found]
     if pairs:
         paired = [columns[first].paired_with(columns[second]) for first, second in pairs]
@@ -145,7 +167,7 @@ def find_shifts(
 ) -> list[Shift]:
     """Find the columns that shift. `shapes` are the columns' and then the `source`'s, which holds the environments."""
     tested = _strongest(columns, shapes)
-    rows = np.random.default_rng(0).permutation(len(labels))[: TESTED_VOTES // len(tested) // offsets.shape[1]]
+    rows = np.random.default_rng(0).permutation(len(labels))[: SHIFT_VOTES // len(tested) // offsets.shape[1]]
     votes = [shapes.votes[place][columns[place].bins[rows]] for place in tested]
     rest = (offsets + shapes.logits([*columns, source]))[rows] - sum(votes)
     shifts = shifting_columns(votes, rest, labels[rows], source.bins[rows], rate)
@@ -157,3 +179,21 @@ def find_shifts(
 def _strongest(columns: Sequence[Binned], shapes: Shapes) -> list[int]:
     powers = [column.counts @ (votes**2).sum(1) for column, votes in zip(columns, shapes.votes, strict=False)]
     return sorted(np.argsort(powers, kind="stable")[::-1][:TESTED_COLUMNS].tolist())
+
+
+def independent_shares(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return how much of an independent row each is worth, given how far a group's labels agree (Kish's design effect).
+
+    Eight visits with one diagnosis are one case. Counted as eight, they would make any column that tells patients
+    apart look like evidence.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(groups)
+    table = np.zeros((len(sizes), labels.max() + 1))
+    np.add.at(table, (groups, labels), 1)
+    pairs, by_chance = (sizes * (sizes - 1.0)).sum(), np.square(table.sum(0) / len(labels)).sum()
+    if pairs == 0 or by_chance == 1:
+        return np.ones(len(labels))
+    agreeing = (table * (table - 1)).sum() / pairs
+    correlation = np.clip((agreeing - by_chance) / (1 - by_chance), 0, 1)
+    return 1 / (1 + (sizes[groups] - 1) * correlation)

@@ -8,19 +8,41 @@ no such gain. Every fit is small, so it is solved, and repeated without each fol
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot, pad
 
-from .batching import FOLDS
-from .calibration import minimize_lbfgs
+from .constants import (
+    AXIS_GAIN_STD,
+    BETTER_SHARE,
+    BOOTSTRAPS,
+    FOLDS,
+    GAIN_STD,
+    GENERATOR_STD,
+    LEAD_ERRORS,
+    MEAN_SHIFT_STEPS,
+    MIN_ENVIRONMENT_ROWS,
+    PLAYED_AXES,
+    PLAYER_STEPS,
+    SHORTFALL_COST,
+    SOFT_COUNT,
+    STEADIER_BY,
+    STEADIER_ERRORS,
+    UNDECIDED_ERRORS,
+    WHOLE_GAP,
+)
+from .data import UnitData
+from .optimize import minimize_lbfgs
 
-PLAYED_AXES = 24  # the main axes of the topics, which the two players read; too few to memorise rows with
-GAIN_STD, AXIS_GAIN_STD, GENERATOR_STD = 3.0, 0.05, 0.16  # of the Gaussian priors
-WHOLE_GAP = 0.03  # nats. The whole text's gap is scaled to this, so that one lambda serves faint and strong ones
-SHIFTS, HALF = 5, 0.5
-LEAD_ERRORS, STEADIER_ERRORS, UNDECIDED_ERRORS, BOOTSTRAPS = 2.0, 3.0, 1.0, 200  # all but the last: standard errors
-STEADIER_BY = 0.08  # of a link's strength; on many rows a difference too small to act on is clear too
+
+@dataclass
+class Outcome:
+    """What a game has found."""
+
+    line: Tensor | None  # in the topics' axes; None unless unseen rows bear one out
+    share: float  # of the units, that it keeps
+    steadier_by: float = 0.0  # the subject's lead in the test of `_steadier_by`
 
 
 @dataclass
@@ -37,13 +59,22 @@ class Game:
     environments: Tensor
     offsets: Tensor
 
+    @classmethod
+    def of(cls, data: UnitData, votes: np.ndarray, topics: Tensor, by_environment: bool) -> "Game":
+        """Set up the game of these units. Without `by_environment`, all rows count as one environment."""
+        rows = data.rows
+        is_large = np.bincount(rows.env)[rows.env] >= MIN_ENVIRONMENT_ROWS
+        pooled = np.unique(np.where(is_large & by_environment, rows.env, -1), return_inverse=True)[1]
+        arrays = (votes, data.row, rows.fold, rows.y, rows.weight.astype(np.float32), pooled, rows.offset)
+        return cls(topics, *map(torch.from_numpy, arrays))
+
     def by_text(self, values: Tensor) -> Tensor:
         """Sum the units' values."""
         return values.new_zeros(len(self.labels), *values.shape[1:]).index_add(0, self.texts, values)
 
     def logits(self, mask: Tensor, gains: Tensor | float = 1.0) -> Tensor:
-        """(texts, classes): the kept votes' sum, over the root of their number, which a soft mask may take to 0."""
-        return self.by_text(self.votes * (mask * gains)[:, None]) / (self.by_text(mask) + 0.3).sqrt()[:, None]
+        """Sum each text's kept votes, over the root of their number: (texts, classes)."""
+        return self.by_text(self.votes * (mask * gains)[:, None]) / (self.by_text(mask) + SOFT_COUNT).sqrt()[:, None]
 
     def losses(self, logits: Tensor) -> Tensor:
         return cross_entropy(logits + self.offsets, self.labels, reduction="none") * self.weights
@@ -58,6 +89,11 @@ class Game:
     def no_calibration(self) -> Tensor:
         return torch.zeros(1 + self.votes.shape[1])
 
+    def accuracy(self, mask: Tensor) -> float:
+        """Return the weighted accuracy of the kept votes."""
+        answers = (self.calibrated(self.logits(mask)) + self.offsets).argmax(1)
+        return float(((answers == self.labels) * self.weights).mean())
+
     def mask(self, scores: Tensor) -> Tensor:
         """Keep the units that score above zero, and each text's best."""
         best = torch.full_like(self.weights, -torch.inf).scatter_reduce(0, self.texts, scores, "amax")
@@ -69,6 +105,10 @@ def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
 
     The head reads the whole text. Shown the rationale alone, it would blame a cause for standing in for the
     correlated remarks that were dropped, which it does more in one environment than in another.
+
+    Args:
+        game: The units and their votes.
+        seen: (texts,); True at those that it is fitted on.
     """
     axes, everything = pad(game.topics[:, :PLAYED_AXES], (1, 0), value=1.0), torch.ones(len(game.texts))
     count, classes, own = int(game.environments.max()) + 1, game.votes.shape[1], game.environments[game.texts, None]
@@ -84,7 +124,7 @@ def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
     def loss(point: Tensor) -> Tensor:
         return aware_losses(*terms(point))[seen].sum() + (point.view(1 + count, -1) / stds).square().sum() / 2
 
-    shared, extra, biases = terms(minimize_lbfgs(loss, torch.zeros((1 + count) * len(stds)), steps=40))
+    shared, extra, biases = terms(minimize_lbfgs(loss, torch.zeros((1 + count) * len(stds)), steps=PLAYER_STEPS))
     return extra, aware_losses(shared, 0 * extra, biases) - aware_losses(shared, extra, biases)
 
 
@@ -92,6 +132,13 @@ def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share:
     """Minimise L_i + lambda * h(L_i - L_e) (the paper's eq. 8), keeping at least `share`. Return a line in the topics.
 
     Each unit's part in the gap is the size of its `extra` gain, and the mask pays the mean of those that it keeps.
+
+    Args:
+        game: The units and their votes.
+        seen: (texts,); True at those that it is fitted on.
+        extra: (units, environments); from `aware_head`.
+        gap_weight: Lambda.
+        share: The least share of the units to keep.
     """
     axes, unsteadiness = pad(game.topics[:, :PLAYED_AXES], (1, 0), value=1.0), extra.abs().mean(1)
     gaps = WHOLE_GAP * unsteadiness / unsteadiness.mean().clamp(min=1e-9)
@@ -102,9 +149,11 @@ def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share:
         agnostic_loss = game.losses(game.calibrated(game.logits(mask), calibration))[seen].mean()  # L_i
         gap, too_few = mask @ gaps / mask.sum(), (share - mask.mean()).relu()
         prior = (line[1:] / GENERATOR_STD).square().sum() / 2 / seen.sum()
-        return agnostic_loss + gap_weight * gap + 20 * too_few.square() + prior
+        return agnostic_loss + gap_weight * gap + SHORTFALL_COST * too_few.square() + prior
 
-    line = minimize_lbfgs(loss, torch.zeros(axes.shape[1] + len(game.no_calibration)), steps=40)[1 : axes.shape[1]]
+    line = minimize_lbfgs(loss, torch.zeros(axes.shape[1] + len(game.no_calibration)), steps=PLAYER_STEPS)[
+        1 : axes.shape[1]
+    ]
     return pad(line.float(), (0, game.topics.shape[1] - len(line)))
 
 
@@ -114,7 +163,7 @@ def nearest_subject(topics: Tensor, line: Tensor, share: float) -> Tensor:
     A few thousand labels give a rough line, but all the texts show where the subjects lie. This stands in for the
     paper's continuity term: the rationale should be of one piece.
     """
-    for _ in range(SHIFTS):
+    for _ in range(MEAN_SHIFT_STEPS):
         scores = topics @ line
         line = topics[scores >= scores.quantile(1 - share)].mean(0)
     return line
@@ -122,12 +171,18 @@ def nearest_subject(topics: Tensor, line: Tensor, share: float) -> Tensor:
 
 def play(
     game: Game, gap_weight: float, share: float, has_subject: bool = False, larger: Callable[[], Game] | None = None
-) -> tuple[Tensor, float] | None:
-    """Return a line and the share of the units that it keeps, or None unless unseen rows bear one out.
+) -> Outcome:
+    """Let the aware head and the generator respond to the votes, and test what they find on unseen rows.
 
     One subject is kept if its link to the label is the steadier. Failing that, the better half of the units are, if
-    they predict better than all. With `has_subject` each row names its own, as a pair does, so a line is always kept.
-    Where these rows leave the first question undecided, the `larger` game, of more rows, is played instead.
+    they predict better than all.
+
+    Args:
+        game: The units, their votes and their topics.
+        gap_weight: Lambda. At 0 there is no aware head.
+        share: Of the units, that a subject holds.
+        has_subject: Each row names its own, as a pair does, so a line is always kept.
+        larger: Gives a game of more rows, which is played instead where these leave the first question undecided.
     """
     lines, gaps = [], torch.zeros_like(game.weights)
     for fold in range(FOLDS + 1):  # the last leaves nothing out
@@ -138,13 +193,14 @@ def play(
         lines.append(generator(game, seen, extra, gap_weight, share))
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
     if has_subject:
-        return subjects[-1], share
+        return Outcome(subjects[-1], share)
     steadier_by = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if gaps.sum() > 0 else 0.0
     if steadier_by > STEADIER_ERRORS:
-        return subjects[-1], share
+        return Outcome(subjects[-1], share, steadier_by)
     if larger and steadier_by > UNDECIDED_ERRORS:
         return play(larger(), gap_weight, share)
-    return (lines[-1], HALF) if _lead(game, game.mask(_unseen_scores(game, lines, HALF))) > LEAD_ERRORS else None
+    is_better = _lead(game, game.mask(_unseen_scores(game, lines, BETTER_SHARE))) > LEAD_ERRORS
+    return Outcome(lines[-1] if is_better else None, BETTER_SHARE, steadier_by)
 
 
 def _unseen_scores(game: Game, lines: list[Tensor], share: float) -> Tensor:

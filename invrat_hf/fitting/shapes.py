@@ -15,17 +15,17 @@ from scipy import sparse
 from scipy.linalg import helmert
 from scipy.optimize import minimize
 
-from ..model.inputs.table import bin_counts
-from ..model.inputs.table_columns import Column
-
-GROUPS = 16  # into which a column's bins fall, where it votes with another; a year's months stay apart
-ROUNDS = 5  # of fitting, and then setting the widths
-WIDE = 10.0  # the prior of the base, and of a nuisance
-INERTIA = 0.3  # a width counts as much as this many weights that confirm it
-WIDTH = 0.3  # of a category's prior at first,
-CURVE_WIDTHS, STEP_WIDTH = {1: 4.0, 4: 1.0, 16: 0.5}, 0.3  # and times that, of curves with so many pieces and of steps
-COMMON = 0.02  # of the rows
-UNSURE = 0.7  # a fitted model's curvature, over that of the base rates
+from .constants import (
+    COMMON_BIN,
+    CURVE_WIDTHS,
+    FITTED_CURVATURE,
+    GROUPS,
+    INERTIA,
+    STEP_WIDTH,
+    WIDE,
+    WIDTH,
+    WIDTH_ROUNDS,
+)
 
 
 @dataclass
@@ -66,10 +66,9 @@ class Binned:
         return Binned(self.coarse * GROUPS + other.coarse, GROUPS**2)
 
 
-def binned_columns(bins: np.ndarray, columns: Sequence[Column]) -> list[Binned]:
-    """Split (rows, columns) bins into columns."""
-    kinds = zip(np.ascontiguousarray(bins.T), bin_counts(columns), columns, strict=True)
-    return [Binned(codes, size, "edges" in column) for codes, size, column in kinds]
+def binned_columns(bins: np.ndarray, sizes: Sequence[int], are_ordered: Sequence[bool]) -> list[Binned]:
+    """Split (rows, columns) bins into columns, given each one's number of bins and whether they have an order."""
+    return [Binned(*column) for column in zip(np.ascontiguousarray(bins.T), sizes, are_ordered, strict=True)]
 
 
 @dataclass
@@ -82,16 +81,24 @@ class Shapes:
 
 
 def fit_shapes(columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarray, row_weights: Any = 1.0) -> Shapes:
-    """Fit each column's votes. `offsets`, (rows, classes), are added to the logits in the fit only."""
+    """Fit each column's votes.
+
+    Args:
+        columns: Each row's bins.
+        labels: (rows,) class numbers.
+        offsets: (rows, classes); added to the logits in the fit only.
+        row_weights: How many independent rows each is worth. The priors' widths depend on their sum.
+    """
     classes, rows = offsets.shape[1], np.arange(len(labels))
-    shares = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
+    row_weights = np.broadcast_to(row_weights, labels.shape)
+    shares = (np.bincount(labels, row_weights, classes) + 0.5) / (row_weights.sum() + classes / 2)
     contrasts, starts = helmert(classes), np.cumsum([0, *(column.size for column in columns)])
     holds = _one_hot(columns, starts)
     basis, parts, widths = _basis(columns)
     is_free = basis.power(2).T @ np.repeat([column.is_nuisance for column in columns], np.diff(starts)) > 0
-    counts = np.concatenate([column.counts for column in columns])
-    curvature = UNSURE * (shares * (1 - shares)).sum() / (classes - 1)
-    evidence = curvature * np.append(basis.power(2).T @ counts, len(labels))
+    counts = holds.T @ row_weights
+    curvature = FITTED_CURVATURE * (shares * (1 - shares)).sum() / (classes - 1)
+    evidence = curvature * np.append(basis.power(2).T @ counts, row_weights.sum())
     fixed = np.ascontiguousarray((offsets + np.log(shares)).T)  # (classes, rows), along which sums are quick
     # The last row of the weights is the base.
     weights = np.zeros((len(evidence), classes - 1))
@@ -109,7 +116,7 @@ def fit_shapes(columns: Sequence[Binned], labels: np.ndarray, offsets: np.ndarra
         slopes = np.vstack([basis.T @ (holds.T @ errors), errors.sum(0)]) + precision * weights
         return misfit + (precision * weights**2).sum() / 2, (slopes * steps).ravel()
 
-    for _ in range(ROUNDS):
+    for _ in range(WIDTH_ROUNDS):
         precision = np.append(np.where(is_free, WIDE, widths[parts]), WIDE) ** -2
         steps = (evidence + precision)[:, None] ** -0.5  # in which every direction is about as steep
         given = (precision[:, None], steps)
@@ -157,5 +164,5 @@ def _curve(column: Binned, pieces: int) -> np.ndarray:
 def _steps(column: Binned) -> sparse.csr_array:
     """(bins, bins). Those of the common bins are centred, or they would stand in for the base."""
     shares = column.counts / column.counts.sum()
-    means = sparse.csr_array(np.ones((column.size, 1))) @ sparse.csr_array((shares * (shares > COMMON))[None])
+    means = sparse.csr_array(np.ones((column.size, 1))) @ sparse.csr_array((shares * (shares > COMMON_BIN))[None])
     return sparse.eye_array(column.size) - means

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas
@@ -35,18 +36,24 @@ def classification_metrics(
     return metrics
 
 
+def balanced_accuracy(labels: Any, right: np.ndarray) -> float:
+    """Return the mean, over the labels that occur, of the share of their rows that are `right`."""
+    return float(pandas.Series(right).groupby(np.asarray(labels)).mean().mean())
+
+
 def worst_group_accuracy(labels: Sequence[str], predictions: Sequence[str], groups: Sequence[str | None]) -> float:
     """Return the lowest accuracy of any label within any environment."""
     rows = pandas.DataFrame({"label": labels, "group": groups, "right": np.equal(labels, predictions)})
     return float(rows.groupby(["label", "group"])["right"].mean().min())
 
 
-def probability_metrics(labels: Sequence[str], probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
+def probability_metrics(
+    labels: np.ndarray, answers: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]
+) -> dict[str, float]:
     """Score (rows, classes) probabilities. AUC is the mean over the classes that occur, each against the rest."""
-    truth = np.array(labels, dtype=object)[:, None] == np.array(classes, dtype=object)
-    probabilities = np.nan_to_num(probabilities)
-    answers, sureness = probabilities.argmax(1), probabilities.max(1)
-    right, metrics = truth[np.arange(len(truth)), answers], {}
+    truth, probabilities = labels[:, None] == np.arange(len(classes)), np.nan_to_num(probabilities)
+    right, sureness = labels == answers, probabilities[np.arange(len(answers)), answers]
+    metrics = {"balanced_accuracy": balanced_accuracy(labels, right)}
     if (occurs := truth.any(0) & ~truth.all(0)).any():
         metrics["auc"] = float(
             np.mean([roc_auc_score(truth[:, at], probabilities[:, at]) for at in occurs.nonzero()[0]])
@@ -57,7 +64,7 @@ def probability_metrics(labels: Sequence[str], probabilities: np.ndarray, classe
     for share in SHARES_ANSWERED:
         metrics[f"accuracy_answering_{share:.0%}"] = float(surest_first[: math.ceil(share * len(right))].mean())
     numbers = range(len(classes))
-    precision, recall, *_ = precision_recall_fscore_support(truth.argmax(1), answers, labels=numbers, zero_division=0)
+    precision, recall, *_ = precision_recall_fscore_support(labels, answers, labels=numbers, zero_division=0)
     for at in truth.any(0).nonzero()[0]:
         metrics |= {
             f"class_{classes[at]}_precision": float(precision[at]),

@@ -4,8 +4,9 @@ The generator can only drop a whole phrase, so a shortcut inside a useful one wo
 show a smaller difference between environments than the game can feel.
 """
 
+import logging
 from collections.abc import Callable, Mapping
-from itertools import takewhile
+from itertools import compress, takewhile
 
 import numpy as np
 import pandas
@@ -13,11 +14,17 @@ import torch
 from datasets import Dataset
 from scipy import sparse
 
+from ..auditing.evidence import Evidence, quick_sample, without_terms
+from ..auditing.wordings import Meanings, Wordings
 from ..cues.table import CueTable, families, neg_log_p, outliers
-from ..data.columns import ENV
+from ..data.columns import ENV, TEXT
 from ..data.splits import numbered
 from ..data.spooling import subset, tables, values
 from ..model.inputs.segmentation import DroppedCues, TokenFlag, number_units
+from ..model.modeling import InvRatModel
+from .job import Job
+
+logger = logging.getLogger(__name__)
 
 NONE = -1
 TOKENS_AT_ONCE = 50_000  # so that the work stays in the processor's cache
@@ -25,7 +32,30 @@ MAX_CUES = 50  # of each kind
 MIN_TEXTS = 20
 MAX_TOKENS = 3_000_000  # more are sampled
 MAX_CELLS = 5_000_000  # of all cues' tables together; past it, only the commonest cues are tested
-REACH, CONTEXTS, FIXED_SHARE = 8, 500, 0.8
+REACH = 8  # words on each side, that a cue may grow by
+CONTEXTS = 500  # of its occurrences, that are looked at
+FIXED_SHARE = 0.8  # of those, in which a neighbour is the same
+
+
+def drop_cues(model: InvRatModel, job: Job, meanings: Meanings | None = None, in_families: bool = True) -> None:
+    """Have the model never read the words and phrases whose link to the label differs between environments.
+
+    Args:
+        meanings: By which a plain cause is spared. The link of "excellent" differs too, where it praises other things.
+        in_families: As for `unstable_cues`.
+    """
+    if not job.drops_cues or model.token_flags is None:
+        return
+    config = model.config
+    found = unstable_cues(job.encoded, model.token_flags.cpu(), config.max_words, in_families)
+    if "word" in found and meanings is not None and TEXT in job.train.column_names:
+        wordings = Wordings(Evidence(without_terms(quick_sample(job.train), config.banned_terms)), meanings)
+        causes = {cue.text for cue in compress(wordings.evidence.cues, wordings.is_explained)}
+        found["word"] = [ids for ids in found["word"] if model.tokenizer.decode(ids).strip().lower() not in causes]
+    config.dropped_cues = {unit: cues for unit, cues in found.items() if cues}
+    for unit, cues in config.dropped_cues.items():
+        spelled = ", ".join(repr(model.tokenizer.decode(ids).strip()) for ids in cues)
+        logger.info(f"Never read as a {unit}, since the link to the label differs between environments: {spelled}")
 
 
 class UnitIndex:

@@ -5,39 +5,69 @@ classes' mean difference points along the confound, and a split along that can b
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy import sparse
 from scipy.stats import chi2
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ..cues.table import CueTable, neg_log_p
-from ..data.splits import numbered
-from .calibration import minimize_lbfgs
-
-ROUNDS, MIN_ROWS = 4, 100
-LEVEL = 1e-5  # of the test that a split's link to the label differs between environments
-DIFFICULTY_LEVEL = 1e-3  # of the test that it differs otherwise than all other links do
-LEFT_OVER = 0.35  # of the label's signal, that must remain within each kind of row
+from .constants import DIFFICULTY_LEVEL, LEFT_OVER, MIN_SEARCHED_ROWS, NGRAM_TOPICS, SPLIT_LEVEL, SPLIT_ROUNDS
+from .data import Evening, RowData, UnitData
+from .optimize import minimize_lbfgs
+from .voters import tfidf_voter
 
 
-def find_confound(
-    features: np.ndarray, labels: np.ndarray, environments: np.ndarray, folds: np.ndarray
-) -> np.ndarray | None:
-    """(rows,): two kinds of row whose link to the label differs between environments; or None if there are none."""
-    labels, environments = numbered(labels), numbered(environments)
-    if environments.max() == 0 or labels.max() == 0 or np.ptp(folds) == 0 or len(labels) < MIN_ROWS:
+def numbered(values: np.ndarray) -> np.ndarray:
+    """Number the distinct values from 0, with no gaps."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def searched_features(data: UnitData) -> np.ndarray:
+    """Return each row's vector. The main axes of its n-grams stand in where there is no encoder."""
+    if data.vectors is not None:
+        return data.summing @ data.vectors
+    weighted = TfidfTransformer().fit_transform(data.summing @ data.ngrams)
+    axes, strengths, _ = randomized_svd(weighted, NGRAM_TOPICS, random_state=0)
+    return axes * strengths
+
+
+def guessed_kinds(kinds: np.ndarray, data: UnitData, wider: UnitData) -> np.ndarray:
+    """Give each of the `wider` rows the kind that its n-grams suggest, from the `kinds` of the rows of `data`."""
+    of_kinds = replace(data.rows, y=kinds, classes=2, evening=Evening(classes=False), needs_intercept=False)
+    votes = tfidf_voter(data.summing @ data.ngrams, of_kinds)
+    return np.asarray((wider.summing @ (wider.ngrams @ votes)).argmax(1))
+
+
+def find_confound(features: np.ndarray, rows: RowData) -> np.ndarray | None:
+    """Split the rows into two kinds whose link to the label differs between environments, if there are such.
+
+    Args:
+        features: (rows, hidden).
+        rows: Their labels, environments and folds.
+
+    Returns:
+        Each row's kind, 0 or 1; or None.
+    """
+    labels, environments, folds = numbered(rows.y), numbered(rows.env), rows.fold
+    if environments.max() == 0 or labels.max() == 0 or np.ptp(folds) == 0 or len(labels) < MIN_SEARCHED_ROWS:
         return None
     features = features - features.mean(0)
     splits = _splits(features, labels, environments, folds)
-    surprise = neg_log_p(*CueTable(range(ROUNDS), sparse.csc_array(splits)).counts(labels, environments))
+    surprise = neg_log_p(*CueTable(range(SPLIT_ROUNDS), sparse.csc_array(splits)).counts(labels, environments))
     best = numbered(splits[:, surprise.argmax()])
     # Over many environments every split gathers small differences.
-    if surprise.max() < -np.log(LEVEL) * environments.max() or _left_over(features, labels, best, folds) < LEFT_OVER:
+    if (
+        surprise.max() < -np.log(SPLIT_LEVEL) * environments.max()
+        or _left_over(features, labels, best, folds) < LEFT_OVER
+    ):
         return None
     return best if _more_than_difficulty(features, labels, environments, best, folds) < DIFFICULTY_LEVEL else None
 
@@ -51,12 +81,12 @@ def _splits(features: np.ndarray, labels: np.ndarray, environments: np.ndarray, 
     def sharpened(rows: np.ndarray) -> np.ndarray:
         """(rounds, hidden): split the rows along a direction, and take the sides' difference within the classes."""
         directions = [whitening @ _changing_direction(features[rows], labels[rows], environments[rows])]
-        for _ in range(ROUNDS):
+        for _ in range(SPLIT_ROUNDS):
             directions.append(whitening @ (within_classes[rows].T @ _two_means(features[rows] @ directions[-1])))
         return normalize(np.stack(directions[1:]))
 
     overall = sharpened(np.ones(len(labels), bool))
-    scores = np.zeros((len(labels), ROUNDS))
+    scores = np.zeros((len(labels), SPLIT_ROUNDS))
     for fold in np.unique(folds):
         directions = sharpened(folds != fold)
         scores[folds == fold] = features[folds == fold] @ directions.T * np.sign((directions * overall).sum(1))

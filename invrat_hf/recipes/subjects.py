@@ -1,0 +1,165 @@
+"""Settle which subject a linear generator keeps: as the user says or shows, and as the game finds."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.columns import TEXT
+from ..data.spans import RATIONALE
+from ..data.spooling import sample_of, values
+from ..errors import InvRatError
+from ..fitting.constants import BETTER_SHARE, LEAST_SHARE, MIN_GAME_ROWS, MIN_UNITS_PER_TEXT
+from ..fitting.data import UnitData
+from ..fitting.game import Game, play
+from ..fitting.subject import Marks, Subject, Topics, find_subject
+from ..model.configuration import InvRatConfig, size_setting
+from ..model.modeling import InvRatModel
+from ..model.networks.outputs import margin
+from .batching import token_sample
+from .job import Job
+from .questions import Question
+from .unit_data import batches_of_units
+from .vector_cache import CachedTrunk, with_trunk
+
+logger = logging.getLogger(__name__)
+
+SNIPPETS = 256
+SNIPPET_ROWS = 1024
+MARKED_TOKENS = 450_000  # the most that are read
+
+
+def has_given_subject(model: InvRatModel, job: Job, data: UnitData) -> bool:
+    """Say whether a description, marked rows or each row's own pair name a subject."""
+    is_named = model.config.about is not None or RATIONALE in job.train.column_names
+    return is_named or (model.config.reads_pairs and may_find_subject(model, job, data))
+
+
+def may_find_subject(model: InvRatModel, job: Job, data: UnitData) -> bool:
+    """Say whether the game could single one subject out."""
+    can_choose = (job.is_invariant or model.config.reads_pairs) and job.args.detect is None
+    return can_choose and _can_play(model.config, data)
+
+
+def _can_play(config: InvRatConfig, data: UnitData) -> bool:
+    has_choice = data.units_per_row.mean() >= MIN_UNITS_PER_TEXT and subject_share(config, data) < 1
+    return bool(len(data.rows) >= MIN_GAME_ROWS and has_choice)
+
+
+def subject_share(config: InvRatConfig, data: UnitData) -> float:
+    """Return the share of the units that a subject holds."""
+    if size_setting(config) == "sparsity":
+        return config.sparsity
+    return float(np.clip(1 / max(data.units_per_row.mean(), 1), LEAST_SHARE, BETTER_SHARE))
+
+
+def choose_subjects(
+    model: InvRatModel,
+    job: Job,
+    questions: Sequence[Question],
+    trunk: CachedTrunk,
+    larger: Callable[[Question], UnitData] | None,
+) -> None:
+    """Give each question its subject's line, and the generator all of them. A line of zeros keeps every unit.
+
+    Args:
+        trunk: Encodes a description and marked rows.
+        larger: Gives more of a question's rows, for a game that these leave undecided.
+    """
+    config, data, is_one = model.config, questions[0].data, len(questions) == 1
+    # With several labels the game is played once for each, which only environments repay.
+    plays = _can_play(config, data) and (job.is_invariant or is_one)
+    features, share = torch.from_numpy(data.vectors[:, :-1]), subject_share(config, data)
+    reader = with_trunk(model, trunk)
+    about = None if config.about is None else described(reader, job)
+    marks = marked_units(reader, job)
+    covariance = features.T @ features / max(len(features), 1)
+
+    lines, config.keeps_subject = torch.zeros(len(questions), config.feature_size + 1), False
+    for number, question in enumerate(questions):
+        is_played = plays and question.maximum is None  # where one unit is enough, any may be that one
+        if share == 1 or not (is_played or marks or about is not None):
+            continue
+        topics = Topics.of(covariance, torch.from_numpy(question.fit.weights["vectors"][-1, :-1]))
+        game, outcome = _game_of(question, topics, job, question.data), None
+        if is_played:
+            more = None if larger is None else partial(_larger_game, question, topics, job, larger)
+            gap_weight = job.args.gap_weight if game.environments.any() else 0.0
+            outcome = play(game, gap_weight, share, config.reads_pairs, more)
+        toward = None if about is None else partial(topics.toward, about)
+        if subject := find_subject(features, topics, game, share, outcome, toward, marks):
+            question.line = lines[number] = subject.line
+            config.keeps_subject = subject.is_single and is_one
+            report_subject(game, features, subject, "" if is_one else f" of {config.id2label[number]!r}")
+    config.relevance_per_label = not is_one
+    model.generator.relevance = (lines[0] if is_one else lines).to(model.generator.relevance)
+
+
+def _game_of(question: Question, topics: Topics, job: Job, data: UnitData) -> Game:
+    own_topics = torch.from_numpy(data.vectors[:, :-1]) @ topics.axes
+    return Game.of(data, question.fit.unseen_votes(data), own_topics, job.is_invariant)
+
+
+def _larger_game(question: Question, topics: Topics, job: Job, larger: Callable[[Question], UnitData]) -> Game:
+    return _game_of(question, topics, job, larger(question))
+
+
+def report_subject(game: Game, features: Tensor, subject: Subject, whose: str) -> None:
+    """Log what keeping to a subject does to the accuracy."""
+    mask = game.mask(features @ subject.line[:-1] + subject.line[-1])
+    logger.info(
+        f"The rationales{whose} keep to the {mask.mean():.0%} of the units that are most on the subject. With the "
+        f"classes weighted as in training, those are {game.accuracy(mask):.1%} accurate on the training rows, and the "
+        f"whole texts, with any shortcuts in them, {game.accuracy(torch.ones_like(mask)):.1%}."
+    )
+
+
+def described(model: InvRatModel, job: Job) -> Tensor:
+    """Return how the vector of `config.about` differs from those of as many tokens taken anywhere in the texts.
+
+    Beside whole sentences, any few words would mostly be about being short.
+    """
+    about = torch.tensor(model.processor.bare_ids([model.config.about])[0])
+    if len(about) == 0:
+        raise InvRatError(
+            "`about` has no word that the model reads. Describe the subject in words that are not banned."
+        )
+    batches = batches_of_units(model, sample_of(job.encoded, SNIPPET_ROWS))
+    tokens = torch.cat([units.inside(units.present)[0] for units in batches])
+    starts = torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
+    phrases = torch.cat([about[None], tokens[(starts[:, None] + torch.arange(len(about))) % len(tokens)]])
+    numbers = torch.arange(len(phrases)).repeat_interleave(len(about))
+    vectors = model.predictor.trunk.vectors(phrases.flatten(), numbers, len(phrases))[0].cpu()
+    return vectors[0] - vectors[1:].mean(0)
+
+
+def marked_units(model: InvRatModel, job: Job) -> Marks | None:
+    """Read the training rows whose spans touch some units and not others. Return None if there is no such row."""
+    if RATIONALE not in job.train.column_names:
+        return None
+    has_marks = np.array([spans is not None for spans in values(job.train, RATIONALE)])
+    if not has_marks.any():
+        return None
+    job = job.trial_on(has_marks)
+    job = job.trial_on(token_sample(job.encoded, MARKED_TOKENS))
+    each_row, parts, start = zip(values(job.train, TEXT), values(job.train, RATIONALE), strict=True), [], 0
+    for units in batches_of_units(model, job.encoded):
+        touched = torch.zeros(units.index.shape)
+        for row, (text, spans) in enumerate(islice(each_row, len(touched))):
+            offsets = model.tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
+            starts, ends = torch.tensor(offsets).view(-1, 2).T
+            for first, last in spans:
+                touched[row, : len(starts)] += (starts < last) & (ends > first)
+        counts = torch.zeros(units.sizes.shape).scatter_add(1, units.index.clamp(min=0), touched * (units.index >= 0))
+        cast = model.predictor.unit_votes(units.to(model.device))
+        parts.append((cast.features, margin(cast.votes), cast.cells[:, 0] + start, counts[units.present] > 0))
+        start += len(touched)
+
+    features, margins, rows, is_marked = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    marked = rows.bincount(is_marked.float())
+    is_mixed = ((marked > 0) & (marked < rows.bincount()))[rows]
+    return Marks(*(part[is_mixed] for part in (features, margins, rows, is_marked))) if is_mixed.any() else None

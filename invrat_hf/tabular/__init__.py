@@ -1,1 +1,0 @@
-"""A table's values in bins: the additive fit, and the tests of which columns act together or shift."""
