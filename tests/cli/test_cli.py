@@ -280,10 +280,10 @@ def test_labels_that_could_mislead_the_scores_are_refused(trained, tmp_path, cap
 
 
 def test_splits_that_training_leaves_out_are_named(tmp_path, caplog):
-    for name in ("train", "dev"):
+    for name in ("train", "later"):
         write_json_lines(tmp_path / f"{name}.jsonl", table())
     assert main(["train", "--dataset_name", str(tmp_path), "--output_dir", str(tmp_path / "model"), *QUICK]) == 0
-    assert "['dev'] are not used" in caplog.text
+    assert "['later'] are not used" in caplog.text
 
 
 def test_a_switch_needs_no_value_and_flags_override_a_preset():

@@ -47,9 +47,9 @@ def test_numbers_as_people_write_them(cells):
 
 
 def test_doubtful_columns_are_named(caplog):
-    assert described(["1,200", "3"]).load([{"x": "1,200"}]) == [{"x": 1200}]
+    with pytest.raises(InvRatError, match=r"'1,200'.* thousands or decimals"):
+        described(["1,200", "3"])
     assert described([f"customer {number}" for number in range(40)], 1).columns[0]["categories"] == []
-    assert "reading '1,200' as 1200" in caplog.text
     assert "40 different values" in caplog.text
     with pytest.raises(InvRatError, match="holds numbers, and in 11 rows cells such as '0O'"):
         described([*range(300), *(f"{number}O" for number in range(11))], 1)
