@@ -269,6 +269,12 @@ def fitted(model, folder, rows=None, **arguments):
     return model.eval()
 
 
+def unit_vectors(model, inputs):
+    """What a frozen encoder makes of each unit."""
+    units, trunk = model.find_units(**model.processor(inputs))[0], model.predictor.trunk
+    return trunk.vectors(*trunk.unit_tokens(units), int(units.present.sum()))[0]
+
+
 def encode(model, texts):
     return model.tokenizer(texts, padding=True, return_tensors="pt")
 

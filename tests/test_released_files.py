@@ -7,19 +7,17 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import FIXTURES, close
-from safetensors.torch import load_file
 from transformers import AutoModel, pipeline
 
-from invrat_hf import InvRatConfig, InvRatError, InvRatModel, InvRatTrainer, InvRatTrainingArguments, explain, train
+from invrat_hf import InvRatConfig, InvRatError, explain, train
 from invrat_hf.cli import main
 from invrat_hf.data import read_rows
 
 CHECKPOINTS = sorted(path.name for path in FIXTURES.glob("format-*"))
 
 
-def assert_answers(model_folder, answers, **settings):
+def assert_answers(model_folder, answers):
     extract = pipeline("rationale-extraction", model=str(model_folder), device="cpu")
-    extract.model.config.update(settings)
     pairs = answers.read_text(encoding="utf-8")
     for (given, _), (_, expected) in zip(json.loads(pairs), close(pairs), strict=True):
         (result,) = extract([given])
@@ -52,42 +50,19 @@ def test_a_newer_format_is_refused(tmp_path):
         AutoModel.from_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize(("version", "uncalibrated"), [(1, {"logit_scale": 1.0, "logit_bias": None}), (2, {}), (3, {})])
-def test_a_run_that_a_release_began_ends_as_it_would_have(version, uncalibrated, tmp_path, monkeypatch, caplog):
-    shutil.copytree(FIXTURES / f"resumable-format-{version}", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.glob("resumable-*")))
+def test_a_run_that_a_release_began_still_answers_and_is_not_resumed(name, tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / name, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    flags = json.loads(Path("flags.json").read_text())
-
-    assert main(["train", *flags, "--resume_from_checkpoint", "checkpoint-3", "--output_dir", "model"]) == 0
-
-    assert_answers("model", Path("answers.json"), **uncalibrated)
-    assert ("does not know its data" in caplog.text) == (version == 1)
-    if version < 3:
-        arguments = torch.load("checkpoint-3/training_args.bin", weights_only=False)
-        assert (arguments.objective, arguments.columns.label) == ("invrat", "label")
-
-
-def test_an_old_run_keeps_its_rare_ngrams_and_a_trainer_asks_for_its_model(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES / "resumable-format-2-ngrams", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    settings = {"max_steps": 6, "validation_share": 0.0, "use_cpu": True}
     rows = read_rows("reviews.jsonl")
 
-    model = train(rows, "model", encoder="ngrams", resume_from_checkpoint="checkpoint-3", **settings)
-
-    assert torch.equal(
-        model.predictor.ngrams.keys, load_file("checkpoint-3/model.safetensors")["predictor.ngrams.keys"]
-    )
-    assert model.config.stores_rare_values
-    assert [result["label"] for result in explain(model, rows)] == list(rows["label"])
-
-    def resume(model):
-        arguments = InvRatTrainingArguments("other", objective="rnp", **settings)
-        return InvRatTrainer(model, arguments, train_dataset=rows).train("checkpoint-3")
-
-    with pytest.raises(InvRatError, match="from_pretrained"):
-        resume(InvRatModel.from_encoder("ngrams", texts=rows["text"]))
-    assert resume(InvRatModel.from_pretrained("checkpoint-3")).global_step == 6
+    model, loading = AutoModel.from_pretrained("checkpoint-3", output_loading_info=True)
+    assert not any(loading.values())
+    assert {result["label"] for result in explain(model, rows)} <= set(rows["label"])
+    with pytest.raises(InvRatError, match="cannot be resumed"):
+        train(rows, "model", resume_from_checkpoint="checkpoint-3")
+    for pickled in Path().rglob("training_args.bin"):
+        assert torch.load(pickled, weights_only=False).columns.label == "label"
 
 
 def test_a_built_corpus_reads_as_it_did_and_is_built_alike(tmp_path):

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
-from invrat_hf.training.features import VectorCache
 from pandas import DataFrame, read_parquet
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -22,6 +21,7 @@ from invrat_hf.data.planting import FLIPPED_TEXT
 from invrat_hf.evaluation.rationales import flip_rate
 from invrat_hf.model.inputs.bans import deleting
 from invrat_hf.model.modeling import InvRatModel
+from invrat_hf.recipes.vector_cache import CachedTrunk
 from invrat_hf.targets.metrics import classification_metrics, worst_group_accuracy
 
 Learner = Callable[[DataFrame, list[str], np.ndarray], np.ndarray]  # from training rows, texts and row weights
@@ -42,14 +42,14 @@ def tfidf_answers(train: DataFrame, texts: list[str], weights: np.ndarray) -> np
 def whole_text_answers(train: DataFrame, texts: list[str], weights: np.ndarray) -> np.ndarray:
     """The default encoder's vector of the whole text, and logistic regression."""
     model = InvRatModel.from_encoder(**default_encoder(train.text, False), num_labels=2)
-    recall = VectorCache(model.predictor.trunk)
+    trunk = CachedTrunk(model.predictor.trunk)
 
     def vectors(some: list[str]) -> np.ndarray:
         ids = [
             row or [model.tokenizer.unk_token_id] for row in model.tokenizer(some, add_special_tokens=False).input_ids
         ]
         numbers = torch.repeat_interleave(torch.tensor([len(row) for row in ids]))
-        return recall(torch.from_numpy(np.concatenate(ids)), numbers).numpy()
+        return trunk.vectors(torch.from_numpy(np.concatenate(ids)), numbers, len(ids))[0].numpy()
 
     seen = vectors(list(train.text))
     centre, spread = seen.mean(0), np.sqrt(seen.var(0).sum())

@@ -35,7 +35,7 @@ def _named(case: str, flags: str) -> str:
 
 def choosing(bench: Bench) -> list[Exhibit]:
     """What lambda does to the game alone, and whether the checkpoint rule sees it on polluted validation rows."""
-    settings = ["", "--gap_weight 0", "--search_gap_weight 0 10 40"]
+    settings = ["", "--gap_weight 0"]
     results = bench.measure(
         Run(f"`{flags}`" if flags else "The default", PRODUCTS, f"{GAME_ALONE} {flags}", seed=1) for flags in settings
     )

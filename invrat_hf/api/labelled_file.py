@@ -8,11 +8,10 @@ from datasets import Dataset
 from ..data.cells import has_labels, labelled
 from ..data.columns import ENV, LABEL, LINE, TEXT, Columns, column_key, find_column, label_column, require_column
 from ..data.inputs import feature_columns, is_table, standardise
-from ..data.labels import problem_type_of
+from ..data.labels import problem_type_of, with_read_labels
 from ..data.reading import Source
 from ..model.inputs.kinds import TABLES
 from ..options import EnvironmentOptions, FileOptions
-from ..targets import target_for
 from .shortcuts import with_environments
 
 
@@ -37,7 +36,7 @@ def read_for_training(
         columns.problem_type = options.problem_type = problem_type_of(
             rows, replace(columns, problem_type=options.problem_type)
         )
-    rows = target_for(columns.problem_type).read(rows, columns, source.name)
+    rows = with_read_labels(rows, columns, source.name)
     if is_table(rows, columns, ignored):
         columns = replace(columns, kind=TABLES, features=feature_columns(rows, columns, ignored, None, source.name))
         needs_labels, with_others = needs_labels or with_others, False

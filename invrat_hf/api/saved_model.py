@@ -15,6 +15,7 @@ from transformers import AutoConfig, Pipeline, PreTrainedModel, pipeline
 
 from ..auditing.trials import Answer, Answerer
 from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, require_column
+from ..data.labels import with_read_labels
 from ..data.reading import Source
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
@@ -68,7 +69,7 @@ def read_for(
     columns = columns_in(model, rows.column_names, options, source.name)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
-    return target_for(columns.problem_type).read(rows, columns, source.name, True), columns, source.name
+    return with_read_labels(rows, columns, source.name, True), columns, source.name
 
 
 def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None) -> RationaleExtractionPipeline:

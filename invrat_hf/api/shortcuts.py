@@ -17,7 +17,7 @@ from ..data.cells import labelled, labels_of, texts_of, with_column
 from ..data.columns import SUSPECT, Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings
 from ..data.inputs import with_both_sides
-from ..data.labels import names_in
+from ..data.labels import label_flags, names_in
 from ..data.reading.request import read_text
 from ..data.splits import numbered
 from ..data.spooling import subset
@@ -38,7 +38,6 @@ from ..data.suspects import (
 from ..errors import InvRatError, some_of
 from ..model.inputs.bans import ban_pattern, check_terms, deleting, folded
 from ..options import BanOptions, EnvironmentOptions
-from ..targets import target_for
 
 logger = logging.getLogger(__name__)
 
@@ -188,8 +187,9 @@ def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool) -> 
 def _neutral_counts(values: list[str], train: Dataset, columns: Columns, most: float) -> np.ndarray:
     """Return `neutral_counts`; where a row has several labels, for the label that the suspect tells best."""
     labels = labels_of(train, columns.label)
-    encoded = target_for(columns.problem_type).encode(labels, dict(enumerate(names_in(labels, columns))), False)
-    questions = encoded.reshape(len(labels), -1).T
+    questions: Any = [labels]
+    if columns.has_label_sets:
+        questions = label_flags(labels, dict(enumerate(names_in(labels, columns)))).T
     return min((neutral_counts(numbered(values), numbered(own), most) for own in questions), key=np.sum)
 
 

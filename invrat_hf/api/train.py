@@ -248,8 +248,8 @@ def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: C
             others: Any = [other for other in building.patterns if other is not pattern]
             building = replace(building, suspect=others)
     builds = bool(building.without_suspects().chosen if as_offset else building.chosen)
-    has_environments = builds or find_column(splits["train"].column_names, columns.env)
-    if had_suspect and not has_environments and (as_offset or not options.wants_invariance):
+    may_be_plain = had_suspect and not builds and (as_offset or not options.wants_invariance)
+    if may_be_plain and not find_column(splits["train"].column_names, columns.env):
         # Every suspect has become a ban or an offset, which leaves no environments to compare.
         args.objective, args.invariance = columns.kind.defaults.objective, False
     if as_offset and building.has_suspect:

@@ -11,7 +11,7 @@ from datasets import Dataset
 from ..data.cells import categories, has_labels, labelled
 from ..data.columns import ENV, IMAGE, Columns, find_column, label_column
 from ..data.inputs import as_pairs, is_table, with_columns_beside
-from ..data.labels import members
+from ..data.labels import members, with_read_labels
 from ..data.reading import Source
 from ..data.splits import marked_splits, split_column, split_of
 from ..data.spooling import values
@@ -29,7 +29,6 @@ from ..options import (
     PresetOption,
     ReadOptions,
 )
-from ..targets import target_for
 from ..training.arguments import InvRatTrainingArguments
 from ..training.best_checkpoint import RULE
 from ..training.plan import with_preset
@@ -222,7 +221,7 @@ def labelled_splits(splits: dict[str, tuple[Any, str]], columns: Columns) -> dic
         if not isinstance(rows, Dataset):
             found[name] = rows
             continue
-        rows = target_for(columns.problem_type).read(rows, columns, source, is_scored=name != "train")
+        rows = with_read_labels(rows, columns, source, is_scored=name != "train")
         if name != "test" or has_labels(rows, columns.label):
             found[name] = labelled(rows, columns.label, source)
         else:

@@ -152,7 +152,7 @@ def _chunks(
 
 def _with_chunks(result: Result, aspect: str, method: str, length: int, judge: Judge | None) -> Result:
     model = InvRatModel.from_pretrained(result.model)
-    model.equip(sampler="window", chunk_length=length)
+    model.add_heads(sampler="window", chunk_length=length)
     extract, split = RationaleExtractionPipeline(model=model), result.run.data.scored
     answers = Answers.to(extract, read_split(result.corpus, split), Columns(), split)
     scores = {f"test_{name}": value for name, value in score(answers).items()}

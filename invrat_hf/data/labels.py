@@ -140,6 +140,11 @@ def with_single_labels(rows: Dataset, column: str, source: str) -> Dataset:
     return with_column(rows, found, list(map(spell, labels)))
 
 
+def with_read_labels(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
+    """Turn cells of several labels into sets. Rows that are only scored may have labels that the model lacks."""
+    return with_label_sets(rows, columns, source, is_scored) if columns.has_label_sets else rows
+
+
 def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
     """Read lists of names, of numbers or of zeros and ones, cells such as `billing, urgent`, or a column for each."""
     if flagged := flag_columns(rows.column_names, columns.label):

@@ -4,7 +4,6 @@ from ..model.inputs.kinds import ADDITIVE_TABLES, PHOTOGRAPHS
 from ..model.modeling import InvRatModel
 from ..model.networks.frozen_trunks import SketchTrunk
 from ..model.networks.voting import VotingPredictor
-from ..objectives import Objective
 from .base import Recipe
 from .columns import ColumnRecipe
 from .gradient import GradientRecipe
@@ -17,7 +16,7 @@ __all__ = ["Job", "Recipe", "recipe_for"]
 RECIPES: dict[str, type[Recipe]] = {ADDITIVE_TABLES.variant: ColumnRecipe, PHOTOGRAPHS.variant: PatchRecipe}
 
 
-def recipe_for(model: InvRatModel, objective: Objective) -> Recipe:
+def recipe_for(model: InvRatModel) -> Recipe:
     """Choose how a model is trained. Nothing else asks which variant it is in order to train it."""
     if isinstance(model.predictor, VotingPredictor):
         return NgramRecipe() if isinstance(model.predictor.trunk, SketchTrunk) else SentenceRecipe()

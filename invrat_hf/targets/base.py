@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from datasets import Dataset
 
-from ..data.columns import Columns
 from ..fitting.data import RowData
 from ..model.configuration import InvRatConfig
 
@@ -24,10 +22,6 @@ class Target(ABC):
     problem_type: ClassVar[str]
     has_one_rationale: ClassVar[bool] = True  # for each row, or else one for each of its labels
     flags: ClassVar[frozenset[str]] = frozenset()  # of training, that only this kind of label gives an effect
-
-    @abstractmethod
-    def read(self, rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
-        """Turn the user's cells into labels. Rows that are only scored may have some that the model lacks."""
 
     @abstractmethod
     def members(self, label: str) -> list[str]:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from datasets import Dataset
 
-from ..data.columns import Columns
 from ..data.labels import label_numbers, label_warnings
 from ..fitting.calibration import fit_calibration, threshold_at
 from ..fitting.data import RowData
@@ -22,9 +20,6 @@ class Classes(Target):
 
     problem_type = SINGLE_LABEL
     flags = frozenset({"weight_classes", "balance_labels"})
-
-    def read(self, rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
-        return rows
 
     def members(self, label: str) -> list[str]:
         return [label]

@@ -7,11 +7,9 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from datasets import Dataset
 from scipy.special import expit
 
-from ..data.columns import Columns
-from ..data.labels import label_flags, label_set_warnings, members, rarest_labels, spelled_set, with_label_sets
+from ..data.labels import label_flags, label_set_warnings, members, rarest_labels, spelled_set
 from ..fitting.calibration import fit_label_calibration, threshold_at
 from ..fitting.data import RowData
 from ..model.configuration import InvRatConfig
@@ -29,9 +27,6 @@ class Labels(Target):
 
     problem_type = MULTI_LABEL
     has_one_rationale = False
-
-    def read(self, rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
-        return with_label_sets(rows, columns, source, is_scored)
 
     def members(self, label: str) -> list[str]:
         return members(label)

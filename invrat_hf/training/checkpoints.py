@@ -42,6 +42,7 @@ PARTS = dict.fromkeys(INPUTS, "inputs") | {
     RATIONALE: "marks",
     WEIGHT: "weights",
 }
+SHOWN = 4  # of the settings that differ
 LOCK = ".invrat.lock"
 # How safetensors, tokenizers and torch.save word a failed write. None of them raises an OSError.
 _FAILED_WRITE = re.compile(r"os error \d+|PytorchStreamWriter|unexpected pos|iostream error")
@@ -127,7 +128,7 @@ def require_same_origin(checkpoint: str, origin: dict[str, Any]) -> None:
         differences = [counts if "count" in parts else f"the training rows' {', '.join(parts)} differ"]
     if differences:
         raise InvRatError(
-            f"{checkpoint} is of another run: {'; '.join(differences)}. Resume with the same data and settings, or "
+            f"{checkpoint} is of another run: {'; '.join(differences[:SHOWN])}. Resume with the same data and settings, or "
             "start again in another `output_dir`."
         )
 

@@ -90,7 +90,7 @@ class InvRatTrainer(SharingTrainer):
         elif start.given_classifier is not None and rows.train is not None:
             name_classes(start.to(args.device), rows.train)
         self._rows = rows = split_rows(rows, args, objective)
-        self.plan = plan = resolve(args, start, objective, recipe_for(start, objective), rows.summary)
+        self.plan = plan = resolve(args, start, objective, recipe_for(start), rows.summary)
         if rows.stream is not None and not plan.recipe.takes_steps:
             raise InvRatError(f"This model is fitted on all rows at once, and takes no stream. {TRAINED_INSTEAD}")
         if rows.train is not None:
@@ -98,7 +98,8 @@ class InvRatTrainer(SharingTrainer):
         self._feed = feed = None if rows.train is None else Feed(rows, plan, start.processor)
         encode = partial(encode_rows, processor=start.processor, config=plan.config)
         validation = each_set(encode, rows.validation)
-        validation = self._subsample_validation(validation)
+        self.eval_dataset = validation = self._subsample_validation(validation)
+        self.args = plan.args  # `model_init` is called before `Trainer` has set these
         self.objective, self._monitor, self._table_gradients = plan.objective, Monitor(), TableGradients()
         self._schedule = Schedule(args.schedule, objective.has_adversary)
         check_against_model(plan.args, plan.config, rows.summary.count, bool(kwargs.get("compute_metrics")))
@@ -154,8 +155,7 @@ class InvRatTrainer(SharingTrainer):
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
         model.tokenizer = self._tokenizer or model.tokenizer
-        objective = self._given_objective
-        self.plan = resolve(self.args, model, objective, recipe_for(model, objective), self._rows.summary)
+        self.plan = resolve(self.args, model, self._given_objective, recipe_for(model), self._rows.summary)
         self._prepare(model)
         return model
 
@@ -168,7 +168,7 @@ class InvRatTrainer(SharingTrainer):
         """
         args, takes_steps = self.args, self.plan.recipe.takes_steps
         if self._feed is None:
-            raise InvRatError("Training needs rows. Give the trainer a `train_dataset`.")
+            raise InvRatError("Training needs rows. Give the trainer a train_dataset.")
         saves = args.save_strategy != "no"
         lock = lock_output_dir(args.output_dir, self.is_world_process_zero()) if saves else nullcontext()
         with lock, sharing_cores(self.model, args.full_determinism):

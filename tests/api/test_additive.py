@@ -81,7 +81,8 @@ def test_dates_gaps_and_new_values_vote_as_a_user_would_expect(model):
     def vote(column, value):
         inputs = model.processor([row | {column: value}])["input_values"]
         mask = torch.tensor([[name == column for name in model.processor.names]])
-        return -(model(input_values=inputs, rationale_mask=mask).logits - model.base_logits()).diff().item()
+        with_it, base = (model(input_values=inputs, rationale_mask=own).logits for own in (mask, mask & False))
+        return -(with_it - base).diff().item()
 
     assert vote("joined", "02/11/2022") == vote("joined", "2022-11-02") > 0.5 > -0.5 > vote("joined", "11/02/2021")
     assert vote("joined", "2030-01-01") == vote("joined", "01/12/2022")

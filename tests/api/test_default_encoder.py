@@ -47,7 +47,7 @@ def test_a_released_keyword_that_the_frozen_path_lacks_selects_the_gru(keywords,
     settle_defaults(options, reviews(20), has_images=False)
 
     assert options.model.encoder == "gru"
-    assert f"does not take this `{next(iter(keywords))}`" in caplog.text
+    assert f"Only a trained encoder takes this `{next(iter(keywords))}`" in caplog.text
     with pytest.raises(InvRatError, match="encoder='gru'"):
         train_options(given | {"encoder": "ngrams"})
 

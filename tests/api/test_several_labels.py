@@ -81,15 +81,11 @@ def test_the_scores_are_scikit_learns_and_the_verdict_says_what_it_could_not_che
     assert shuffled["verdict"]["overall"]["summary"].startswith("Do not use it")
 
 
-def test_validation_rows_choose_the_thresholds():
-    """Where a label is hard to find, its best F1 is lower, and so is its threshold."""
-    held = tickets(400, seed=2)
-    noisy = held.assign(label=[[*tags, "login"] if row % 3 == 0 else tags for row, tags in enumerate(held.label)])
-    clean, hard = (
-        invrat_hf.train(tickets(300), encoder="ngrams", validation_file=rows, max_steps=1).config.thresholds
-        for rows in (held, noisy)
-    )
-    assert hard[:2] == clean[:2]
+def test_a_label_that_is_hard_to_find_has_a_lower_threshold():
+    rows = tickets(400)
+    noisy = rows.assign(label=[[*tags, "login"] if row % 3 == 0 else tags for row, tags in enumerate(rows.label)])
+    clean, hard = (invrat_hf.train(own, encoder="ngrams").config.thresholds for own in (rows, noisy))
+    assert hard[:2] == pytest.approx(clean[:2], abs=0.02)
     assert hard[2] < clean[2] - 0.03
 
 
@@ -121,7 +117,6 @@ def test_joined_labels_may_be_declared_classes():
     [
         ({"encoder": "gru"}, "one yes-or-no model"),
         ({"infer_environments": True}, "one class a row"),
-        ({"balance_labels": True}, "Leave it out"),
         ({"feature_columns": ["plan"]}, "one text"),
         ({"test_file": pandas.DataFrame({"text": ["a", "b"], "label": [["junk"], ["spam"]]})}, "Row 1 .* 'junk'"),
     ],

@@ -13,12 +13,12 @@ from helpers import frozen_model, make_trainer, reviews
 from invrat_hf import InvRatError, InvRatModel, explain, export, report, train
 from invrat_hf.cli import main
 
-TRAIN = ["train", "--train_file", "rows.csv", "--max_steps", "2", "--output_dir"]
+TRAIN = ["train", "--train_file=rows.csv", "--encoder=gru", "--hidden_size=4", "--max_steps=2", "--output_dir"]
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    train(reviews(), folder := tmp_path_factory.mktemp("saved"), encoder="ngrams", max_steps=2)
+    train(reviews(), folder := tmp_path_factory.mktemp("saved"), encoder="gru", hidden_size=4, max_steps=2)
     return folder
 
 
@@ -46,7 +46,7 @@ def test_training_refuses_a_folder_in_which_it_would_replace_a_file(name, capsys
 
 def test_training_leaves_a_model_beside_other_files_and_checkpoints_only_if_asked():
     shutil.rmtree("model")
-    assert main([*TRAIN, ".", "--restarts", "2"]) == main([*TRAIN, "kept", "--save_strategy", "epoch"]) == 0
+    assert main([*TRAIN, "."]) == main([*TRAIN, "kept", "--save_strategy", "epoch"]) == 0
     assert [path.name for path in Path().iterdir() if path.is_dir()] == ["kept"]
     assert all(Path(name).exists() for name in ("rows.csv", "model.safetensors"))
     assert not list(Path().rglob("*.bin"))

@@ -31,9 +31,11 @@ class Model:
     """Answers from the cue that it `reads`, and shows the words at the places that `shows` gives."""
 
     def __init__(self, reads="opinion", shows=lambda place, answer: [place], **settings):
-        self.reads, self.shows, self.precomputed = reads, shows, None
+        self.reads, self.shows = reads, shows
         config = InvRatConfig(id2label=dict(enumerate(CLASSES)), trained_on_names=True, **settings)
-        self.model = SimpleNamespace(config=config, beside=None, processor=SimpleNamespace(columns=[]))
+        self.model = SimpleNamespace(
+            config=config, table_head=None, additive_part=None, predictor=None, processor=SimpleNamespace(columns=[])
+        )
 
     def __call__(self, texts, **_):
         for text in texts:

@@ -11,7 +11,7 @@ from transformers import AutoModel, pipeline
 from invrat_hf import InvRatError, InvRatModel, explain
 from invrat_hf.model.encoders.ngrams import ngram_keys
 from invrat_hf.model.masking.samplers import Selection
-from invrat_hf.model.networks.outputs import UnitOutput
+from invrat_hf.model.networks.pooling import PooledVotes
 
 LONG = reviews(60)["text"][48:]
 
@@ -70,7 +70,7 @@ def test_a_unit_has_the_vector_that_the_encoder_gives_it_with_its_own_pooling_an
     ids = tokenizer(units, add_special_tokens=False)["input_ids"]
     numbers = torch.repeat_interleave(torch.tensor(list(map(len, ids))))
 
-    vectors, _ = model.predictor.vectors(torch.tensor(ids[0] + ids[1]), numbers, 2)
+    vectors, _ = model.predictor.trunk.vectors(torch.tensor(ids[0] + ids[1]), numbers, 2)
 
     for unit, vector in zip(units, vectors, strict=True):
         states = encoder(**tokenizer(f"we {unit}", return_tensors="pt")).last_hidden_state[0]
@@ -103,7 +103,7 @@ def test_units_are_kept_loudest_first_until_no_further_one_matters(leads, kept):
     eligible, ones = torch.ones(1, 3, dtype=torch.bool), torch.ones(1, 3)
 
     def read(mask):
-        return UnitOutput(votes, votes, torch.zeros(3, dtype=torch.long), mask, places=torch.arange(3))
+        return PooledVotes(votes[None], mask)
 
     selection = frozen_model("ngrams").sampler.shortened(
         Selection(eligible, eligible, ones, ones, None, None), read, lambda logits: logits

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import fitted, pair_model, pair_rows, subword_tokenizer, tiny_transformer
+from helpers import fitted, pair_model, pair_rows, subword_tokenizer, tiny_transformer, unit_vectors
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from invrat_hf import InvRatError, audit, evaluate, explain, report, train
@@ -20,7 +20,7 @@ def test_each_sentence_is_encoded_as_the_tokenizer_would_pair_it_and_pooled_arou
     model = pair_model()
     torch.manual_seed(0)
     encoder = tiny_transformer("bert", max_position_embeddings=128).eval()
-    vectors = model.predictor.unit_vectors(model.find_units(**model.processor([PAIR]))[0])[0]
+    vectors = unit_vectors(model, [PAIR])
     for vector, sentence in zip(vectors, ["The soup was superb.", "The room was awful."], strict=True):
         inputs = subword_tokenizer("bert")(sentence, "the soup", return_tensors="pt", return_token_type_ids=True)
         states, end = encoder(**inputs).last_hidden_state[0], int((inputs["token_type_ids"] == 0).sum()) - 1

@@ -12,12 +12,12 @@ import numpy as np
 import pandas
 import pytest
 from helpers import FIXTURES, fitted, frozen_model, make_model, reviews, table
-from invrat_hf.training.features import FOLDER, MAX_SECONDS
 from transformers import pipeline
 
 from invrat_hf import InvRatModel, train
 from invrat_hf.data import read_rows
 from invrat_hf.model.saving import announce_upload
+from invrat_hf.recipes.vector_cache import FOLDER, MAX_SECONDS
 from invrat_hf.reporting.card import with_numbered_environments
 
 CARD = "4929173355018842"
@@ -70,8 +70,7 @@ def test_no_weight_shows_a_rare_token_of_a_pretrained_vocabulary(tmp_path):
     keys = model.predictor.ngrams.keys[:-1]
     assert rare != model.tokenizer.unk_token_id
     assert not ((keys % size == rare) | (keys // size - 1 == rare)).any()
-    assert model.generator.token_weight[rare] == filler.imputer.counts[rare] == 0
-    assert model.generator.token_weight.any()
+    assert filler.imputer.counts[rare] == 0
 
 
 @pytest.mark.parametrize("encoder", ["additive", "mlp"])
@@ -152,8 +151,6 @@ def test_an_upload_says_what_a_new_model_holds_and_warns_of_an_old_one_even_if_i
 
 def test_the_only_cache_is_private_holds_no_text_and_forgets(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", cache := tmp_path / "cache")
-    (cache / "invrat_tokens").mkdir(parents=True)
-    (cache / "invrat_tokens" / "old.arrow").touch()
     (tmp_path / "data").mkdir()
     reviews().to_parquet(tmp_path / "data" / "part-1.parquet")
 
@@ -161,7 +158,6 @@ def test_the_only_cache_is_private_holds_no_text_and_forgets(tmp_path, monkeypat
     fitted(frozen_model(), tmp_path)
 
     assert {path.parent.name for path in cache.rglob("*") if path.is_file() and path.stat().st_size} == {FOLDER}
-    assert not (cache / "invrat_tokens").exists()
     assert stat.S_IMODE((cache / FOLDER).stat().st_mode) == 0o700
     store = diskcache.Cache(cache / FOLDER)
     assert len(store) == store.expire(time.time() + MAX_SECONDS + 1) > 0

@@ -27,7 +27,7 @@ def frozen(name):
 def vector(model, text=TEXT):
     """Of the first of two sentences, which pads the other."""
     units, _ = model.find_units(**model.processor([text, "we walked there from the station and the old market"]))
-    return model.predictor.vectors(*units.inside(units.present), 2)[0][0]
+    return model.predictor.trunk.vectors(*units.inside(units.present), 2)[0][0]
 
 
 def states(folder, text):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 import pytest
 import torch
-from helpers import TEXTS, fitted, frozen_model, make_model, reviews, subword_tokenizer, tiny_transformer
+from helpers import TEXTS, fitted, frozen_model, make_model, reviews, subword_tokenizer, tiny_transformer, unit_vectors
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from invrat_hf import InvRatError, InvRatModel, evaluate, explain, report, train
@@ -116,11 +116,11 @@ def test_integers_give_the_same_answer_alone_and_in_a_batch_and_nearly_that_of_f
     weights = copy.deepcopy(model.state_dict())
 
     def vectors(texts):
-        return model.predictor.unit_vectors(model.find_units(**model.processor(texts))[0])[0]
+        return unit_vectors(model, texts)
 
     together = vectors(TEXTS)
     assert torch.equal(together, torch.cat([vectors([text]) for text in TEXTS]))
-    with patch.object(cpu, "find_spec", return_value=None):  # as where a checkpoint's own code runs without it
+    with patch.object(cpu, "_ctranslate2", return_value=None):  # as where a checkpoint's own code runs without it
         assert 0.97 < (vectors(TEXTS) * together).sum(1).min() < 1 - 1e-6
     torch.testing.assert_close(model.state_dict(), weights, atol=0, rtol=0)
 

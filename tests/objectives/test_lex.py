@@ -262,7 +262,7 @@ def test_a_transformers_classifier_is_explained_from_unlabelled_texts(regime, cl
 def test_a_classifier_reads_a_text_beyond_its_length_in_windows(tmp_path):
     theirs = tiny_transformer("bert", transformers.AutoModelForSequenceClassification).eval()
     model = make_model("bert", classifier=theirs, sparsity=1.0)
-    model.equip(frozen_predictor=True)
+    model.add_heads(frozen_predictor=True)
     halves = [" ".join([word] * 16) for word in ("soup", "the")]
     expected = theirs(**model.processor(halves)).logits.mean(0).log_softmax(0)
     torch.testing.assert_close(model(**model.processor([" ".join(halves), *TEXTS])).logits[0], expected)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from helpers import make_trainer, reviews
 from hypothesis import given
 from hypothesis import strategies as st
-from invrat_hf.training.batching import MixedEnvironmentSampler, row_weights
+
+from invrat_hf.training.feeding import MixedEnvironmentSampler
 
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=4), st.integers(8, 64), st.booleans())
@@ -49,39 +51,10 @@ def test_the_order_depends_on_the_seed_and_the_epoch_alone():
     assert order(0, 0) != order(0, 1) != order(1, 1)
 
 
-@pytest.mark.parametrize(
-    ("even_classes", "even_environments", "draws", "expected"),
-    [
-        (False, False, [2, 2], [1, 1, 1, 1]),
-        (True, False, [2, 2], [2 / 3, 2 / 3, 2 / 3, 2]),
-        (False, False, [2, 6], [2, 2, 2 / 3, 2 / 3]),  # repeating an environment gives it no more say
-    ],
-)
-def test_row_weights_by_hand(even_classes, even_environments, draws, expected):
-    labels, environments = np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])
-    weights = row_weights(
-        labels, environments, np.array(draws), even_classes=even_classes, even_environments=even_environments
-    )
-    assert weights.tolist() == pytest.approx(expected)
-
-
-def test_balancing_gives_every_environment_the_overall_mix_of_labels():
-    labels, environments = np.array([0, 0, 0, 1, 0, 0, 1, 1]), np.repeat([0, 1], 4)
-    weights = row_weights(
-        labels, environments, np.array([4, 4]), even_classes=False, even_environments=False, even_mixes=True
-    )
-    assert np.bincount(2 * environments + labels, weights).tolist() == pytest.approx([2.5, 1.5, 2.5, 1.5])
-
-
-def test_one_stray_label_does_not_take_over_the_loss():
-    labels = np.repeat([0, 1, 2], [1500, 1499, 1])
-    weights = row_weights(labels, labels * 0, np.array([3000]), even_classes=True, even_environments=False)
-    assert weights[-1] / weights.sum() == pytest.approx(50 / 2050)
-
-
-@pytest.mark.parametrize(("small", "share"), [(50, 0.5), (1, 10 / 510)])
-def test_environments_weigh_the_same_unless_one_is_tiny(small, share):
-    sizes = np.array([1000 - small, small])
-    environments = np.repeat([0, 1], sizes)
-    weights = row_weights(environments * 0, environments, sizes, even_classes=True, even_environments=True)
-    assert weights[environments == 1].sum() / weights.sum() == pytest.approx(share)
+def test_repeating_a_tiny_environment_gives_it_no_more_say(tmp_path):
+    rows = reviews(48).to_pandas().assign(env=["small"] * 2 + ["large"] * 46)
+    trainer = make_trainer(tmp_path, train_dataset=rows, objective="rnp", weight_classes=False)
+    epoch = trainer.train_dataset.select(list(trainer._get_train_sampler())).to_pandas()
+    totals = epoch.groupby("env").weights.sum()
+    assert (epoch.env == "small").sum() > 2
+    assert (totals["small"] / totals.sum(), epoch.weights.mean()) == pytest.approx((2 / 48, 1))

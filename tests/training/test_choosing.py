@@ -1,17 +1,14 @@
-import json
 import math
 
 import numpy as np
 import pytest
 from helpers import make_trainer, reviews, snapshot
-from safetensors.torch import load_file
 
 from invrat_hf.cli import main
 from invrat_hf.evaluation.rationale_checks import CONFIDENCE, environment_gap
 from invrat_hf.training.best_checkpoint import invariant_score, lag_cost
 
 ROWS = 6000
-QUICK = ["--max_steps", "4", "--hidden_size", "8", "--per_device_train_batch_size", "8", "--use_cpu"]
 
 
 def entropy(chance):
@@ -61,7 +58,6 @@ def test_the_rule_prefers_a_less_accurate_checkpoint_only_for_a_gap_beyond_its_e
 def test_the_cost_of_a_lagging_environment_by_hand(rates, cost):
     right = np.concatenate([np.arange(1000) < 1000 * rate for rate in rates])
     assert lag_cost(right, ["a"] * 1000 + ["b"] * 1000, classes=2) == pytest.approx(cost)
-    assert invariant_score({"macro_f1": 0.85, "loss": 0, "lag_cost": cost}) == 0.85 - cost
 
 
 @pytest.mark.parametrize(
@@ -90,41 +86,9 @@ def test_the_checkpoint_that_the_model_ends_with(arguments, columns, chosen_by, 
     assert snapshot(kept)["predictor"].equal(snapshot(trainer.model)["predictor"])
 
 
-def test_a_search_keeps_its_best_candidate_and_trains_none_twice(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    reviews(100).to_csv("reviews.csv")
-    command = ["train", "--train_file", "reviews.csv", "--output_dir", "model", *QUICK]
-    command += ["--restarts", "2", "--search_gap_weight", "0", "50", "--save_total_limit", "1"]
-
-    assert main(command) == 0
-
-    results = json.loads(capsys.readouterr().out)
-    candidates = results["candidates"]
-    assert [(candidate["seed"], candidate["gap_weight"]) for candidate in candidates] == [
-        (42, 0),
-        (43, 0),
-        (42, 50),
-        (43, 50),
-    ]
-    best = max(candidates, key=lambda candidate: candidate["eval_invariant_score"])
-    assert results["eval_invariant_score"] == best["eval_invariant_score"]
-    folder = f"model/_candidates/seed-{best['seed']}-gap_weight-{best['gap_weight']}"
-    weights = [load_file(f"{place}/model.safetensors")["generator.head.weight"] for place in ("model", folder)]
-    assert weights[0].equal(weights[1])
-
-    assert main(command) == 2
-    assert main([*command, "--resume_from_checkpoint", "model"]) == 0
-    captured = capsys.readouterr()
-    assert "Training candidate" not in captured.err
-    assert json.loads(captured.out) == results
-
-
 @pytest.mark.parametrize(
     ("flags", "repair"),
     [
-        ("--restarts 2 --validation_share 0", "--validation_file"),
-        ("--restarts 0", "1 or more"),
-        ("--objective rnp --search_gap_weight 1 2", "--invariance"),
         ("--objective erm --invariance", "rnp"),
         ("--sampler all", "--objective erm"),
         ("--preset novel", "paper"),

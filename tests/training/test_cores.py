@@ -26,6 +26,7 @@ def machine(monkeypatch):
     monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
     monkeypatch.setattr(callbacks, "_THREADS_AT_IMPORT", 4)
     monkeypatch.setattr(callbacks, "_our_cores", lambda: range(4))
+    monkeypatch.setattr(callbacks, "usable_cores", lambda: 4)
     monkeypatch.setattr(callbacks, "monotonic", lambda: machine.now)
     monkeypatch.setattr(callbacks, "_seconds_of_others", lambda: machine.others)
     torch.set_num_threads(4)
@@ -37,6 +38,12 @@ def test_threads_give_way_to_other_programs_and_come_back(machine):
     with callbacks.sharing_cores(machine.model):
         assert list(map(machine.threads_beside, [0, 0.2, 1, 2.9, 4, -0.7, 2])) == [4, 4, 3, 1, 1, 4, 2]
     assert machine.threads_beside(3) == 4
+
+
+def test_a_containers_limit_holds_though_more_cores_are_free(machine, monkeypatch):
+    monkeypatch.setattr(callbacks, "usable_cores", lambda: 2)
+    with callbacks.sharing_cores(machine.model):
+        assert machine.threads_beside(0) == 2
 
 
 @pytest.mark.parametrize("choice", ["variable", "call", "determinism"])

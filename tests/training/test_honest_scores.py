@@ -6,9 +6,7 @@ import numpy as np
 import pandas
 import pytest
 import torch
-from datasets import Dataset
 from helpers import make_trainer, reviews, table
-from invrat_hf.training.batching import folds_and_copies
 
 from invrat_hf import InvRatError, audit, evaluate, explain, train
 
@@ -49,14 +47,6 @@ def test_texts_that_recur_with_either_label_are_as_sure_as_they_are_right(differ
     )
     sure = np.mean([result["score"] for result in explain(train(rows, max_steps=2, validation_share=0), rows)])
     assert sure == pytest.approx(0.7, abs=0.06)
-
-
-def test_copies_share_a_fold_even_across_groups():
-    rows = {"text": ["a b", "A  b", *"cdefgh"], "label": list("xxxxyyyy"), "by": [1, 2, 3, 3, 4, 4, None, None]}
-    folds, is_copy = folds_and_copies(Dataset.from_dict(rows), "by")
-    assert folds[[0, 2, 4]].tolist() == folds[[1, 3, 5]].tolist()
-    assert len(set(folds)) == 5
-    assert is_copy.tolist() == [False, True] + [False] * 6
 
 
 def marked():

@@ -16,7 +16,13 @@ from invrat_hf.cli import main
 from invrat_hf.training.checkpoints import LOCK
 
 TRAIN = ["train", "--train_file=rows.csv", "--output_dir=model", "--max_steps=4", "--eval_strategy=no"]
-TRAIN += ["--save_strategy=steps", "--save_steps=2", "--per_device_train_batch_size=8"]
+TRAIN += [
+    "--encoder=gru",
+    "--hidden_size=4",
+    "--save_strategy=steps",
+    "--save_steps=2",
+    "--per_device_train_batch_size=8",
+]
 RESUME = [*TRAIN, "--resume_from_checkpoint=model"]
 
 
@@ -82,6 +88,13 @@ def test_ctrl_c_and_a_full_disk_say_how_to_go_on_and_that_ends_as_an_unbroken_ru
     assert "checkpoint-2 is whole: to go on" in capsys.readouterr().err
     assert main(RESUME) == main([*TRAIN, "--output_dir=unbroken"]) == 0
     torch.testing.assert_close(*(load_file(f"{name}/model.safetensors") for name in ("model", "unbroken")))
+
+
+def test_a_solved_model_has_no_checkpoint_and_resuming_starts_it_again():
+    solved = ["train", "--train_file=rows.csv", "--output_dir=model", "--encoder=ngrams", "--save_strategy=epoch"]
+    assert main([*solved, "--resume_from_checkpoint=model"]) == 0
+    assert Path("model/model.safetensors").exists()
+    assert not list(Path("model").glob("checkpoint-*"))
 
 
 def test_the_weights_follow_the_umask():

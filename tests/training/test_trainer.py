@@ -63,8 +63,6 @@ def test_each_player_has_its_own_learning_rate_and_clipping(tmp_path):
         generator_learning_rate=200.0,
         adversary_learning_rate=300.0,
         max_grad_norm=1e-3,
-        generator_max_grad_norm=2e-3,
-        adversary_max_grad_norm=3e-3,
     )
 
     def weights():
@@ -77,7 +75,7 @@ def test_each_player_has_its_own_learning_rate_and_clipping(tmp_path):
     trainer.train()
 
     lengths = {name: float((now - before[name]).norm()) for name, now in weights().items()}
-    assert lengths == pytest.approx({"predictor": 0.1, "generator": 0.4, "adversary": 0.9}, rel=1e-2)
+    assert lengths == pytest.approx({"predictor": 0.1, "generator": 0.2, "adversary": 0.3}, rel=1e-2)
 
 
 @pytest.mark.parametrize("unit", ["phrase", "word"])
@@ -256,11 +254,15 @@ def test_a_collapsed_mask_is_reported(bias, warning, tmp_path, caplog):
 
 
 @pytest.mark.parametrize("settings", [{}, {"chunk_length": 3}], ids=str)
-def test_a_loss_that_is_not_finite_is_reported_once(settings, tmp_path, caplog):
+@pytest.mark.parametrize("steps", [3, 10_000])
+def test_a_loss_that_is_not_finite_stops_the_run_and_nothing_is_saved(settings, steps, tmp_path):
     model = make_model(**settings)
     model.predictor.head.bias.data.fill_(math.nan)
-    make_trainer(tmp_path, model, max_steps=3).train()
-    assert caplog.text.count("Not finite at step 1") == caplog.text.count("`learning_rate`") == 1
+    trainer = make_trainer(tmp_path, model, max_steps=steps, save_strategy="epoch")
+    with pytest.raises(InvRatError, match=r"not finite.*`learning_rate`"):
+        trainer.train()
+    assert trainer.state.global_step < 20
+    assert not list(tmp_path.rglob("*.safetensors"))
 
 
 def test_a_healthy_run_gets_no_warning(tmp_path, caplog):

@@ -18,7 +18,7 @@ def test_trainer_still_has_and_calls_each_private_method_that_we_override(tmp_pa
         "_get_eval_sampler",
         "_get_grad_norm",
         "_get_train_sampler",
-        "_prepare_inputs",
+        "_prepare_input",
         "_push_from_checkpoint",
         "_save",
         "_save_checkpoint",

@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
 from invrat_hf.evaluation import bias_highlighted, flip_rate
-from invrat_hf.targets.metrics import classification_metrics
+from invrat_hf.targets.metrics import classification_metrics, probability_metrics
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3), st.sampled_from("ab")), min_size=1, max_size=30))
@@ -33,3 +34,17 @@ def test_bias_highlighted_counts_overlap_and_not_touching():
 
 def test_flip_rate():
     assert flip_rate(["a", "b", "a", "a"], ["a", "a", "a", "a"]) == 0.25
+
+
+def test_the_metrics_of_probabilities_by_hand():
+    of_b = np.array([0.95, 0.95, 0.65, 0.25])
+    metrics = probability_metrics(np.array([1, 1, 0, 0]), np.array([1, 1, 1, 0]), np.c_[1 - of_b, of_b], ["a", "b"])
+    expected = {
+        "auc": 1,
+        "calibration_error": (0.05 + 0.05 + 0.65 + 0.25) / 4,
+        "accuracy_answering_50%": 1,
+        "accuracy_answering_90%": 0.75,
+        "class_a_recall": 0.5,
+        "class_b_precision": 2 / 3,
+    }
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected)

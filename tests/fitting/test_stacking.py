@@ -1,8 +1,9 @@
 """The regression on vectors prefers what is said in one sentence to what runs through the whole text."""
 
 import numpy as np
-from invrat_hf.training.stacking import Examples, logistic_voters, vote_basis
-from scipy import sparse
+
+from invrat_hf.fitting.data import RowData, UnitData
+from invrat_hf.fitting.voters import vector_voters, within_text_basis
 
 WIDTH, REASON, TOPIC = 30, 0, 1
 
@@ -17,28 +18,27 @@ def made_up_texts(reason_rate, topic_rate, sentences=5, count=300):
     units[:, :, TOPIC] += topics[:, None] / sentences
     units[..., -1] = 1
     units = units.reshape(-1, WIDTH + 1).astype(np.float32)
-    summing = sparse.csr_array(np.kron(np.eye(count), np.ones(sentences)) / sentences**0.5, dtype=np.float32)
-    return Examples(summing @ units, labels, np.ones(count), np.arange(count) % 5, 2), summing, units
+    rows = RowData(labels, 2, np.ones(count), np.zeros(count, int), np.arange(count) % 5)
+    return UnitData(rows, np.arange(count).repeat(sentences), np.ones(len(units)), vectors=units)
 
 
-def smooth_votes(examples, basis):
-    smooth, _ = logistic_voters(basis)
-    return smooth(examples)[:, 1]
+def smooth_votes(data, basis):
+    smooth, _ = vector_voters(basis)
+    return smooth(data.summing @ data.vectors, data.rows)[:, 1]
 
 
 def test_a_topic_loses_its_vote_to_a_reason():
-    examples, summing, units = made_up_texts(reason_rate=0.95, topic_rate=0.7)
-    plain = smooth_votes(examples, np.eye(WIDTH + 1, dtype=np.float32))
-    found = smooth_votes(examples, vote_basis(examples, summing, units))
+    data = made_up_texts(reason_rate=0.95, topic_rate=0.7)
+    plain, found = smooth_votes(data, None), smooth_votes(data, within_text_basis(data))
     assert plain[TOPIC] > 0.15 * plain[REASON] > 0
     assert abs(found[TOPIC]) < 0.02 * found[REASON]
 
 
 def test_a_topic_that_is_the_label_keeps_its_vote():
-    examples, summing, units = made_up_texts(reason_rate=0.7, topic_rate=1.0)
-    answers = examples.features @ smooth_votes(examples, vote_basis(examples, summing, units))
-    assert ((answers > 0) == examples.labels).mean() > 0.99
+    data = made_up_texts(reason_rate=0.7, topic_rate=1.0)
+    answers = data.summing @ data.vectors @ smooth_votes(data, within_text_basis(data))
+    assert ((answers > 0) == data.rows.y).mean() > 0.99
 
 
 def test_texts_of_one_sentence_prefer_no_direction():
-    assert np.array_equal(vote_basis(*made_up_texts(0.95, 0.7, sentences=1)), np.eye(WIDTH + 1))
+    assert within_text_basis(made_up_texts(0.95, 0.7, sentences=1)) is None

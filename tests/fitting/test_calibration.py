@@ -2,17 +2,18 @@ import numpy as np
 import pandas
 import pytest
 import torch
-from invrat_hf.training.calibration import scale_and_bias
 
 from invrat_hf import explain, train
-from invrat_hf.targets.metrics import probability_metrics
+from invrat_hf.fitting.calibration import fit_calibration
+from invrat_hf.fitting.data import RowData
 
 
 def test_a_known_scale_and_bias_are_found():
     logits = torch.randn(20_000, 3, dtype=torch.double) * 4
     labels = (0.4 * logits + torch.tensor([0.5, 0, -0.5])).softmax(1).multinomial(1)[:, 0]
 
-    scale, bias = scale_and_bias(logits, labels, expected_bias=torch.zeros(3))
+    rows = RowData(labels.numpy(), 3, np.ones(20_000), np.zeros(20_000, int), None)
+    scale, bias = fit_calibration(logits.numpy(), rows, expected_bias=np.zeros(3))
 
     assert [scale, *bias] == pytest.approx([0.4, 0.5, 0, -0.5], abs=0.05)
 
@@ -30,17 +31,3 @@ def test_probabilities_are_the_true_rates_though_classes_are_weighted(settings):
 
     results = explain(model, [f"a {word} day number 99999" for word in rates])
     assert [result["probabilities"]["yes"] for result in results] == pytest.approx(list(rates.values()), abs=0.07)
-
-
-def test_the_metrics_of_probabilities_by_hand():
-    of_b = np.array([0.95, 0.95, 0.65, 0.25])
-    metrics = probability_metrics(["b", "b", "a", "a"], np.c_[1 - of_b, of_b], ["a", "b"])
-    expected = {
-        "auc": 1,
-        "calibration_error": (0.05 + 0.05 + 0.65 + 0.25) / 4,
-        "accuracy_answering_50%": 1,
-        "accuracy_answering_90%": 0.75,
-        "class_a_recall": 0.5,
-        "class_b_precision": 2 / 3,
-    }
-    assert {name: metrics[name] for name in expected} == pytest.approx(expected)

@@ -5,10 +5,10 @@ import diskcache
 import pytest
 import torch
 from helpers import TEXTS, encode, fitted, frozen_model
-from invrat_hf.training.features import FOLDER, cached_vectors
 
-from invrat_hf.model.networks.voting import FrozenTrunk
-from invrat_hf.training import features
+from invrat_hf.model.networks.frozen_trunks import FrozenTrunk
+from invrat_hf.recipes import vector_cache
+from invrat_hf.recipes.vector_cache import FOLDER, with_cached_vectors
 
 
 @pytest.fixture(autouse=True)
@@ -44,12 +44,12 @@ def test_an_encoder_with_other_weights_shares_no_vectors(encoded, tmp_path):
 
 def test_recalled_vectors_give_the_same_answers(tmp_path):
     model = fitted(frozen_model(), tmp_path)
-    recalled = model(**encode(model, TEXTS), precomputed=cached_vectors(model)).logits
+    recalled = with_cached_vectors(model)(**encode(model, TEXTS)).logits
     torch.testing.assert_close(recalled, model(**encode(model, TEXTS)).logits, atol=1e-4, rtol=1e-4)
 
 
 def test_the_store_keeps_to_its_bound(encoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(features, "MAX_BYTES", 1)
+    monkeypatch.setattr(vector_cache, "MAX_BYTES", 1)
     fitted(frozen_model(), tmp_path)
     assert len(diskcache.Cache(tmp_path / FOLDER)) < sum(encoded) / 10
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from invrat_hf.tabular.additive import fit_additive
-from invrat_hf.tabular.shapes import Binned, fit_shapes
 from scipy.special import expit, logit
+
+from invrat_hf.fitting.additive import fit_additive
+from invrat_hf.fitting.shapes import Binned, fit_shapes
 
 ROWS = 6000
 NONE = np.zeros((ROWS, 2))

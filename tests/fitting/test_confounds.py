@@ -3,10 +3,10 @@
 import numpy as np
 import pandas
 import pytest
-from invrat_hf.training.batching import offsets
-from invrat_hf.training.confound_search import find_confound
 
 from invrat_hf import InvRatError, evaluate, explain, train
+from invrat_hf.fitting.confounds import find_confound
+from invrat_hf.fitting.data import RowData
 
 
 def confounded(rates, count, seed=0):
@@ -20,11 +20,8 @@ def confounded(rates, count, seed=0):
     return pandas.DataFrame(rows)
 
 
-def test_an_offset_is_the_log_odds_of_the_rows_value_between_the_classes():
-    counts = {(0, 0): 9000, (0, 1): 1000, (1, 0): 3000, (1, 1): 7000}  # by label and value
-    labels, values = np.repeat(list(counts), list(counts.values()), axis=0).T
-    found = offsets(labels, values, np.zeros_like(labels), classes=2)
-    assert (found[:, 1] - found[:, 0])[[0, -1]] == pytest.approx(np.log([0.3 / 0.9, 0.7 / 0.1]), abs=0.01)
+def row_data(labels, sites):
+    return RowData(labels, 2, np.ones(len(labels)), sites, np.arange(len(labels)) % 5)
 
 
 @pytest.mark.parametrize(("rates", "is_found"), [((0.98, 0.75), True), ((0.85, 0.85), False), ((0.5, 0.5), False)])
@@ -33,7 +30,7 @@ def test_a_confound_is_found_only_where_its_link_differs(rates, is_found):
     causes = np.c_[rows.label * 1.5, rows.topic * 5, np.zeros((2000, 28))]
     features = (causes + random.normal(size=causes.shape)) @ np.linalg.qr(random.normal(size=(30, 30)))[0]
 
-    kinds = find_confound(features, rows.label.to_numpy(), rows.site.to_numpy(), np.arange(2000) % 5)
+    kinds = find_confound(features, row_data(rows.label.to_numpy(), rows.site.to_numpy()))
 
     assert (kinds is not None) == is_found
     assert not is_found or abs(np.corrcoef(kinds, rows.topic)[0, 1]) > 0.9
@@ -43,7 +40,7 @@ def test_an_environment_with_noisier_labels_is_no_confound():
     random, sites = np.random.default_rng(0), np.arange(4000) % 2
     labels = random.integers(2, size=4000)
     features = random.normal(size=(4000, 30)) + 0.2 * labels[:, None]
-    assert find_confound(features, labels ^ (random.random(4000) < 0.35 * sites), sites, np.arange(4000) % 5) is None
+    assert find_confound(features, row_data(labels ^ (random.random(4000) < 0.35 * sites), sites)) is None
 
 
 @pytest.mark.parametrize(
@@ -52,7 +49,7 @@ def test_an_environment_with_noisier_labels_is_no_confound():
     ids=["none", "named", "from environments"],
 )
 def test_a_diffuse_shortcut_is_taken_out(repair, lowest, highest):
-    model = train(confounded((0.99, 0.8), 2000), encoder="ngrams", num_train_epochs=1, validation_share=0, **repair)
+    model = train(confounded((0.99, 0.8), 2000), encoder="ngrams", validation_share=0, **repair)
 
     assert lowest < evaluate(model, confounded((0.1,), 400, seed=1))["accuracy"] < highest
 

@@ -1,17 +1,15 @@
 """The game over a frozen encoder, and the guidance that a user can give it."""
 
 import json
-import shutil
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pandas
 import pytest
 import torch
-from invrat_hf.training.game import Game, aware_head, play
 
 from invrat_hf import InvRatError, InvRatModel, evaluate, explain, train
+from invrat_hf.fitting.game import Game, aware_head, play
 from invrat_hf.model.networks.outputs import no_and_yes
 
 SUBJECTS = {
@@ -72,15 +70,15 @@ def test_the_aware_head_gains_most_on_the_units_whose_link_differs():
 
 def test_the_generator_keeps_the_cause_though_all_units_together_predict_better():
     game = two_subjects((0.98, 0.8))
-    line, share = play(game, 20, 1 / 3)
-
+    outcome = play(game, 20, 1 / 3)
+    line, share = outcome.line, outcome.share
     assert game.mask(game.topics @ line - (game.topics @ line).quantile(1 - share))[::3].mean() > 0.98
-    assert play(game, 0, 1 / 3) is None
+    assert play(game, 0, 1 / 3).line is None
 
 
 @pytest.mark.parametrize("rates", [(0.9, 0.9), (0.9, 0.7)], ids=["alike", "one is harder throughout"])
 def test_no_subject_is_dropped_where_all_links_change_alike(rates):
-    assert play(two_subjects(rates, rates), 20, 1 / 3) is None
+    assert play(two_subjects(rates, rates), 20, 1 / 3).line is None
 
 
 def test_more_rows_are_asked_for_only_where_the_game_is_undecided():
@@ -88,7 +86,11 @@ def test_more_rows_are_asked_for_only_where_the_game_is_undecided():
         torch.manual_seed(0)
         larger = Mock(side_effect=lambda: two_subjects(rates, count=12_000))
         game = two_subjects(rates, count=count)
-        return play(game, 20, 1 / 3) is not None, play(game, 20, 1 / 3, larger=larger) is not None, larger.called
+        return (
+            play(game, 20, 1 / 3).line is not None,
+            play(game, 20, 1 / 3, larger=larger).line is not None,
+            larger.called,
+        )
 
     assert played((0.9, 0.83), 2000) == (False, True, True)
     assert played((0.98, 0.8), 2000) == (True, True, False)
@@ -97,8 +99,8 @@ def test_more_rows_are_asked_for_only_where_the_game_is_undecided():
 
 @pytest.mark.pretrained
 def test_an_undecided_game_reads_rows_beyond_the_first_sample_but_not_beyond_a_given_limit(monkeypatch):
-    monkeypatch.setattr("invrat_hf.training.plan.ENCODED_TOKENS", 16_000)
-    monkeypatch.setattr("invrat_hf.training.game.UNDECIDED_ERRORS", -np.inf)
+    monkeypatch.setattr("invrat_hf.recipes.sentences.ENCODED_TOKENS", 16_000)
+    monkeypatch.setattr("invrat_hf.fitting.game.UNDECIDED_ERRORS", -np.inf)
     rows = reviews((0.99, 0.8), 2800)[["text", "label", "site"]]
     free, limited = (
         evaluate(train(rows, env_column="site", drop_cues=False, encoded_tokens=most, **QUICK), UNLINKED)
@@ -196,13 +198,3 @@ def test_with_several_labels_a_suspect_is_taken_out_of_each():
     )
 
     assert repaired > 0.85 > 0.75 > plain
-
-
-def test_an_earlier_releases_frozen_game_is_not_resumed(tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures/resumable-format-2-ngrams", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    Path("checkpoint-3/invrat_origin.json").unlink()
-    rows = pandas.read_json("reviews.jsonl", lines=True).assign(env=lambda rows: rows.index // 2 % 2)
-
-    with pytest.raises(InvRatError, match="cannot be resumed"):
-        train(rows, "model", encoder="ngrams", resume_from_checkpoint="checkpoint-3", **QUICK)
