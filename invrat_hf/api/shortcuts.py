@@ -13,7 +13,7 @@ import regex
 from datasets import Dataset
 from tokenizers import Regex, pre_tokenizers
 
-from ..data.cells import labelled, labels_of, texts_of, with_column
+from ..data.cells import categories, labelled, labels_of, texts_of, with_column
 from ..data.columns import SUSPECT, Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings
 from ..data.inputs import with_both_sides
@@ -167,14 +167,16 @@ def _neutral(building: EnvironmentOptions, rows: Dataset, columns: Columns, seed
     return rows
 
 
-def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool) -> list[str]:
+def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool, group_column: str | None) -> list[str]:
     """The wordings of a pattern that almost never disagrees with the label. None, if it can be taken out otherwise."""
     values = suspect_values(train, pattern, None, columns.text)
     counts = _neutral_counts(values, train, columns, 1.0 if as_offset else 0.5)
     matching = len(values) - Counter(values)[NO_MATCH]
     if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching if as_offset else 0):
         return []
-    terms = wordings(pattern, texts_of(train, columns.text))
+    group = group_column and find_column(train.column_names, group_column)
+    groups = categories(train, group, "the training data", quiet=True) if group else None
+    terms = wordings(pattern, texts_of(train, columns.text), groups)
     if not 0 < len(terms) <= MAX_WORDINGS or not all(regex.search(r"\w", term) for term in terms):
         return []
     logger.warning(

@@ -19,6 +19,7 @@ from datasets import Dataset
 from transformers import set_seed
 from transformers.trainer_utils import HubStrategy
 
+from ..data.cells import categories
 from ..data.columns import IMAGE, LABEL, RECORD, TABLE, TEXT, Columns, find_column
 from ..data.inputs import standardise, with_both_sides
 from ..data.labels import names_in, problem_type_of
@@ -79,7 +80,8 @@ DESCRIBED_ROWS = 100_000  # of a table, from which an additive model's bins are 
 ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
 
 
-def first_model(rows: Rows, options: ModelOptions, bans: list[str], seed: int, show_progress: bool) -> InvRatModel:
+def first_model(rows: Rows, options: ModelOptions, bans: list[str], args: InvRatTrainingArguments) -> InvRatModel:
+    """Start the model that the options name, shaped to the training rows."""
     kind, train = rows.columns.kind, rows.train
     assert train is not None
     settings: dict[str, Any] = {
@@ -92,15 +94,17 @@ def first_model(rows: Rows, options: ModelOptions, bans: list[str], seed: int, s
             settings["id2label"] = dict(enumerate(names_in(list(values(train, LABEL)), rows.columns)))
     if options.encoder is None:
         default: Any = photograph_encoder if kind.has_pixels else pair_encoder if kind.has_pair else default_encoder
-        settings |= default(values(train.shuffle(0, keep_in_memory=True), kind.name), show_progress)
-    set_seed(seed)
-    if options.encoder == ADDITIVE:
+        settings |= default(values(train.shuffle(0, keep_in_memory=True), kind.name), not args.disable_tqdm)
+    set_seed(args.seed)
+    if options.encoder == ADDITIVE or (rows.columns.features and kind.has_other_columns):
         train = sample_of(train, DESCRIBED_ROWS)
     if kind.has_pair:
         settings["reads_pairs"] = True
     elif kind.has_other_columns:
         settings["text_columns"] = list(rows.columns.texts)
-        settings["rows"] = values(sample_of(train, DESCRIBED_ROWS), RECORD) if rows.columns.features else None
+        settings["rows"] = values(train, RECORD) if rows.columns.features else None
+    if args.group_column:
+        settings["groups"] = categories(train, str(rows.group), SOURCE, quiet=True)
     settings[KEYWORDS[kind.name]] = values(train, kind.name)
     return InvRatModel.from_encoder(**settings, banned_terms=bans or None)
 
@@ -243,7 +247,7 @@ def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: C
     as_offset = building.has_suspect and options.model.is_solved
     had_suspect = building.has_suspect
     for pattern in building.patterns if columns.kind.has_tokens else ():
-        if terms := ban_for(pattern, with_both_sides(splits["train"], columns), columns, as_offset):
+        if terms := ban_for(pattern, with_both_sides(splits["train"], columns), columns, as_offset, args.group_column):
             options.bans.ban = [*(options.bans.ban or ()), *terms]
             others: Any = [other for other in building.patterns if other is not pattern]
             building = replace(building, suspect=others)
@@ -264,7 +268,7 @@ def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: C
 def _trainer(rows: Rows, options: TrainOptions) -> InvRatTrainer:
     args = copy.copy(options.args)
     args.push_to_hub &= args.hub_strategy != HubStrategy.END  # our own push has the test scores
-    model = first_model(rows, options.model, banned_terms(options.bans), args.seed, not args.disable_tqdm)
+    model = first_model(rows, options.model, banned_terms(options.bans), args)
     trainer = InvRatTrainer(model, args, train_dataset=rows)
     if args.log_level not in ("info", "debug"):
         show_one_bar(trainer)

@@ -10,7 +10,7 @@ from datasets import Dataset
 
 from ..errors import InvRatError
 from ..model.inputs.plain_text import LONGEST_WORD, WORD_PATTERN, copy_key
-from ..model.inputs.privacy import is_shared
+from ..model.inputs.privacy import Groups, Holders, with_groups
 from .cells import categories, labelled, labels_of, texts_of, with_column
 from .columns import ENV, LABEL, TEXT, Columns, number, require_column
 from .environments import regroup
@@ -166,14 +166,14 @@ def _matches(pattern: str, rows: Dataset, text_column: str) -> list[str]:
         raise InvRatError(f"`suspect` took over {SECONDS_PER_TEXT} seconds on one text. Simplify it.") from error
 
 
-def wordings(pattern: str, texts: Iterable[str]) -> list[str]:
+def wordings(pattern: str, texts: Iterable[str], groups: Groups = None) -> list[str]:
     """Return what a pattern matches, with the rest of any word that it cuts; the commonest first.
 
     A ban is stored, so rare wordings are left out; and where those are more than a few, so are all.
     """
     find = regex.compile(getattr(pattern, "pattern", pattern), regex.IGNORECASE).finditer
-    found = defaultdict[str, Counter[int]](Counter)  # how often each different text holds a wording
-    for text in texts:
+    found, holders = Counter[str](), defaultdict[str, Holders](Holders)
+    for text, group in with_groups(texts, groups):
         held = []
         for start, end in (match.span() for match in find(text) if match[0].strip()):
             words = _WORD.finditer(text, max(start - LONGEST_WORD, 0), end + LONGEST_WORD)
@@ -184,9 +184,10 @@ def wordings(pattern: str, texts: Iterable[str]) -> list[str]:
             ]
             held.append(" ".join(text[min(edges) : max(edges)].lower().split()))
         for wording in dict.fromkeys(held):
-            found[wording][hash(copy_key(text))] += 1
-    shared = Counter({term: rows.total() for term, rows in found.items() if is_shared(len(rows), rows.total())})
-    is_covered = shared.total() >= (1 - RARELY) * sum(map(Counter.total, found.values()))
+            found[wording] += 1
+            holders[wording].add(hash(copy_key(text)), group)
+    shared = Counter({term: count for term, count in found.items() if holders[term].are_enough()})
+    is_covered = shared.total() >= (1 - RARELY) * found.total()
     return [term for term, _ in shared.most_common()] if is_covered else []
 
 

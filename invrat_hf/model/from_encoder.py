@@ -92,6 +92,7 @@ class Request:
     texts: Iterable[str] | None
     rows: Any
     images: Iterable[Any] | None
+    groups: Sequence[Any] | None
     hidden_size: int | None
     embeddings: str | None
     tokenizer: Any
@@ -186,7 +187,7 @@ def check_unbanned(columns: Iterable[dict[str, Any]], terms: list[str] | None) -
 def _start_table(request: Request) -> Start:
     is_function = callable(request.classifier) and not isinstance(request.classifier, torch.nn.Module)
     reader = Reader(verbatim=is_function, drops_ids=request.classifier is None)
-    columns = table_columns(request.rows, request.ignore_columns, request.categorical_columns, reader)
+    columns = table_columns(request.rows, request.ignore_columns, request.categorical_columns, reader, request.groups)
     if is_function:
         columns = with_frame_types(columns, request.rows)
     return _start_arrays(MLPEncoderConfig(features=columns), request)
@@ -199,7 +200,7 @@ def _start_additive(request: Request) -> Start:
 
 
 def _additive_config(request: Request, ignored: Collection[str]) -> AdditiveConfig:
-    features = table_columns(request.rows, ignored, request.categorical_columns, Reader(binned=True))
+    features = table_columns(request.rows, ignored, request.categorical_columns, Reader(binned=True), request.groups)
     return AdditiveConfig(features=features)
 
 
@@ -314,7 +315,7 @@ def _start_text(request: Request) -> Start:
     vectors: Any = embeddings or (lender if encoder == GRU else None)
     if encoder == GRU and isinstance(vectors, str) and not names_vector_file(vectors):
         vectors, tokenizer = _load_transformer(vectors), load_tokenizer(vectors)
-    start, tokenizer = _load_encoder(encoder, vectors, tokenizer, request.texts, request.hidden_size)
+    start, tokenizer = _load_encoder(request, vectors, tokenizer)
     pretrained = [model for model in (start, vectors, masked_lm) if isinstance(model, PreTrainedModel)]
     settings["base_models"] = _base_models(*map(Repository, pretrained))
     require_fast(tokenizer)
@@ -355,7 +356,7 @@ def _start_ngrams(request: Request) -> Start:
     if tokenizer is None:
         if request.texts is None:
             raise InvRatError("N-grams need a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
-        tokenizer = build_piece_tokenizer(request.texts)
+        tokenizer = build_piece_tokenizer(request.texts, request.groups)
     require_fast(tokenizer)
     config = NgramEncoderConfig(vocab_size=len(tokenizer))
     start = Start({"encoder_config": config, "pad_token_id": tokenizer.pad_token_id}, tokenizer=tokenizer)
@@ -379,7 +380,9 @@ def _start_sentence_encoder(request: Request) -> Start:
         "encoder_digest": weights_digest(start.encoder),
         "int8": suits_int8(start.encoder.config),
     }
-    start.add_tokens(lacking_characters(start.tokenizer, () if request.texts is None else request.texts))
+    start.add_tokens(
+        lacking_characters(start.tokenizer, () if request.texts is None else request.texts, request.groups)
+    )
     return start
 
 
@@ -441,15 +444,12 @@ def _load_if_named(auto_class: Any, given: Any) -> Any:
 
 
 def _load_encoder(
-    encoder: str | PreTrainedModel,
-    embeddings: str | PreTrainedModel | None,
-    tokenizer: PreTrainedTokenizerBase | None,
-    texts: Iterable[str] | None,
-    hidden_size: int | None,
+    request: Request, embeddings: str | PreTrainedModel | None, tokenizer: PreTrainedTokenizerBase | None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    encoder = request.encoder
     if encoder == GRU:
-        return _build_gru(embeddings, tokenizer, texts, hidden_size or GRUEncoderConfig.hidden_size)
-    if embeddings is not None or hidden_size is not None:
+        return _build_gru(request, embeddings, tokenizer)
+    if embeddings is not None or request.hidden_size is not None:
         raise InvRatError("`embeddings` and `hidden_size` shape the GRU. Leave them out, or use `encoder='gru'`.")
     if not isinstance(encoder, PreTrainedModel):
         return _load_transformer(str(encoder)), tokenizer or load_tokenizer(str(encoder))
@@ -459,8 +459,9 @@ def _load_encoder(
 
 
 def _build_gru(
-    embeddings: Any, tokenizer: PreTrainedTokenizerBase | None, texts: Iterable[str] | None, width: int
+    request: Request, embeddings: Any, tokenizer: PreTrainedTokenizerBase | None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    texts, width = request.texts, request.hidden_size or GRUEncoderConfig.hidden_size
     if width < 2 or width % 2:
         raise InvRatError(f"`hidden_size` counts both directions of the GRU, so make it even, not {width}.")
     table = None
@@ -472,7 +473,7 @@ def _build_gru(
         if tokenizer is None:
             if texts is None:
                 raise InvRatError("The GRU needs a vocabulary: pass the training `texts=`, or a `tokenizer=`.")
-            tokenizer = build_word_tokenizer(texts, vectors.words() if vectors else ())
+            tokenizer = build_word_tokenizer(texts, vectors.words() if vectors else (), request.groups)
         if vectors:
             table = vectors.table(tokenizer.get_vocab())
 

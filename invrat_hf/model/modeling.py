@@ -162,6 +162,7 @@ class InvRatModel(SavedModel):
         texts: Iterable[str] | None = None,
         rows: Any = None,
         images: Iterable[Any] | None = None,
+        groups: Iterable[Any] | None = None,
         hidden_size: int | None = None,
         embeddings: str | os.PathLike[str] | None = None,
         tokenizer: PreTrainedTokenizerBase | None = None,
@@ -185,6 +186,7 @@ class InvRatModel(SavedModel):
             rows: A table's training rows: a dataset, a DataFrame or dicts. They settle its types and scales.
                 With `text_columns`, its other columns vote beside the texts.
             images: Training images. They settle the CNN's size and channels.
+            groups: The group of each text or row, such as its author. A value is then stored only if several have it.
             hidden_size: The width of the MLP, of the CNN's last layer, or of the GRU's two directions together.
             embeddings: The GRU's first word vectors: a GloVe-format file, here or in a Hub repository, or an
                 encoder whose table and tokenizer are borrowed. Without it they start at random.
@@ -208,6 +210,7 @@ class InvRatModel(SavedModel):
             texts=from_arrow(texts),
             rows=from_arrow(rows),
             images=images,
+            groups=None if groups is None else list(groups),
             hidden_size=hidden_size,
             embeddings=None if embeddings is None else os.fspath(embeddings),
             tokenizer=tokenizer,

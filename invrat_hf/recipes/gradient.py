@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import numpy as np
+import pandas
 import torch
 from torch import nn
 
@@ -108,7 +109,10 @@ def _fit_imputer(model: InvRatModel, job: Job) -> None:
         sample = tokens[torch.isin(tokens, torch.from_numpy(shared_ngrams(model, job)[0]))]
     else:
         most = min(IMPUTER_ROWS, IMPUTER_VALUES // np.prod(model.processor.shape))
-        rows = job.encoded.select(np.random.default_rng(job.args.split_seed).permutation(len(job.encoded))[:most])
+        order = np.random.default_rng(job.args.split_seed).permutation(len(job.encoded))
+        if (groups := job.private_groups) is not None:  # or one group's rows could get a component to themselves
+            order = order[~pandas.Index(groups[order]).duplicated()]
+        rows = job.encoded.select(order[:most])
         sample = torch.cat([model.find_units(**inputs)[0].inputs for inputs in model_batches(model, rows, 1000)]).cpu()
     model.imputer.fit(sample)
     model.imputer.to(model.device)

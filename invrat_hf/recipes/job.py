@@ -89,6 +89,11 @@ class Job:
             return np.arange(len(self.train))
         return numbered(name or row for row, name in enumerate(names))
 
+    @property
+    def private_groups(self) -> np.ndarray | None:
+        """The groups that the user named, by which the rule of privacy counts."""
+        return self.groups if self.args.group_column else None
+
     def trial_on(self, chosen: np.ndarray) -> "Job":
         """Return the job of fitting only these rows, to see how that does on others."""
         return replace(self._on(chosen), validation=(), is_trial=True)

@@ -20,6 +20,7 @@ from ..cues.table import CueTable, families, neg_log_p, outliers
 from ..data.columns import ENV, TEXT
 from ..data.splits import numbered
 from ..data.spooling import subset, tables, values
+from ..model.inputs.privacy import MIN_ROWS
 from ..model.inputs.segmentation import DroppedCues, TokenFlag, number_units
 from ..model.modeling import InvRatModel
 from .job import Job
@@ -47,7 +48,7 @@ def drop_cues(model: InvRatModel, job: Job, meanings: Meanings | None = None, in
     if not job.drops_cues or model.token_flags is None:
         return
     config = model.config
-    found = unstable_cues(job.encoded, model.token_flags.cpu(), config.max_words, in_families)
+    found = unstable_cues(job.encoded, model.token_flags.cpu(), config.max_words, in_families, job.private_groups)
     if "word" in found and meanings is not None and TEXT in job.train.column_names:
         wordings = Wordings(Evidence(without_terms(quick_sample(job.train), config.banned_terms)), meanings)
         causes = {cue.text for cue in compress(wordings.evidence.cues, wordings.is_explained)}
@@ -110,11 +111,22 @@ def _hashes(items: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 def unstable_cues(
-    rows: Dataset, token_flags: torch.Tensor, max_words: Mapping[str, int], in_families: bool = False
+    rows: Dataset,
+    token_flags: torch.Tensor,
+    max_words: Mapping[str, int],
+    in_families: bool = False,
+    groups: np.ndarray | None = None,
 ) -> DroppedCues:
-    """Find the cues to drop. `in_families` is for a game too short to find many wordings of one shortcut."""
+    """Find the cues to drop.
+
+    Args:
+        in_families: Also test phrases together. It is for a game too short to find many wordings of one shortcut.
+        groups: (rows,). A cue is stored, so it must be in several.
+    """
     tokens = sum(len(table[0].chunk(0).flatten()) for table in tables(rows, "input_ids"))
-    rows = subset(rows, np.random.default_rng(0).random(len(rows)) * tokens < MAX_TOKENS)
+    chosen = np.random.default_rng(0).random(len(rows)) * tokens < MAX_TOKENS
+    groups = (np.arange(len(rows)) if groups is None else groups)[chosen]
+    rows = subset(rows, chosen)
     given, environments = np.array(list(values(rows, "labels"))), numbered(values(rows, ENV))
     labels = [numbered(own) for own in given.reshape(len(rows), -1).T]  # one question, or one for each label
     words, phrases = (UnitIndex(rows, token_flags, unit, max_words) for unit in ("word", "phrase"))
@@ -123,11 +135,11 @@ def unstable_cues(
         return word != NONE and not token_flags[words.spelling(word)[-1]] & TokenFlag.ENDS_PHRASE
 
     runs: list[list[int]] = []
-    for word in filter(is_word, _unstable(words, labels, environments)):
+    for word in filter(is_word, _unstable(words, labels, environments, groups)):
         if not any(word in run for run in runs):
             runs.append(_grow(words.contexts(word, REACH, CONTEXTS), is_word))
     joined = [[token for word in run for token in words.spelling(word)] for run in runs]
-    whole = map(phrases.spelling, _unstable(phrases, labels, environments, in_families))
+    whole = map(phrases.spelling, _unstable(phrases, labels, environments, groups, in_families))
     found = {"phrase": [phrase for phrase in whole if phrase not in joined], "word": joined}
     return {unit: cues for unit, cues in found.items() if cues}
 
@@ -141,7 +153,11 @@ def _grow(contexts: np.ndarray, is_word: Callable[[int], bool]) -> list[int]:
 
 
 def _unstable(
-    units: UnitIndex, questions: list[np.ndarray], environments: np.ndarray, in_families: bool = False
+    units: UnitIndex,
+    questions: list[np.ndarray],
+    environments: np.ndarray,
+    groups: np.ndarray,
+    in_families: bool = False,
 ) -> list[int]:
     """Return the units whose link differs to the question that they tell most of. The clearest come first."""
     is_new, classes = units.is_new_text, max(labels.max() for labels in questions) + 1  # a copy is no new evidence
@@ -155,5 +171,7 @@ def _unstable(
         if in_families:
             others = np.setdiff1d(np.arange(len(counts)), places)
             places = np.append(places, others[families(counts[others], totals)])
-        found += [table.cues[place] for place in places[told[places] == question][:MAX_CUES]]
+        for place in places[told[places] == question][:MAX_CUES]:
+            if len(set(groups[is_new][table.rows_with(place)])) >= MIN_ROWS:
+                found.append(table.cues[place])
     return found

@@ -40,9 +40,9 @@ def shared_ngrams(model: InvRatModel, job: Job) -> tuple[np.ndarray, np.ndarray]
         keys.append(key)
         rows.append((start + row).astype(np.int32))
         start += count
-    are_groups = job.args.group_column is not None
-    holders = job.groups if are_groups else np.unique(job.keys, return_inverse=True)[1]
-    return shared_keys(np.concatenate(keys), np.concatenate(rows), holders, are_groups)
+    groups = job.private_groups
+    holders = np.unique(job.keys, return_inverse=True)[1] if groups is None else groups
+    return shared_keys(np.concatenate(keys), np.concatenate(rows), holders, groups is not None)
 
 
 def choose_ngrams(model: InvRatModel, job: Job) -> None:

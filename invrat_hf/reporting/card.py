@@ -142,6 +142,12 @@ def _lineage(config: InvRatConfig) -> dict[str, Any]:
     }
 
 
+def for_the_hub(card: str, repository: str) -> str:
+    """Return the card with a snippet that loads this repository, by the code that is uploaded with it."""
+    card = card.replace("\n\nimport invrat_hf\n\nmodel_id", "\n\nmodel_id", 1)
+    return with_model_id(card.replace("model=model_id)", "model=model_id, trust_remote_code=True)", 1), repository)
+
+
 def with_model_id(card: str, model_id: str) -> str:
     """The card with its snippet loading this model."""
     escaped = model_id.encode("unicode_escape").decode().replace('"', '\\"').replace("`", "\\x60")

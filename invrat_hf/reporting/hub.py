@@ -12,7 +12,7 @@ from ..errors import InvRatError
 from ..model.configuration import InvRatConfig
 from ..model.pipeline import TASK, RationaleExtractionPipeline
 from ..model.saving import AUTO_MAP, announce_upload, flat_sources
-from .card import with_model_id
+from .card import for_the_hub
 
 CARD, RESULTS = "README.md", "all_results.json"
 UPLOADED = ("model.safetensors", "tokenizer.json", "tokenizer_config.json", RESULTS)
@@ -61,7 +61,7 @@ def push_model(
         config | {"auto_map": AUTO_MAP, "custom_pipelines": PIPELINES}, indent=2
     ).encode()
     if (folder / CARD).exists():
-        contents[CARD] = with_model_id((folder / CARD).read_text(encoding="utf-8"), repository).encode()
+        contents[CARD] = for_the_hub((folder / CARD).read_text(encoding="utf-8"), repository).encode()
     commit["commit_message"] = commit.get("commit_message") or "Upload the model"
     try:
         operations = [CommitOperationAdd(name, content) for name, content in contents.items()]

@@ -128,8 +128,8 @@ def require_same_origin(checkpoint: str, origin: dict[str, Any]) -> None:
         differences = [counts if "count" in parts else f"the training rows' {', '.join(parts)} differ"]
     if differences:
         raise InvRatError(
-            f"{checkpoint} is of another run: {'; '.join(differences[:SHOWN])}. Resume with the same data and settings, or "
-            "start again in another `output_dir`."
+            f"{checkpoint} is of another run: {'; '.join(differences[:SHOWN])}. Resume with the same data and "
+            "settings, or start again in another `output_dir`."
         )
 
 

@@ -127,7 +127,9 @@ def resolve(
     args, objective, settings = copy.copy(given), copy.copy(objective), {}
     _assign(args, _pace(given, model.config, rows) | _validation(given, objective, rows))
     if not recipe.takes_steps:
-        args.load_best_model_at_end = False
+        # Half precision would only change a frozen encoder's vectors from those that it gives once it is saved.
+        args.load_best_model_at_end = args.bf16 = args.fp16 = False
+        args.mixed_precision = "no"
     if args.accelerator_config.dispatch_batches is None:
         # By default one process would read a stream for all and join their batches, which differ in width.
         args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)

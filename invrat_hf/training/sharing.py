@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -12,7 +13,7 @@ from transformers import Trainer
 from transformers.trainer_utils import HubStrategy
 
 from ..model.saving import require_free_names, staged
-from ..reporting.card import model_card, with_numbered_environments
+from ..reporting.card import model_card, with_model_id, with_numbered_environments
 from ..reporting.hub import CARD, RESULTS, open_repository, push_model, repository_name
 from .callbacks import require_finite
 from .checkpoints import (
@@ -138,6 +139,12 @@ def write_results(folder: Path, name: str, config: Any, results: dict[str, Any],
     folder.mkdir(parents=True, exist_ok=True)
     require_own_card(folder)
     results = with_numbered_environments(results)
+    card = with_model_id(model_card(name, config, results, **metadata), _as_seen_from_here(folder))
     with writing_to(folder), staged(folder) as staging:
         (staging / RESULTS).write_text(json.dumps(results, indent=2) + "\n")
-        (staging / CARD).write_text(signed(model_card(name, config, results, **metadata)), encoding="utf-8")
+        (staging / CARD).write_text(signed(card), encoding="utf-8")
+
+
+def _as_seen_from_here(folder: Path) -> str:
+    """Return a path that the card's code can load, and that does not spell out the user's home."""
+    return os.path.relpath(folder) if folder.absolute().drive == Path.cwd().drive else str(folder)

@@ -146,7 +146,7 @@ class InvRatTrainer(SharingTrainer):
     @property
     def chosen_by(self) -> str:
         """What decides which checkpoint's weights the model ends with."""
-        return self.args.metric_for_best_model if self.args.load_best_model_at_end else "last"
+        return str(self.args.metric_for_best_model) if self.args.load_best_model_at_end else "last"
 
     @cached_property
     def origin(self) -> dict[str, Any]:

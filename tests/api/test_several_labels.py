@@ -150,8 +150,8 @@ def test_the_estimator_takes_and_gives_a_matrix():
 
 def test_the_cards_snippet_runs(folder, capsys):
     snippet = (folder / "README.md").read_text().split("```python")[1].split("```")[0]
-    snippet = snippet.replace(f'"{folder.name}"', repr(str(folder))).replace("Your text goes here", TEXTS[0])
-    exec(snippet.replace(", trust_remote_code=True", ""), {})
+    snippet = snippet.replace("Your text goes here", TEXTS[0])
+    exec(snippet, {})
     assert "billing ['" in capsys.readouterr().out
 
 

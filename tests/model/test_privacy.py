@@ -170,3 +170,34 @@ def test_stops_that_no_training_text_has_still_cut_sentences():
         " ".join(sentences), all_units=True
     )
     assert [unit["text"] for unit in result["units"]] == sentences
+
+
+@pytest.mark.parametrize("encoder", ["ngrams", "gru"])
+def test_with_groups_a_word_that_only_two_authors_use_is_not_stored_however_often(encoder, tmp_path):
+    rows = reviews(120).to_pandas().assign(author=np.arange(120) // 12)
+    rows.loc[rows.author < 2, "text"] += " Kowalczyk"
+    rows.loc[rows.author < 3, "text"] += " Zanzibar"
+    settings = {"encoder": encoder, "max_steps": 1, "validation_share": 0, "objective": "rnp"}
+    assert "kowalczyk" in train(rows, **settings).tokenizer.get_vocab()
+    train(rows, tmp_path, group_column="author", **settings)
+    assert not re.search("kowal|lczyk", saved_text(tmp_path))
+    assert "zanzibar" in saved_text(tmp_path)
+
+
+@pytest.mark.parametrize("encoder", ["additive", "mlp"])
+def test_with_groups_a_category_or_a_range_of_one_patient_is_not_stored(encoder, tmp_path):
+    rows = table().to_pandas().assign(patient=np.arange(120) // 12)
+    rows.loc[rows.patient == 0, "colour"] = "vermilion"
+    model = train(rows, tmp_path, encoder=encoder, group_column="patient", max_steps=1, validation_share=0)
+    assert "vermilion" not in saved_text(tmp_path)
+    if encoder == "additive":
+        bins = model.processor.bins(model.processor(rows)["input_values"])[:, model.processor.names.index("noise")]
+        assert rows.groupby(bins.numpy()).patient.nunique().min() >= 3
+
+
+def test_with_groups_one_authors_signature_is_no_stored_cue_or_ban(tmp_path):
+    rows = reviews(400).to_pandas()
+    rows["author"] = np.where((rows.label == "positive") & (rows.index % 4 < 2), -1, rows.index)
+    rows.loc[rows.author < 0, "text"] += " Mail zelda@example.org"
+    assert train(rows, suspect=r"\S+@\S+").config.banned_terms
+    assert not train(rows, suspect=r"\S+@\S+", group_column="author").config.banned_terms

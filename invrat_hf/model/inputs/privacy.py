@@ -1,19 +1,61 @@
 """The one rule for what a model may store of its training rows: only values that several rows share.
 
-It holds for words, pieces of words, pairs of tokens, categories, and the ranges into which numbers are cut.
+It holds for words, pieces of words, pairs of tokens, categories, and the ranges into which numbers are cut. Where the
+rows have groups, such as authors or patients, it counts those.
 """
 
 import math
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any, TypeVar
 
 import numpy as np
 
-MIN_ROWS, MIN_ROWS_WITH_COPIES = 3, 10
+MIN_ROWS = 3
+MIN_ROWS_WITH_COPIES = 10
 FEW_TEXTS = 20  # among so few, what two texts share is common, and a model could learn hardly any word without it
 RULE = (
-    f"at least {MIN_ROWS} different training rows (2 among {FEW_TEXTS} texts or fewer), or {MIN_ROWS_WITH_COPIES} with "
-    "their copies"
+    f"at least {MIN_ROWS} different training rows or groups (2 among {FEW_TEXTS} texts or fewer), or without groups "
+    f"{MIN_ROWS_WITH_COPIES} rows with their copies"
 )
+Item = TypeVar("Item")
+Groups = Iterable[Hashable | None] | None  # each row's, if it has one
+
+
+@dataclass(slots=True)
+class Holders:
+    """The rows that hold a value. A row is known by its group if it has one, and else by its contents."""
+
+    ungrouped: int = 0  # rows, with their copies
+    different: set[Hashable] = field(default_factory=set)  # only the first few
+
+    def add(self, contents: Hashable, group: Hashable | None = None) -> None:
+        """Count one row."""
+        if group is None:
+            self.ungrouped += 1
+        if len(self.different) < MIN_ROWS:
+            self.different.add(contents if group is None else group)
+
+    def are_enough(self, texts: float = math.inf) -> bool:
+        """Say whether the value may be stored."""
+        return bool(is_shared(len(self.different), self.ungrouped, texts))
+
+
+def are_enough_together(each: Iterable[Holders]) -> bool:
+    """Say whether several values may be stored as one, such as a range of numbers."""
+    together = Holders()
+    for holders in each:
+        together.ungrouped += holders.ungrouped
+        together.different |= holders.different
+        if together.are_enough():
+            return True
+    return False
+
+
+def with_groups(items: Iterable[Item], groups: Groups) -> Iterator[tuple[Item, Any]]:
+    """Pair each text or row with its group, or with None."""
+    return zip(items, repeat(None) if groups is None else groups, strict=False)
 
 
 def is_shared(different_rows: Any, all_rows: Any, texts: float = math.inf) -> Any:

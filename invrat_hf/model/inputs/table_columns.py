@@ -7,9 +7,11 @@ import re
 import warnings
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -27,13 +29,14 @@ from .cells import (
     shown_mark,
 )
 from .frames import category_columns, named_rows, pandas, seconds_of
-from .privacy import is_shared, rounded
+from .privacy import MIN_ROWS, Groups, Holders, are_enough_together, rounded, with_groups
 
 logger = logging.getLogger(__name__)
 
 
 ISO = "ISO 8601"
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+COUNTED_AT_ONCE = 2000  # rows
 MAX_BINS = 128
 FAR = 10  # times the range of the middle four fifths
 WIPED_OUT = 5  # times the deviation of the values within that
@@ -87,15 +90,15 @@ def _is_blank(cell: Any) -> bool:
 
 
 def describe_numbers(
-    name: str, values: np.ndarray, rows: np.ndarray, different_rows: np.ndarray, binned: bool
+    name: str, values: np.ndarray, rows: np.ndarray, holders: Sequence[Holders], binned: bool
 ) -> dict[str, Any]:
-    """Describe values that so many `rows` have, of which `different_rows` are no copies."""
+    """Describe distinct values, given how many `rows` have each, and which."""
     low, high = values.min().item(), values.max().item()
     ends = [rounded(end, min(abs(end), high - low), 2, way) for end, way in ((low, math.floor), (high, math.ceil))]
     column = {"range": ends, "whole": bool((values % 1 == 0).all())}
     mean, scale = _moments(values, rows)
     if binned:  # only their order counts, so an outlier does no harm
-        edges = _edges(values, rows, different_rows)
+        edges = _edges(values, rows, holders)
         column |= {"mean": rounded(mean, scale, 3), "edges": edges.tolist()}
         return column | ({"needs_float64": True} if _needs_float64(values, edges) else {})
     low, high = np.quantile(values, [0.1, 0.9], weights=rows, method="inverted_cdf")
@@ -108,21 +111,22 @@ def describe_numbers(
     return {"mean": rounded(mean, scale, 3), "scale": rounded(scale, scale, 3) or 1.0} | column
 
 
-def _edges(values: np.ndarray, rows: np.ndarray, different_rows: np.ndarray) -> np.ndarray:
+def _edges(values: np.ndarray, rows: np.ndarray, holders: Sequence[Holders]) -> np.ndarray:
     """Cut between the values, or where there are many, between ranges of about equally many rows."""
     distinct, places = np.unique(values, return_inverse=True)
-    rows, different_rows = (np.bincount(places, counts) for counts in (rows, different_rows))
+    rows = np.bincount(places, rows)
     cuts = np.arange(1, len(distinct))  # each is the number of distinct values below it
     if len(distinct) > MAX_BINS:
         # A value that most rows have, such as 0, counts for little, so that the others still get their ranges.
         below = rows.clip(max=np.sort(rows)[: -MAX_BINS // 8].sum() / 8).cumsum()
         cuts = cuts[np.unique(np.searchsorted(below[:-2], below[-1] * np.arange(1, MAX_BINS) / MAX_BINS))]
-    different, every = ([0, *counts.cumsum().tolist()] for counts in (different_rows, rows))
+    order = places.argsort(kind="stable")
+    starts = np.searchsorted(places[order], np.arange(len(distinct) + 1))
     made = [0, len(distinct)]
     for cut in cuts[np.argsort(distinct[cuts - 1] - distinct[cuts], kind="stable")].tolist():  # the widest gaps first
         place = bisect(made, cut)
         sides = ((made[place - 1], cut), (cut, made[place]))
-        if all(is_shared(different[end] - different[start], every[end] - every[start]) for start, end in sides):
+        if all(are_enough_together(holders[at] for at in order[starts[low] : starts[high]]) for low, high in sides):
             made.insert(place, cut)
     return np.array([_roundest_between(*distinct[cut - 1 : cut + 1].tolist()) for cut in made[1:-1]])
 
@@ -147,15 +151,24 @@ def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
 
 
 class Cells(Counter[Any]):
-    """How many rows have each of a column's cells. `copies` counts those of them that repeat an earlier row."""
+    """How many rows have each of a column's cells, and which."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.copies: Counter[Any] = Counter()
+        self.holders = defaultdict[Any, Holders](Holders)
+
+    def add(self, cells: Sequence[Any], contents: Sequence[int], groups: Sequence[Any]) -> None:
+        """Count some rows' cells, given a hash of each whole row, and its group."""
+        self.update(cells)
+        open_cells = {cell for cell in set(cells) if len(self.holders[cell].different) < MIN_ROWS}
+        for cell, key, group in zip(cells, contents, groups, strict=True):
+            if cell in open_cells:
+                (holders := self.holders[cell]).add(key, group)
+                if len(holders.different) >= MIN_ROWS:  # further rows can change nothing
+                    open_cells.remove(cell)
 
     def are_shared(self, cells: Collection[Any]) -> bool:
-        rows = sum(self[cell] for cell in cells)
-        return is_shared(rows - sum(self.copies[cell] for cell in cells), rows)
+        return are_enough_together(self.holders[cell] for cell in cells)
 
 
 @dataclass(frozen=True)
@@ -167,29 +180,34 @@ class Reader:
     binned: bool = False  # it looks values up, so numbers and dates get the `edges` of their ranges
 
 
-def count_cells(rows: Iterable[Mapping[str, Any]], ignored: Collection[str], verbatim: bool) -> dict[str, Cells]:
-    """The `ignored` columns are there, with no cells."""
+def count_cells(
+    rows: Iterable[Mapping[str, Any]], ignored: Collection[str], verbatim: bool, groups: Groups = None
+) -> dict[str, Cells]:
+    """Count each column's cells. The `ignored` columns are there, with none."""
     counts: defaultdict[str, Cells] = defaultdict(Cells)
-    seen: set[int] = set()
-    for row in rows:
-        if len(row) > MAX_COLUMNS:
-            raise InvRatError(f"The table has {len(row):,} columns, and the limit is {MAX_COLUMNS:,}. Drop some.")
-        features = {}
-        for name in row:
-            try:
-                cells = counts[name]
-                if name not in ignored:
-                    features[name] = plain_cell(row[name], verbatim)
-                    cells[features[name]] += 1
-            except TypeError as error:
-                raise InvRatError(
-                    f"Column {name!r} holds lists or objects. Split it up, or name it in `ignore_columns`."
-                ) from error
-        if (key := hash(tuple(features.values()))) in seen:
-            for name, cell in features.items():
-                counts[name].copies[cell] += 1
-        seen.add(key)
+    grouped = with_groups(rows, groups)
+    while part := list(islice(grouped, COUNTED_AT_ONCE)):
+        own_rows, own_groups = zip(*part, strict=True)
+        names = dict.fromkeys(chain.from_iterable(own_rows))
+        if len(names) > MAX_COLUMNS:
+            raise InvRatError(f"The table has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Drop some.")
+        columns = {name: _plain_column(name, own_rows, verbatim) for name in names if name not in ignored}
+        contents = list(map(hash, zip(*columns.values(), strict=True)))
+        for name in names:
+            cells = counts[name]
+            if name in columns:
+                cells.add(columns[name], contents, own_groups)
     return counts
+
+
+def _plain_column(name: str, rows: Sequence[Mapping[str, Any]], verbatim: bool) -> list[Any]:
+    plain = lru_cache(None, typed=True)(plain_cell)
+    try:
+        return [plain(row.get(name), verbatim) for row in rows]
+    except TypeError as error:
+        raise InvRatError(
+            f"Column {name!r} holds lists or objects. Split it up, or name it in `ignore_columns`."
+        ) from error
 
 
 def describe_columns(
@@ -312,8 +330,8 @@ def _are_slips(name: str, strays: list[Any], known: Mapping[Any, float], counts:
 
 
 def _describe_numbers(name: str, known: Mapping[Any, float], counts: Cells, reader: Reader) -> Column:
-    rows, copies = (np.array([counter[cell] for cell in known]) for counter in (counts, counts.copies))
-    figures = describe_numbers(name, np.array(list(known.values())), rows, rows - copies, reader.binned)
+    rows, holders = np.array([counts[cell] for cell in known]), [counts.holders[cell] for cell in known]
+    figures = describe_numbers(name, np.array(list(known.values())), rows, holders, reader.binned)
     return figures | {"has_gaps": bool(rows.sum() < counts.total())}
 
 
@@ -345,9 +363,12 @@ def _categories(name: str, counts: Cells, most: int) -> list[Any]:
     return [_storable(spellings[key][0]) for key in kept]
 
 
-def table_columns(rows: Any, ignored: Collection[str], categorical: Collection[str], reader: Reader) -> list[Any]:
+def table_columns(
+    rows: Any, ignored: Collection[str], categorical: Collection[str], reader: Reader, groups: Groups = None
+) -> list[Any]:
+    """Describe each feature of these training rows."""
     if rows is None:
         raise InvRatError("The model is shaped to a table's columns: pass the training `rows=`.")
     ignored, categorical = ([names] if isinstance(names, str) else names for names in (ignored, categorical))
-    cells = count_cells(named_rows(rows), [*NOT_FEATURES, *ignored], reader.verbatim)
+    cells = count_cells(named_rows(rows), [*NOT_FEATURES, *ignored], reader.verbatim, groups)
     return describe_columns(cells, ignored, [*categorical, *category_columns(rows)], reader)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
 from typing import Any
@@ -16,7 +15,7 @@ from ...errors import InvRatError
 from .bans import with_normalizer
 from .frames import is_frame
 from .plain_text import INVISIBLE, LONGEST_WORD, SPACELESS_SCRIPTS, WORD_PATTERN, as_text, copy_key
-from .privacy import MIN_ROWS, is_shared
+from .privacy import Groups, Holders, with_groups
 from .segmentation import TokenFlag
 from .sentences import MARK, marking
 
@@ -50,10 +49,12 @@ _SPACELESS_LEAD_BYTES = ("à¸", "à¹", *"ãäåæçèé")
 _EMOJI = regex.compile(r"(?=\p{So})\p{Extended_Pictographic}|\p{Regional_Indicator}|\p{Emoji_Modifier}")
 
 
-def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) -> PreTrainedTokenizerFast:
+def build_word_tokenizer(
+    texts: Iterable[str], known_words: Sequence[str] = (), groups: Groups = None
+) -> PreTrainedTokenizerFast:
     """Build a lower-casing word tokenizer. `known_words` have pretrained vectors, and fill the room that is left."""
     # A rare word stays unknown, which is also what teaches the model the unknown token.
-    counted, total = _count_words(texts)
+    counted, total = _count_words(texts, groups)
     common = [word for word, holders in counted.items() if holders.are_enough(total)]
     reachable = [word for word in known_words[:MAX_VOCABULARY] if word == word.lower()]
     words = list(dict.fromkeys([PAD, UNKNOWN, *STOPS, *common, *reachable]))[:MAX_VOCABULARY]
@@ -61,11 +62,11 @@ def build_word_tokenizer(texts: Iterable[str], known_words: Sequence[str] = ()) 
     return _tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token=UNKNOWN))
 
 
-def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
+def build_piece_tokenizer(texts: Iterable[str], groups: Groups = None) -> PreTrainedTokenizerFast:
     """The same, but it spells a word that it lacks in common pieces. The library's trainers differ from run to run."""
-    counted, total = _count_words(texts)
+    counted, total = _count_words(texts, groups)
     words = [word for word, holders in counted.items() if holders.are_enough(total)][:MAX_VOCABULARY]
-    in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, _Holders](_Holders)
+    in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, Holders](Holders)
     for word, holders in islice(counted.items(), 2 * MAX_VOCABULARY):
         spans = ((start, size) for size in range(1, 6) for start in range(min(len(word), LONGEST_WORD) - size + 1))
         own = [("##" if start > 0 else "") + word[start : start + size] for start, size in spans]
@@ -86,18 +87,7 @@ def build_piece_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     return _tokenizer(model, decoders.WordPiece(cleanup=False))
 
 
-@dataclass(slots=True)
-class _Holders:
-    """The texts that hold a word or a piece of one."""
-
-    count: int = 0
-    different: set[int] = field(default_factory=set)  # hashes of the first few
-
-    def are_enough(self, texts: int) -> bool:
-        return is_shared(len(self.different), self.count, texts)
-
-
-def _count_words(texts: Iterable[str]) -> tuple[dict[str, _Holders], int]:
+def _count_words(texts: Iterable[str], groups: Groups) -> tuple[dict[str, Holders], int]:
     """Return the texts' words, the commonest first, and the number of texts."""
     if isinstance(texts, str) or is_frame(texts):
         raise InvRatError(f"Give texts= a list or one column of strings, not a {type(texts).__name__}.")
@@ -106,15 +96,14 @@ def _count_words(texts: Iterable[str]) -> tuple[dict[str, _Holders], int]:
     def words_in(chunk: str) -> list[str]:
         return [word for word, _ in _SPLITTER.pre_tokenize_str(_NORMALIZER.normalize_str(chunk))]
 
-    counted, total = defaultdict[str, _Holders](_Holders), 0
-    for text in map(as_text, texts):
+    counted, frequencies, total = defaultdict[str, Holders](Holders), Counter[str](), 0
+    for text, group in with_groups(map(as_text, texts), groups):
         key, total = hash(copy_key(text)), total + 1
-        for word in dict.fromkeys(chain.from_iterable(map(words_in, text.split()))):
-            holders = counted[word]
-            holders.count += 1
-            if len(holders.different) < MIN_ROWS:
-                holders.different.add(key)
-    return dict(sorted(counted.items(), key=lambda item: -item[1].count)), total
+        words = list(dict.fromkeys(chain.from_iterable(map(words_in, text.split()))))
+        frequencies.update(words)
+        for word in words:
+            counted[word].add(key, group)
+    return {word: counted[word] for word, _ in frequencies.most_common()}, total
 
 
 def _tokenizer(model: models.Model, decoder: decoders.Decoder | None = None) -> PreTrainedTokenizerFast:
@@ -161,19 +150,17 @@ def special_token_frame(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], 
     return ids[: of_the_text[0]], ids[of_the_text[-1] + 1 :]
 
 
-def lacking_characters(tokenizer: Any, texts: Iterable[str]) -> list[str]:
+def lacking_characters(tokenizer: Any, texts: Iterable[str], groups: Groups = None) -> list[str]:
     """Return the emoji, and the characters that several texts share, which the tokenizer takes for unknown."""
     own = tokenizer.backend_tokenizer.normalizer or normalizers.Sequence([])
-    everywhere, in_different, seen, total = Counter[str](), Counter[str](), set[int](), 0
-    for text in map(as_text, texts):
+    counted, total = defaultdict[str, Holders](Holders), 0
+    for text, group in with_groups(map(as_text, texts), groups):
         total += 1
         if not text.isascii():
-            characters, key = set(own.normalize_str(text)), hash(copy_key(text))
-            everywhere.update(characters)
-            if key not in seen:
-                in_different.update(characters)
-                seen.add(key)
-    shared = {letter for letter, count in everywhere.items() if is_shared(in_different[letter], count, total)}
+            key = hash(copy_key(text))
+            for character in set(own.normalize_str(text)):
+                counted[character].add(key, group)
+    shared = {character for character, holders in counted.items() if holders.are_enough(total)}
     emoji = _EMOJI.findall("".join(map(chr, range(0xA0, 0x1FB00))))
     absent = sorted({*shared, *emoji} - {MARK, *"".join(tokenizer.get_vocab())})
     absent = [letter for letter in absent if own.normalize_str(letter).strip() == letter]
