@@ -58,6 +58,7 @@ from ..training.sharing import write_results
 from ..training.trainer import InvRatTrainer
 from .default_encoder import default_encoder, pair_encoder, photograph_encoder
 from .keywords import command
+from .own_keywords import keywords_to_keep
 from .saved_model import load_model
 from .shortcuts import ban_for, banned_terms, report_bans, with_environments, with_offset
 from .train_options import (
@@ -139,7 +140,7 @@ def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **
 def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
     args = options.args
     with lock_output_dir(args.output_dir, args.process_index == 0), _callers_random_state_kept():
-        model = _train_alone(options)
+        model = _train_alone(options, keywords_to_keep(given))
         if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
             for folder in checkpoints_in(args.output_dir):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -158,7 +159,7 @@ def _callers_random_state_kept() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def _train_alone(options: TrainOptions) -> Any:
+def _train_alone(options: TrainOptions, keywords: dict[str, Any]) -> Any:
     args = options.args
     checkpoint = _checkpoint_to_resume(args)
     require_room(args.output_dir)
@@ -172,7 +173,7 @@ def _train_alone(options: TrainOptions) -> Any:
         name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
-        results = _fit(_trainer(rows, options), checkpoint)
+        results = _fit(_trainer(rows, options, keywords), checkpoint)
     if not args.should_save:
         return None
 
@@ -265,11 +266,12 @@ def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: C
     return with_environments(building, splits, columns, args.seed, args.validation_share, args.group_column)
 
 
-def _trainer(rows: Rows, options: TrainOptions) -> InvRatTrainer:
+def _trainer(rows: Rows, options: TrainOptions, keywords: dict[str, Any]) -> InvRatTrainer:
     args = copy.copy(options.args)
     args.push_to_hub &= args.hub_strategy != HubStrategy.END  # our own push has the test scores
     model = first_model(rows, options.model, banned_terms(options.bans), args)
     trainer = InvRatTrainer(model, args, train_dataset=rows)
+    model.config.training_keywords = {name: value for name, value in keywords.items() if trainer.plan.has_effect(name)}
     if args.log_level not in ("info", "debug"):
         show_one_bar(trainer)
     return trainer

@@ -139,6 +139,7 @@ class InvRatConfig(PreTrainedConfig):
     introspective: bool = False
     trained_on_names: bool = False  # then the classes' order is ours, and a label 0 or 1 could mean either
     columns: dict[str, str] | None = None
+    training_keywords: dict[str, Any] | None = None  # those of `train` that shaped it; see api/own_keywords.py
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:

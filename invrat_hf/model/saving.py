@@ -119,7 +119,10 @@ def what_it_holds(config: Any) -> list[str]:
         kinds.append("words and pairs of words")
     if config.inputs.has_features or config.table_config is not None:
         kinds.append("categories and ranges of numbers")
-    lines = ["It names its classes and columns" + (", and its banned terms." if config.banned_terms else ".")]
+    lines = [
+        "It names its classes, its columns and the settings that it was given"
+        + (", and its banned terms." if config.banned_terms else ".")
+    ]
     if config.stores_rare_values:
         lines.append(
             "It was started before format 3, so it may list a word or a cell of one single training row, and name its "
