@@ -13,7 +13,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import invrat_hf
 from invrat_hf.cues.tfidf import LETTERS, WORDS, tfidf_features
-from invrat_hf.evaluation.training_checks import tfidf_labels
+from invrat_hf.evaluation.baselines import tfidf_answers
 from invrat_hf.reporting.card import markdown
 from invrat_hf.targets.metrics import label_metrics
 
@@ -31,7 +31,7 @@ def ours(train: DataFrame, test: DataFrame, seed: int, **keywords: Any) -> dict[
 
 def tfidf(train: DataFrame, test: DataFrame, way: dict[str, Any]) -> dict[str, float]:
     flags = MultiLabelBinarizer().fit(train.labels).transform
-    given = tfidf_labels(*tfidf_features(way, list(train.text), list(test.text)), flags(train.labels) > 0)
+    given = tfidf_answers(*tfidf_features(way, list(train.text), list(test.text)), flags(train.labels) > 0)
     return label_metrics(flags(test.labels) > 0, given, None)
 
 

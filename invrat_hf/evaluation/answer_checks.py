@@ -9,13 +9,22 @@ import numpy as np
 import pandas
 from scipy.stats import binomtest, fisher_exact, hypergeom
 
-MIN_ROWS = 100  # fewer can show that something is wrong, but not that nothing is
-LEVEL, Z = 0.05, 1.96
+from ..errors import some_of
 
-Check = dict[str, Any]  # `passed` (None if it could not be made), `summary`, numbers, and perhaps the `trouble`
+MIN_ROWS = 100  # fewer can show that something is wrong, but not that nothing is
+LEVEL = 0.05
+Z = 1.96
+
+# `passed` (None if it could not be made), `summary` and numbers. A failure may add its `trouble`, the next `step`, and
+# `is_grave` if the model should not be used.
+Check = dict[str, Any]
 SMALL_GROUP = 30
 MISSED_CLASS = 5  # rows, from which a class that is never the answer is no accident
-LARGE_FALL, FALL_LEVEL = 0.05, 0.025
+LARGE_FALL = 0.05
+FALL_LEVEL = 0.025
+FAR_BEHIND = 0.1  # in balanced accuracy
+AT_ZERO = 0.05  # a group's accuracy,
+AT_ZERO_ROWS = 10  # on at least so many rows
 
 
 def unchecked(reason: str) -> Check:
@@ -32,10 +41,11 @@ def better_than_guessing(right: np.ndarray, labels: Sequence[str], predictions: 
     chance = fmean(said[label] for label in labels) / len(labels)  # of the same answers in another order
     passed = bool(binomtest(int(right.sum()), len(right), chance, alternative="greater").pvalue < LEVEL)
     summary = (
-        f"The accuracy of {right.mean():.1%} on {len(right):,} rows is {'not ' * (not passed)}clearly better than "
+        f"The accuracy of {right.mean():.1%} on {len(right):,} rows is {'' if passed else 'not '}clearly better than "
         f"guessing ({chance:.0%})."
     )
-    summary += f" Always answering the commonest class gives {majority:.0%}." * bool(majority >= right.mean())
+    if majority >= right.mean():
+        summary += f" Always answering the commonest class gives {majority:.0%}."
     return {"passed": passed, "summary": summary, "accuracy": float(right.mean()), "chance": chance}
 
 
@@ -62,6 +72,16 @@ def beside_baselines(
     return {"passed": passed, "summary": f"{summary}.{finding}"} | figures
 
 
+def is_far_behind(score: float, rival: float, chance: float, is_repaired: bool) -> bool:
+    """Say whether a balanced accuracy is so far below a baseline's that the model should not be used.
+
+    Args:
+        is_repaired: The model may have given up a shortcut that still helps the baseline on these rows. It is then
+            far behind only if it has lost half of that one's lead over chance.
+    """
+    return bool(rival - score >= max(FAR_BEHIND, (rival - chance) / 2 if is_repaired else 0))
+
+
 def clearly_ahead(first: np.ndarray, second: np.ndarray) -> bool:
     wins, differing = int((first & ~second).sum()), int((first != second).sum())
     return bool(wins and binomtest(wins, differing, alternative="greater").pvalue < LEVEL)
@@ -72,8 +92,8 @@ def every_class_answered(labels: Sequence[str], predictions: Sequence[str]) -> C
     missed = {name: count for name, count in Counter(labels).most_common() if name not in said}
     if not missed:
         return {"passed": True, "summary": "Every class of these rows is the answer to some.", "never_predicted": []}
-    named = ", ".join(f"{name!r} ({count:,} row{'s' * (count != 1)})" for name, count in list(missed.items())[:10])
-    summary = f"The model never answers {named}" + f", and {len(missed) - 10} more" * (len(missed) > 10)
+    named = [f"{name!r} ({count:,} {'row' if count == 1 else 'rows'})" for name, count in missed.items()]
+    summary = f"The model never answers {some_of(named, 10)}"
     passed = False if max(missed.values()) >= MISSED_CLASS else None
     return {"passed": passed, "summary": f"{summary}.", "never_predicted": list(missed)}
 
@@ -97,13 +117,14 @@ def worst_group(right: np.ndarray, labels: Sequence[str], environments: Sequence
     group = f"group is the label {label!r} in {name!r}" if label else f"environment is {name!r}"
     summary = (
         f"The worst {group}, with an accuracy of {accuracy:.1%} (95% interval {interval.low:.0%} to "
-        f"{interval.high:.0%}, {size:,} rows): {'not ' * bool(is_level)}clearly below "
+        f"{interval.high:.0%}, {size:,} rows): {'not ' if is_level else ''}clearly below "
         f"the {others:.1%} elsewhere."
     )
     figures = {"name": name, "label": label or None, "accuracy": float(accuracy), "others": float(others)}
     figures["interval"] = [float(interval.low), float(interval.high)]
     if not is_level:
         figures["trouble"] = f"its worst {group}, with {accuracy:.0%} against {others:.0%} elsewhere"
+        figures["is_grave"] = bool(accuracy <= AT_ZERO and size >= AT_ZERO_ROWS)
     return {"passed": outcome(not is_level, size, SMALL_GROUP), "summary": summary} | figures
 
 
@@ -133,7 +154,7 @@ def beside_validation(
         each = rows.groupby(["label", "group"])["right"].agg(["mean", "size"])
         each = each[each["size"] >= min(SMALL_GROUP, each["size"].max())]
         (label, group), fall = each["mean"].idxmin(), f"{100 * (before - right.mean()):.0f} points {name}"
-        worst = f"{each['mean'].min():.0%} for the label {label!r}" + f" in {group!r}" * bool(group)
+        worst = f"{each['mean'].min():.0%} for the label {label!r}" + (f" in {group!r}" if group else "")
         summary += f" That is a large fall, to as little as {worst}: these rows differ from those that it learned from."
         found["trouble"] = f"its accuracy falls by {fall}, to as little as {worst}"
     return found | {"summary": summary}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from datasets import Dataset, concatenate_datasets
@@ -196,8 +196,3 @@ class Answers:
         processor = self.extract.model.processor
         loaded = processor.load([self.inputs[row]])
         return processor.cues(processor.batch(loaded)["input_values"][0], processor.mask(*loaded, rationale))
-
-
-class Fold(NamedTuple):
-    answers: Answers
-    train: Any  # the standard rows that the answering fit has seen, if they are at hand

@@ -12,20 +12,25 @@ from sklearn.model_selection import cross_val_predict
 
 from ..cues.table import CueTable
 from ..data.columns import IMAGE, TABLE, TEXT
+from ..fitting.constants import STEADIER_ERRORS, UNDECIDED_ERRORS
 from ..model.inputs.kinds import InputKind
 from .answer_checks import MIN_ROWS, Check, Z, outcome, unchecked
 from .rationales import runs_of
 
 FOLDS = 5
 CUE_ROWS = 20  # that hold a cue, for it to be tested
-MAX_CUES, MAX_CLASSES = 10, 20
+MAX_CUES = 10
+MAX_CLASSES = 20
 LEVEL = 0.05
 CONFIDENCE = "(the model's confidence)"
 FEW_ROWS = 1500  # to find a gap
-MASK_FOLDS, MASK_CLASSES = 3, 10
+MASK_FOLDS = 3
+MASK_CLASSES = 10
 BINS = 10  # of a mask's positions
 TELLING = 0.05  # the gain in balanced accuracy from which a mask counts as carrying the label
-MANY_SENTENCES, NEARLY_WHOLE = 4, 0.75
+TELLING_SHARE = 0.5  # or this share of the model's own gain
+MANY_SENTENCES = 4
+NEARLY_WHOLE = 0.75
 FIXED = 0.9  # the share of selected words that position alone must explain
 
 
@@ -100,7 +105,7 @@ def _unstable_cues(
     """A score test per cue and class for slopes that differ between environments, with Bonferroni's correction."""
     chances = np.ones(cues.shape[1])
     classes = expected.shape[1]
-    tested = range(classes == 2, classes)  # of two classes, one says it all
+    tested = [1] if classes == 2 else range(classes)  # of two classes, one says it all
     for label in tested:
         chance = expected[:, [label]]
         slopes = (cues.T @ (members * ((labels[:, None] == label) - chance))).toarray()  # (cues, environments)
@@ -117,7 +122,15 @@ def _fit(design: sparse.csr_array, labels: np.ndarray) -> LogisticRegression:
 
 def _text_outline(mask: np.ndarray) -> list[float]:
     shares = (band.sum() / max(len(band), 1) for band in np.array_split(mask, BINS))
-    return [len(mask), mask.sum() / max(len(mask), 1), len(runs_of(mask.tolist())), *shares]
+    return [
+        len(mask),
+        mask.sum() / max(len(mask), 1),
+        len(runs_of(mask.tolist())),
+        mask.sum(),
+        mask[:1].sum(),
+        mask[-1:].sum(),
+        *shares,
+    ]
 
 
 def _image_outline(mask: np.ndarray) -> list[float]:
@@ -167,8 +180,37 @@ def invariance(
     return {"passed": passed, "summary": summary, "gap": gap.mean, "interval": [low, high], "rows": len(rows)}
 
 
-def mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], kind: InputKind) -> Check:
-    """A text's length may tell its label with no help from the model, so the mask must beat that."""
+def with_game(check: Check, game: dict[str, Any] | None) -> Check:
+    """Add to the check of invariance what the game's own test found, on training rows that its players had not seen.
+
+    Args:
+        game: The config's record of it. None where a model's rationales are not chosen by that game.
+    """
+    if game is None:
+        return check
+    doubt = None
+    if (lead := game.get("steadier_by")) is None:
+        said = "The game was not played, so nothing has tested whether one subject's link to the label is steadier."
+        doubt = "the environments were not used to choose the rationales", "train with invariance, as by default"
+    elif lead > STEADIER_ERRORS:
+        said = f"The game found a subject whose link to the label is the steadiest, by {lead:.1f} standard errors."
+    elif lead > UNDECIDED_ERRORS:
+        said = f"The game is undecided: one subject is steadier by {lead:.1f} standard errors, which is too few."
+        doubt = "the game could not decide on a subject", "give it more rows, or describe the subject with `about`"
+    else:
+        said = "The game found no subject whose link to the label is steadier than the rest's."
+    check = check | game | {"summary": f"{said} {check['summary']}"}
+    if doubt is None or check["passed"] is False:
+        return check
+    return check | {"passed": None, "doubt": doubt[0], "step": doubt[1]}
+
+
+def mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], right: np.ndarray, kind: InputKind) -> Check:
+    """Fit a probe to the masks alone, and compare its gain over the inputs' length with the model's own.
+
+    Args:
+        right: Whether the model answered each row rightly.
+    """
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MASK_CLASSES]  # the probe grows a tree for each
     rows = np.flatnonzero((counts[classes] >= MIN_ROWS // 10) & np.isin(classes, commonest)).tolist()
@@ -183,7 +225,10 @@ def mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], kind:
 
     by_mask, by_length = hits(shapes), hits(shapes[:, :1])
     gains = by_mask - by_length
-    passed = bool(gains.mean() - Z * gains.std() / len(gains) ** 0.5 < TELLING)
+    margin = Z * gains.std() / len(gains) ** 0.5
+    floor = max(by_length.mean(), 1 / len(set(classes)))
+    gain, of_model = by_mask.mean() - floor, (right[rows] * weights).mean() - floor
+    passed = not (gain - margin >= TELLING or gain >= max(TELLING_SHARE * of_model, TELLING, margin / 2))
     figures = (
         f"a probe that sees no {kind.part} is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} "
         f"by {'length' if kind.has_tokens else 'chance'}"

@@ -1,33 +1,30 @@
-"""The verdict's checks that need the training rows: repeated rows, the baselines, and shortcuts in use."""
+"""The verdict's checks that need the training rows: repeated rows, and shortcuts in use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from datasets import Dataset
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from ..auditing.columns import ColumnEvidence, leaks
 from ..auditing.edits import Wording, any_of, deleted
 from ..auditing.evidence import Evidence, quick_sample, without_terms
 from ..auditing.wordings import Finding, Wordings, meanings_by
-from ..cues.tfidf import linear_fit, tfidf_features, tfidf_ways
-from ..data.columns import LABEL, RECORD, TABLE, TEXT
-from ..data.labels import members
+from ..data.columns import LABEL, TEXT
 from ..data.splits import equal_by_chance, row_keys
-from ..data.spooling import sample_of, subset, values
-from ..targets.metrics import best_f1, macro_f1
-from .answer_checks import LEVEL, MIN_ROWS, Check, every_class_answered, outcome, unchecked, worst_group
+from ..data.spooling import sample_of, values
+from ..errors import some_of
+from .answer_checks import MIN_ROWS, Check, unchecked
 from .answers import Answers, each_result
+from .baselines import as_table
 
-LEAKED, REPEATED = 0.02, 0.2  # the shares of the rows from which it matters
-WORD_CHARACTERS = 30_000_000  # the most training text that the baseline is fitted on
-BOOSTED_VALUES, MAX_WIDTH, MAX_CLASSES = 1_000_000, 500, 10  # values are rows times inputs times trees per round
+LEAKED = 0.02  # the share of the rows from which it matters
+REPEATED = 0.2
 AUDITED_ROWS = 5000
-LAST_CODE = 254  # of a category, that boosting takes
-LEADS, TRIED_ROWS, FEW_TRIED = 3, 100, 10
+LEADS = 3
+TRIED_ROWS = 100
+FEW_TRIED = 10
 MOVES = 0.05  # the mean fall in a label's probability, from which deleting a cue counts as moving the model
-DRAWS, DRAWN_ROWS, FOLDS = 300, 20_000, 3
 
 
 def leakage(rows: Dataset, train: Dataset | None) -> Check:
@@ -42,7 +39,8 @@ def leakage(rows: Dataset, train: Dataset | None) -> Check:
         summary += f" and {leaked:,} are also in the training rows"
         failed |= leaked > LEAKED * len(keys)
     summary += ", so the scores may flatter the model." if failed else "."
-    summary += " The training rows are not at hand to compare." * (training_keys is None)
+    if training_keys is None:
+        summary += " The training rows are not at hand to compare."
     return {"passed": False if failed else None if training_keys is None else True, "summary": summary} | figures
 
 
@@ -65,39 +63,8 @@ def overlap_notice(results: Mapping[str, Any]) -> str:
     return f"{seen:,} of the {seen + new:,} test rows are also in the training data, and flatter the scores. {rest}"
 
 
-def training_texts(answers: Answers, train: Dataset, most: int) -> tuple[list[str], list[str], list[str]]:
-    """Training texts of up to `most` characters, their labels, and the answered texts. Banned terms are deleted."""
-    share, bans = most / max(sum(map(len, values(train, TEXT))), 1), answers.extract.model.config.banned_terms
-    train = subset(train, np.random.default_rng(0).random(len(train)) < share)
-    seen, held = (list(values(without_terms(rows, bans), TEXT)) for rows in (train, answers.rows))
-    return seen, answers.spelled(list(values(train, LABEL))), held
-
-
-def boosting_hits(answers: Answers, train: Dataset) -> tuple[np.ndarray | None, int]:
-    """Which of the answered rows gradient boosting gets right, if it can be fitted quickly; and from how many rows."""
-    processor, classes = (
-        (_table_of(answers) or answers.extract.model).processor,
-        answers.extract.model.config.num_labels,
-    )
-    train, held = _as_table(train), answers.records or answers.inputs
-    if processor.shape[0] > MAX_WIDTH or classes > MAX_CLASSES:
-        return None, 0
-    rows = sample_of(train, BOOSTED_VALUES // processor.shape[0] // (classes - 1))
-    labels, is_code = answers.spelled(list(values(rows, LABEL))), np.array(processor.holds_codes)
-
-    def matrix(inputs: Sequence[object]) -> np.ndarray:
-        found = processor.batch(processor.load(inputs))["input_values"].numpy()
-        return np.where(is_code, found.clip(0, LAST_CODE), found)
-
-    seen = matrix(list(values(rows, TABLE)))
-    seen[:, np.isnan(seen).all(0)] = 0
-    stops_early = len(rows) >= 10 * MIN_ROWS and np.unique(labels, return_counts=True)[1].min() > 1
-    learner = HistGradientBoostingClassifier(categorical_features=is_code, early_stopping=stops_early, random_state=0)
-    return learner.fit(seen, labels).predict(matrix(held)) == np.array(answers.labels), len(rows)
-
-
 def leaking_columns(answers: Answers, train: Dataset) -> Check:
-    model, train = _table_of(answers), _as_table(train)
+    model, train = answers.extract.model.additive_part, as_table(train)
     if len(train) < MIN_ROWS:
         return unchecked(f"To look for columns that give the label away takes {MIN_ROWS} training rows.")
     evidence, damped = (
@@ -108,28 +75,20 @@ def leaking_columns(answers: Answers, train: Dataset) -> Check:
     opening = f"A quick audit of {len(evidence.labels):,} training rows finds"
     if not found:
         return {"passed": True, "summary": f"{opening} no column that gives the label away.", "leads": []}
+    named = some_of([repr(lead["text"]) for lead in found], 8)
     summary = (
-        f"{opening} columns that each nearly give the label away: {', '.join(repr(lead['text']) for lead in found[:8])}"
-        f"{', ...' * (len(found) > 8)}. Leave out any that is not known when the answer is needed."
+        f"{opening} columns that each nearly give the label away: {named}. "
+        "Leave out any that is not known when the answer is needed."
     )
     return {"passed": False, "summary": summary, "leads": [{"text": lead["text"]} for lead in found]}
 
 
-def _table_of(answers: Answers) -> Any:
-    """The model, or its part for the columns beside a text."""
-    return answers.extract.model.additive_part
-
-
-def _as_table(rows: Dataset) -> Dataset:
-    return rows.remove_columns(TEXT).rename_column(RECORD, TABLE) if RECORD in rows.column_names else rows
-
-
 def shortcuts_in_use(answers: Answers, train: Dataset | None) -> Check:
-    if train is not None and _table_of(answers) is not None:
+    if train is not None and answers.extract.model.additive_part is not None:
         columns = leaking_columns(answers, train)
         if answers.kind.has_features or columns["passed"] is False:
             return columns
-    if train is None or not answers.kind.has_tokens:
+    if train is None or TEXT not in train.column_names:
         return unchecked("To look for shortcuts takes training texts. An audit of a file with this model tests it.")
     model, rows = answers.extract.model, quick_sample(train)
     if len(rows) < MIN_ROWS or len(set(values(rows, LABEL))) < 2:
@@ -181,78 +140,3 @@ def _tried(answers: Answers, wordings: Wordings, finding: Finding) -> dict[str, 
 
 def _named(leads: list[dict[str, Any]]) -> str:
     return ", ".join(repr(lead["text"]) for lead in leads)
-
-
-def checks_of_labels(answers: Answers, train: Dataset | None) -> dict[str, Check]:
-    truth, given = answers.encoded(answers.labels) > 0, answers.encoded(answers.predictions) > 0
-    rows, places = truth.nonzero()
-    names = np.array(list(answers.results[0]["probabilities"]), dtype=object)
-    environments = np.array(answers.environments or [None] * len(truth), dtype=object)
-    return {
-        "accuracy": _better_than_guessing(truth, given),
-        "baseline": _beside_tfidf(answers, truth, given, train),
-        "classes": every_class_answered(
-            list(names[places]), [name for said in answers.predictions for name in members(said)]
-        ),
-        "shortcuts": unchecked("Where a row has several labels, nothing looks for shortcuts."),
-        # How often each label is found where it applies.
-        "worst_environment": worst_group(given[rows, places], list(names[places]), list(environments[rows])),
-    }
-
-
-def _better_than_guessing(truth: np.ndarray, given: np.ndarray) -> Check:
-    """Compare macro F1 with always saying yes, which no guess that ignores the text can beat."""
-    always = np.ones_like(given)
-    passed, reached, chance = _clearly_ahead(truth, given, always), macro_f1(truth, given), macro_f1(truth, always)
-    summary = (
-        f"The macro F1 of {reached:.1%} on {len(truth):,} rows is {'not ' * (not passed)}clearly better than that of "
-        f"giving every label to every row ({chance:.0%})."
-    )
-    return {"passed": passed, "summary": summary, "macro_f1": float(reached), "chance": float(chance)}
-
-
-def _beside_tfidf(answers: Answers, truth: np.ndarray, given: np.ndarray, train: Dataset | None) -> Check:
-    if train is None:
-        return unchecked("To compare it with TF-IDF takes the training rows.")
-    seen, labels, held = training_texts(answers, train, 5 * WORD_CHARACTERS // max(truth.shape[1], 5))
-    each = (tfidf_labels(*tfidf_features(way, seen, held), answers.encoded(labels) > 0) for way in tfidf_ways(seen))
-    rival = max(each, key=lambda said: float(macro_f1(truth, said)))
-    summary = (
-        f"Macro F1 is {macro_f1(truth, given):.1%}, and that of TF-IDF with tuned thresholds on "
-        f"{'the same' if len(seen) == len(train) else f'{len(seen):,} of the'} training rows "
-        f"{macro_f1(truth, rival):.1%}. "
-    )
-    passed: bool | None
-    if _clearly_ahead(truth, rival, given):
-        passed, finding = False, "The model is clearly behind TF-IDF."
-    elif _clearly_ahead(truth, given, rival):
-        passed, finding = True, "The model is clearly ahead."
-    else:
-        passed, finding = outcome(False, len(truth)), "These rows cannot tell the model and TF-IDF apart."
-    return {"passed": passed, "summary": summary + finding, "tfidf": float(macro_f1(truth, rival))}
-
-
-def tfidf_labels(seen: np.ndarray, held: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """(held rows, labels): each label against the rest, with the threshold that is best in cross-validation."""
-
-    def margins(rows: np.ndarray, applies: np.ndarray, others: np.ndarray) -> np.ndarray:
-        if len(set(applies[rows])) < 2 or not others.shape[0]:
-            return np.zeros(others.shape[0])
-        return linear_fit(seen[rows], applies[rows]).decision_function(others)
-
-    folds, given = np.random.default_rng(0).permutation(len(flags)) % FOLDS, []
-    for applies in flags.T:
-        unseen = np.zeros(len(flags))
-        for fold in range(FOLDS):
-            unseen[folds == fold] = margins(folds != fold, applies, seen[folds == fold])
-        given.append(margins(folds >= 0, applies, held) >= best_f1(applies, unseen)[1])
-    return np.stack(given, 1)
-
-
-def _clearly_ahead(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
-    """Say whether the first has the better macro F1, by a paired bootstrap of the rows."""
-    random = np.random.default_rng(0)
-    rows = random.permutation(len(truth))[:DRAWN_ROWS]
-    weights = random.poisson(size=(DRAWS, len(rows))).astype(np.float32)
-    leads = macro_f1(truth[rows], first[rows], weights) - macro_f1(truth[rows], second[rows], weights)
-    return bool(np.quantile(leads, LEVEL) > 0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .constants import AS_GOOD, CLEARLY_BETTER
+from .constants import AS_GOOD, CLEARLY_BETTER, CLEARLY_WORSE
 from .data import Evening, RowData, UnitData
 from .stacking import answered_by, without_each
 from .voters import logistic_voter, tfidf_voter
@@ -26,11 +26,17 @@ def unseen_hits(data: UnitData, questions: Sequence[RowData]) -> np.ndarray:
     return np.mean(hits, 0)
 
 
-def shallowest_as_good(depths: Sequence[int], hits_at: Callable[[int], np.ndarray]) -> int:
-    """Return the lowest depth whose score is within a standard error of the best."""
+def shallowest_as_good(depths: Sequence[int], hits_at: Callable[[int], np.ndarray], env: np.ndarray) -> int:
+    """Return the lowest depth whose score is within a standard error of the best, and not clearly behind it.
+
+    Args:
+        hits_at: Gives `unseen_hits` at a depth.
+        env: (rows,). It is sources that are drawn, so the errors are taken over those.
+    """
     hits = {depth: hits_at(depth) for depth in depths}
     best = max(hits.values(), key=np.mean)
-    return min(depth for depth, own in hits.items() if own.mean() >= best.mean() - AS_GOOD * _error(best))
+    is_near = {depth: best.mean() - own.mean() <= AS_GOOD * _error(best, env) for depth, own in hits.items()}
+    return min(depth for depth in depths if is_near[depth] and lead_of(best, hits[depth], env) < CLEARLY_WORSE)
 
 
 def deepest_unless_beaten(depths: Sequence[int], hits_at: Callable[[int], np.ndarray]) -> int:
@@ -46,10 +52,15 @@ def deepest_unless_beaten(depths: Sequence[int], hits_at: Callable[[int], np.nda
     return chosen
 
 
-def lead_of(hits: np.ndarray, rival: np.ndarray) -> float:
+def lead_of(hits: np.ndarray, rival: np.ndarray, env: np.ndarray | None = None) -> float:
     """Return by how many standard errors one fit is ahead of another on the same rows."""
-    return float((hits - rival).mean() / (_error(hits - rival) + 1e-12))
+    return float((hits - rival).mean() / (_error(hits - rival, env) + 1e-12))
 
 
-def _error(values: np.ndarray) -> float:
-    return float(values.std() / len(values) ** 0.5)
+def _error(values: np.ndarray, env: np.ndarray | None) -> float:
+    """Return the standard error of a mean over rows; or over their environments, if that is larger."""
+    over_rows = float(values.std() / len(values) ** 0.5)
+    if env is None:
+        return over_rows
+    count, residuals = len(np.unique(env)), np.bincount(env, values - values.mean())
+    return max(over_rows, float(np.sqrt(residuals @ residuals * count / max(count - 1, 1)) / len(values)))

@@ -20,7 +20,8 @@ LETTER_RUNS = range(2, 6)  # the lengths of the runs by which forms of a word he
 TOLERATED_ERROR = 0.03  # the rise in leave-one-out error that is paid to avoid topics, since a shortcut lowers it too
 
 # Choices among fits, in standard errors
-AS_GOOD = 1.0  # on left-out sources, a cheaper model within this of the best is taken
+AS_GOOD = 1.0  # on left-out sources, a cheaper model within this of the best is taken,
+CLEARLY_WORSE = 2.0  # unless it is this far behind on the same rows
 CLEARLY_BETTER = 3.0  # a default gives way only to this, since several rivals are tried on the same rows
 MIN_COMPARED_ROWS = 200  # with fewer, any depth is within a standard error of the best
 

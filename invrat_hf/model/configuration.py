@@ -118,6 +118,7 @@ class InvRatConfig(PreTrainedConfig):
     ngram_count: int = 0
     relevance_per_label: bool = False  # see `LinearGenerator`
     keeps_subject: bool = False  # the rationale is every unit on the subject, however soon the answer is settled
+    game: dict[str, Any] | None = None  # `steadier_by`, in the game's test; empty if environments went unused
     tuned_scores: bool = False  # the generator adds linear terms of a unit's vector and tokens; see migration.py
     detected: list[int] | None = None  # the classes or labels whose votes are pooled by a soft maximum
     doubts_disagreement: bool = False  # the training texts were single units; see `caution`

@@ -114,7 +114,8 @@ class SolvedRecipe(Recipe):
         trials, is_tried, folds = [], self.tried(job), np.unique(job.sources)
         for fold in tqdm(folds, "Leaving sources out", unit=" fits", disable=not job.shows_progress, leave=False):
             seen, unseen = is_tried & (job.sources != fold), is_tried & (job.sources == fold)
-            if seen.any() and unseen.any():
+            unseen &= ~np.isin(job.keys, job.keys[seen])
+            if unseen.any() and len(np.unique(job.strata[seen])) > 1:
                 trials.append(Trial(self.refitted(model, job, seen), seen, unseen))
         return trials
 

@@ -10,7 +10,7 @@ from datasets import Dataset
 
 from ..data.cells import categories
 from ..data.columns import LABEL, SUSPECT, WEIGHT
-from ..data.splits import input_keys, numbered
+from ..data.splits import equal_by_chance, input_keys, numbered
 from ..data.spooling import subset, values
 from ..fitting.data import Evening, RowData, UnitData, row_folds, source_folds
 from ..model.configuration import InvRatConfig
@@ -78,8 +78,8 @@ class Job:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """A hash of each row's input."""
-        return input_keys(self.train)
+        """A number that only a row's copies share. Where a table's columns have few values, equal rows are none."""
+        return np.arange(len(self.train)) if equal_by_chance(self.train) else input_keys(self.train)
 
     @cached_property
     def groups(self) -> np.ndarray:

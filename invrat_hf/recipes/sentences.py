@@ -94,7 +94,8 @@ class NgramRecipe(SolvedRecipe):
         if rows.source is None or rows.evening.mixes or "balance_labels" not in job.target.flags:
             return wider
         evening = replace(rows.evening, mixes=True)
-        if lead_of(unseen_hits(data, [replace(rows, evening=evening)]), unseen_hits(data, [rows])) <= AS_GOOD:
+        balanced, plain = unseen_hits(data, [replace(rows, evening=evening)]), unseen_hits(data, [rows])
+        if lead_of(balanced, plain, rows.env) <= AS_GOOD:
             return wider
         logger.info("Every environment is given the same mix of labels, which does better on those that are left out.")
         self.chosen["balance_labels"] = True
@@ -225,4 +226,6 @@ class SentenceRecipe(NgramRecipe):
             logger.debug(f"With {depth} layers, the balanced accuracy on unseen rows is {hits.mean():.1%}.")
             return hits
 
-        return trunks[(shallowest_as_good if has_sources else deepest_unless_beaten)(depths, hits_at)]
+        if has_sources:
+            return trunks[shallowest_as_good(depths, hits_at, data.rows.env)]
+        return trunks[deepest_unless_beaten(depths, hits_at)]

@@ -80,6 +80,9 @@ def choose_subjects(
     covariance = features.T @ features / max(len(features), 1)
 
     lines, config.keeps_subject = torch.zeros(len(questions), config.feature_size + 1), False
+    has_environments = is_one and plays and data.rows.env.any() and questions[0].maximum is None
+    is_given = about is not None or marks is not None or config.reads_pairs
+    config.game = {} if has_environments and not is_given else None
     for number, question in enumerate(questions):
         is_played = plays and question.maximum is None  # where one unit is enough, any may be that one
         if share == 1 or not (is_played or marks or about is not None):
@@ -90,6 +93,8 @@ def choose_subjects(
             more = None if larger is None else partial(_larger_game, question, topics, job, larger)
             gap_weight = job.args.gap_weight if game.environments.any() else 0.0
             outcome = play(game, gap_weight, share, config.reads_pairs, more)
+            if config.game is not None and job.is_invariant:
+                config.game = {"steadier_by": round(outcome.steadier_by, 2)}
         toward = None if about is None else partial(topics.toward, about)
         if subject := find_subject(features, topics, game, share, outcome, toward, marks):
             question.line = lines[number] = subject.line

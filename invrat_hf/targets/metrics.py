@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas
@@ -36,9 +35,17 @@ def classification_metrics(
     return metrics
 
 
-def balanced_accuracy(labels: Any, right: np.ndarray) -> float:
-    """Return the mean, over the labels that occur, of the share of their rows that are `right`."""
-    return float(pandas.Series(right).groupby(np.asarray(labels)).mean().mean())
+def balanced_hits(truth: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Return each row's part in the balanced accuracy, which is their mean.
+
+    Args:
+        truth: (rows,) classes, or (rows, labels) flags. Each label then counts as a question of no and yes.
+    """
+    hits = []
+    for own, answers in zip(truth.reshape(len(truth), -1).T, given.reshape(len(given), -1).T, strict=True):
+        _, places, counts = np.unique(own, return_inverse=True, return_counts=True)
+        hits.append((own == answers) * len(own) / (len(counts) * counts[places]))
+    return np.mean(hits, 0)
 
 
 def worst_group_accuracy(labels: Sequence[str], predictions: Sequence[str], groups: Sequence[str | None]) -> float:
@@ -53,7 +60,7 @@ def probability_metrics(
     """Score (rows, classes) probabilities. AUC is the mean over the classes that occur, each against the rest."""
     truth, probabilities = labels[:, None] == np.arange(len(classes)), np.nan_to_num(probabilities)
     right, sureness = labels == answers, probabilities[np.arange(len(answers)), answers]
-    metrics = {"balanced_accuracy": balanced_accuracy(labels, right)}
+    metrics = {"balanced_accuracy": float(balanced_hits(labels, answers).mean())}
     if (occurs := truth.any(0) & ~truth.all(0)).any():
         metrics["auc"] = float(
             np.mean([roc_auc_score(truth[:, at], probabilities[:, at]) for at in occurs.nonzero()[0]])

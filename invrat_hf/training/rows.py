@@ -21,6 +21,7 @@ from ..data.labels import (
     names_in,
     too_many_environments,
 )
+from ..data.sources import likely_source
 from ..data.spans import RATIONALE
 from ..data.splits import hold_out, marked_splits, text_keys
 from ..data.spooling import spool, values
@@ -162,6 +163,7 @@ class Rows:
     validation: Any = None  # None, one set, or several by name
     stream: Any = None
     group: str | None = None  # a column of `train`, whose rows are held out together
+    source_column: str | None = None  # of the user's, that could serve as the environment
     held_out: Dataset | None = None  # the validation rows, if they came from `train`
     summary: RowsSummary = field(default_factory=RowsSummary)
 
@@ -199,7 +201,7 @@ def check_rows(
 ) -> Rows:
     """Check and standardise the rows. A table's features default to all columns not `ignored` or `named`."""
     stream = train_dataset if isinstance(train_dataset, torch.utils.data.IterableDataset) else None
-    train = group = None
+    train = group = source_column = None
     if stream is not None:
         _check_streaming(args, needs_labels)
     if train_dataset is not None:
@@ -223,13 +225,16 @@ def check_rows(
         if columns.kind.takes_marks and stream is None:
             kept.append(RATIONALE)
         train = standardise(given, columns, SOURCE, needs_labels, kept)
+        if LABEL in train.column_names and len(train) == len(given):
+            roles = [find_column(given.column_names, name) for name in (*columns.names.values(), "split")]
+            source_column = likely_source(given, list(values(train, LABEL)), [*roles, *columns.texts], columns.features)
     if isinstance(validation, dict):
         validation = {
             name: check_set(rows, columns, f"the set {name!r}", needs_labels) for name, rows in validation.items()
         }
     elif validation is not None:
         validation = check_set(validation, columns, "the validation data", needs_labels)
-    return Rows(columns, train, validation, stream, group)
+    return Rows(columns, train, validation, stream, group, source_column)
 
 
 def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:

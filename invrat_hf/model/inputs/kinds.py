@@ -45,6 +45,7 @@ class InputKind:
     has_encoder: bool = True  # or its values vote as they are
     is_solved: bool = False  # convex fits settle all of its players, so that training takes no gradient step
     settles: bool = False  # its units' votes are a sum, so reading can stop once the answer is settled
+    can_detect: bool = False  # its units' votes may be pooled by a maximum
     takes_several_labels: bool = False
     takes_marks: bool = False  # spans that training rows give as their rationale
     answered_at_once: int = 32
@@ -70,6 +71,7 @@ FROZEN_TEXTS = replace(
     units=("sentence", "phrase"),
     is_solved=True,
     settles=True,
+    can_detect=True,
     takes_several_labels=True,
     answered_at_once=256,  # so that many sentences have the same length, and are encoded together
     defaults=SOLVED,
