@@ -28,17 +28,16 @@ def under_padding(answers: Answers) -> Check:
     if check["passed"]:
         return check | {"summary": f"{summary}, and no more of any other."}
     step = f"train with `detect={worst!r}`, if one sentence is enough for that label"
+    if answers.extract.model.config.detected:
+        step = "add training rows that hold such everyday sentences, or use a pretrained encoder"
     trouble = f"padding a text takes away {lost[worst]:.0%} of its answers {worst!r}"
     return check | {"summary": f"{summary}. To prevent that, {step}.", "trouble": trouble, "step": step}
 
 
 def _share_changed(answers: Answers, rows: list[int]) -> float:
     """The rows' own results may be those of fits without their folds, so both answers are asked for."""
-    texts = [
-        (answers.records[row][answers.extract.model.config.text_columns[0]] if answers.records else answers.inputs[row])
-        or ""
-        for row in rows
-    ]
+    main = answers.extract.model.config.text_columns
+    texts = [answers.inputs[row] if answers.records is None else answers.records[row][main[0]] or "" for row in rows]
     padded = [f"{text}{'' if _ENDED.search(text) else '.'} {PADDING}" for text in texts]
     before, after = (
         [result["label"] for result in each_result(answers.extract, map(answers.with_text, rows, own), len(rows))]

@@ -29,6 +29,7 @@ MIN_COMPARED_ROWS = 200  # with fewer, any depth is within a standard error of t
 SINGLE_UNIT_SHARE = 0.75  # of the texts; where so many are one unit, a sum of votes that disagree is a guess
 MIN_UNITS_PER_TEXT = 1.5  # with fewer, the rows cannot show how votes add up, nor have a subject to choose
 MAXIMUM_ROUNDS = 2  # of finding the units that decide, and fitting to those
+BACKGROUND_SHARE = 0.1  # what everyday sentences weigh, beside the rows without the detected label
 MAX_POOLING_CLASSES = 5  # among more, no one class is a flag that a single sentence raises
 
 # The game

@@ -61,7 +61,7 @@ class RowData:
         return len(self.y)
 
     def take(self, chosen: np.ndarray) -> Self:
-        """Return the rows at which `chosen` is true."""
+        """Return the rows at which `chosen` is true, or those that it numbers."""
         arrays = {name: getattr(self, name) for name in ("y", "count", "env", "fold", "confound", "source")}
         return replace(self, **{name: array[chosen] for name, array in arrays.items() if array is not None})
 

@@ -16,10 +16,15 @@ class Maximum:
 
     detected: int
     sharpness: float
+    background: UnitData | None = None  # units that are not enough for it, whatever the rows are about
+
+    def leads(self, votes: np.ndarray) -> np.ndarray:
+        """Return how far each of the (units, classes) votes puts the detected class above the others' mean."""
+        return votes[:, self.detected] - np.delete(votes, self.detected, 1).mean(1)
 
     def pooling(self, data: UnitData, votes: np.ndarray) -> sparse.csr_array:
         """Return the (rows, units) softmax weights of these (units, classes) votes."""
-        leads = votes[:, self.detected] - np.delete(votes, self.detected, 1).mean(1)
+        leads = self.leads(votes)
         highest = np.full(len(data.rows), -np.inf)
         np.maximum.at(highest, data.row, leads)
         odds = np.exp(self.sharpness * (leads - highest[data.row]))

@@ -4,16 +4,24 @@ They are all linear, so their weighted sum is one matrix for the vectors and one
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from .constants import FOLDS, MAXIMUM_ROUNDS, NGRAM_WEIGHT_ALONE, NGRAM_WEIGHT_BESIDE_VECTORS, VOTER_WEIGHT_STD
+from .constants import (
+    BACKGROUND_SHARE,
+    FOLDS,
+    MAXIMUM_ROUNDS,
+    NGRAM_WEIGHT_ALONE,
+    NGRAM_WEIGHT_BESIDE_VECTORS,
+    VOTER_WEIGHT_STD,
+)
 from .data import RowData, UnitData
 from .optimize import minimize_lbfgs
 from .pooling import Maximum
@@ -64,18 +72,46 @@ def fit_votes(
             of_ngrams.append(partial(letter_voter, letters))
         voters["ngrams"] = dict.fromkeys(of_ngrams, NGRAM_WEIGHT_BESIDE_VECTORS if voters else NGRAM_WEIGHT_ALONE)
 
-    def stacked(pooling: Any, wider_pooling: Any) -> Fit:
+    def stacked(pooling: Any, wider_pooling: Any, background: dict[str, Any]) -> Fit:
         weighed = {name: pooling @ getattr(data, name) for name in voters}
         fitted = {name: (features, data.rows) for name, features in weighed.items()}
         if wider is not data:
             fitted["ngrams"] = (wider_pooling @ wider.ngrams, wider.rows)
+        for name, features in background.items():
+            fitted[name] = _with_negatives(*fitted[name], features, maximum.detected if maximum else 0)
         return _stack(voters, fitted, weighed, data.rows)
 
-    fit = stacked(data.summing, wider.summing)
-    if maximum is not None and (data.units_per_row > 1).any():
-        for _ in range(MAXIMUM_ROUNDS):  # which units decide depends on the votes
-            fit = stacked(*(maximum.pooling(own, fit.unseen_votes(own)) for own in (data, wider)))
+    fit = stacked(data.summing, wider.summing, {})
+    if maximum is not None:
+        background = _plain_background(fit, data, maximum)
+        for _ in range(
+            MAXIMUM_ROUNDS if (data.units_per_row > 1).any() else 1
+        ):  # which units decide depends on the votes
+            fit = stacked(*(maximum.pooling(own, fit.unseen_votes(own)) for own in (data, wider)), background)
     return fit
+
+
+def _plain_background(fit: Fit, data: UnitData, maximum: Maximum) -> dict[str, Any]:
+    """Return the features of the background's units, without any that the rows clearly teach to be the flag."""
+    has_label = data.rows.y == maximum.detected
+    if maximum.background is None or has_label.all() or not has_label.any():
+        return {}
+    features = {name: getattr(maximum.background, name) for name in fit.weights}
+    leads = maximum.leads(sum(features[name] @ weights[-1] for name, weights in fit.weights.items()))
+    votes = fit.unseen_votes(data)
+    is_plain = leads < np.median(maximum.leads(maximum.pooling(data, votes) @ votes)[has_label])
+    return {name: own[is_plain] for name, own in features.items()} if is_plain.any() else {}
+
+
+def _with_negatives(features: Any, rows: RowData, added: Any, detected: int) -> tuple[Any, RowData]:
+    """Add rows without the `detected` class. Each takes the class, environment and folds of a real one."""
+    negatives = np.flatnonzero(rows.y != detected)
+    borrowed = np.resize(np.random.default_rng(0).permutation(negatives), added.shape[0])
+    each = BACKGROUND_SHARE * rows.count[negatives].sum() / len(borrowed)
+    joined = rows.take(np.append(np.arange(len(rows)), borrowed))
+    joined = replace(joined, count=np.append(rows.count, np.full(len(borrowed), each)))
+    stack: Any = partial(sparse.vstack, format="csr") if sparse.issparse(features) else np.vstack
+    return stack([features, added]), joined
 
 
 def _stack(
@@ -85,19 +121,20 @@ def _stack(
     rows: RowData,
 ) -> Fit:
     """Fit each voter on the `fitted` features of its kind, and weigh it by its answers to the `weighed` ones."""
-    members, answers, expected = [], [], []
+    members, answers, left_out, expected = [], [], [], []
     for name, (features, own_rows) in fitted.items():
         for voter, weight in voters[name].items():
             fits = [*without_each(voter, features, own_rows, own_rows.fold), voter(features, own_rows)]
             members.append((name, np.stack(fits)))
             expected.append(weight)
-            if rows.source is None:
-                answers.append(answered_by(fits, weighed[name], rows.fold))
-            else:  # a voter is worth what it is worth on a new source
-                left_out = without_each(voter, features, own_rows, own_rows.source)
-                answers.append(answered_by(left_out, weighed[name], rows.source))
-
-    weights = _voter_weights(np.stack(answers), rows, expected)
+            answers.append(answered_by(fits, weighed[name], rows.fold))
+            if rows.source is not None:
+                fits = without_each(voter, features, own_rows, own_rows.source)
+                left_out.append(answered_by(fits, weighed[name], rows.source))
+    # A voter is worth what it is worth on a new source. Their sum is still scaled to log-odds, which others rely on.
+    weights = _voter_weights(np.stack(left_out or answers), rows, expected)
+    if left_out:
+        weights *= _voter_weights(np.tensordot(weights, np.stack(answers), 1)[None], rows, [1.0])
     logger.debug(f"The weight of each voter: {weights.round(2)}")
     totals: dict[str, Any] = dict.fromkeys(fitted, 0)
     for (name, fits_of_voter), weight in zip(members, weights, strict=True):

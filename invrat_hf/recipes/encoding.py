@@ -65,6 +65,11 @@ def _require_own_ids(rows: Dataset, processor: Processor, config: InvRatConfig) 
             raise InvRatError("These input_ids mark no sentences. Give the texts, or tokenize with model.tokenizer.")
 
 
+def tokenized(tokenizer: Any, texts: list[str]) -> Dataset:
+    """Return encoded rows that hold only these texts' `input_ids`."""
+    return as_dataset(_tokenized(tokenizer, texts))
+
+
 def _tokenized(tokenizer: Any, texts: list[str]) -> pa.Table:
     ids = tokenizer(texts, truncation=False, verbose=False, return_attention_mask=False)["input_ids"] if texts else []
     return _as_table(ids)

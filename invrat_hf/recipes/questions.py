@@ -20,9 +20,11 @@ from ..fitting.voters import letter_runs, within_text_basis
 from ..model.inputs.text import batch_bounds
 from ..model.modeling import InvRatModel
 from ..model.networks.pooling import PooledVotes
+from .background import background_units
 from .base import detected_output
 from .job import Job
 from .unit_data import ngram_spellings
+from .vector_cache import CachedTrunk
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +55,15 @@ class Question:
         return PooledVotes(votes, mask, torch.full((len(votes),), self.maximum.detected), self.maximum.sharpness)
 
 
-def fit_questions(model: InvRatModel, job: Job, data: UnitData, wider: UnitData) -> list[Question]:
+def fit_questions(
+    model: InvRatModel, job: Job, data: UnitData, wider: UnitData, trunk: CachedTrunk | None = None
+) -> list[Question]:
     """Fit each question's votes, with any confound taken out and the better pooling, and give them to the model.
 
     Args:
         data: The rows that have all features.
         wider: All the rows that the n-grams learn from. They may be the same.
+        trunk: That gave the vectors, if there are any.
     """
     basis = None if data.vectors is None else within_text_basis(data)
     is_spelled = model.config.ngram_count and wider.size.sum() <= SPELLED_TOKENS
@@ -74,9 +79,15 @@ def fit_questions(model: InvRatModel, job: Job, data: UnitData, wider: UnitData)
             whose = "its label" if len(each) == 1 else f"the label {model.config.id2label[number]!r}"
             own, more = _with_confound(model, own, more, whose)
         fitted = partial(fit_votes, own, more if len(more.rows) > len(own.rows) else None, basis, letters)
-        maximum = Maximum(named[number], model.config.sharpness) if number in named else None
-        question = Question(own, more, fitted(maximum), maximum)
-        if maximum is None and (maximum := better_maximum(own, question.votes, model.config.sharpness)):
+        sharpness = model.config.sharpness
+        if number in named:
+            maximum: Maximum | None = Maximum(named[number], sharpness)
+        else:
+            question = Question(own, more, fitted(None), None)
+            maximum = better_maximum(own, question.votes, sharpness)
+        if maximum is not None:
+            # A pair's unit means nothing without its pair, and most of a text's own are beside the point.
+            maximum = replace(maximum, background=None if model.config.reads_pairs else background_units(model, trunk))
             question = Question(own, more, fitted(maximum), maximum)
         questions.append(question)
 

@@ -13,7 +13,7 @@ from ..auditing.wordings import meanings_by
 from ..data.spans import RATIONALE
 from ..data.spooling import subset
 from ..fitting.choices import deepest_unless_beaten, lead_of, shallowest_as_good, unseen_hits
-from ..fitting.constants import AS_GOOD, FOLDS, MIN_COMPARED_ROWS, SINGLE_UNIT_SHARE
+from ..fitting.constants import AS_GOOD, FOLDS, MIN_COMPARED_ROWS, SINGLE_UNIT_SHARE, STEADIER_ERRORS, UNDECIDED_ERRORS
 from ..fitting.data import UnitData
 from ..model.configuration import InvRatConfig
 from ..model.encoders.layers import cut_config, depth_of
@@ -32,7 +32,7 @@ from .columns import weigh_columns
 from .job import Job
 from .questions import Question, fit_questions, fit_sampler, unseen_logits, write_weights
 from .screening import drop_cues
-from .subjects import choose_subjects, has_given_subject, may_find_subject
+from .subjects import choose_subjects, has_given_subject
 from .unit_data import choose_ngrams, features_of, standardize, unit_data, unit_vectors
 from .vector_cache import CachedTrunk, with_trunk
 
@@ -167,18 +167,23 @@ class SentenceRecipe(NgramRecipe):
         whole = self.cached_trunk(model)
         lower = self._better_trunk(model, job, wider)
         model.open_settings.discard("encoder_layers")
-        if lower is whole or may_find_subject(model, job, wider):
+        if lower is whole:
             self._solve_with(whole, model, job, wider)
-            if lower is whole or model.config.keeps_subject:  # a subject keeps the layers in which it was found
+            return
+        # A subject shows at any depth, and is found best by all the layers.
+        if self._solve_with(lower, model, job, wider) > UNDECIDED_ERRORS:
+            if self._solve_with(whole, model, job, wider) > STEADIER_ERRORS:
                 return
+            self._solve_with(lower, model, job, wider)
         depth, layers = depth_of(lower.trunk.encoder.config), depth_of(model.config.encoder_config)
         how = "on environments that were left out" if wider.rows.source is not None else "clearly, on held-out rows"
         logger.info(f"The encoder is cut to {depth} of its {layers} layers: {how}, that serves best.")
         model.predictor.trunk, self._cache = lower.trunk, lower
         cut_config(model.config.encoder_config, depth)
-        self._solve_with(lower, model, job, wider)
 
-    def _solve_with(self, trunk: CachedTrunk, model: InvRatModel, job: Job, wider: UnitData) -> None:
+    def _solve_with(self, trunk: CachedTrunk, model: InvRatModel, job: Job, wider: UnitData) -> float:
+        """Fit the votes and the subjects over this trunk. Return the lead of the steadiest subject."""
+
         def vectors_of(chosen: np.ndarray) -> torch.Tensor:
             return unit_vectors(model, subset(job.encoded, chosen), trunk, job.shows_progress)
 
@@ -189,7 +194,7 @@ class SentenceRecipe(NgramRecipe):
             unit_vectors(model, validation, trunk, job.shows_progress)
         wider = self._balanced(job, wider, replace(job.units_of(wider, self.is_sampled), vectors=features))
         data = replace(job.units_of(wider, self.is_sampled), vectors=features)
-        self.questions = fit_questions(model, job, data, wider)
+        self.questions = fit_questions(model, job, data, wider, trunk)
 
         is_larger = job.sample(job.args.encoded_tokens or MOST_ENCODED_TOKENS)
 
@@ -202,7 +207,7 @@ class SentenceRecipe(NgramRecipe):
             return replace(job.units_of(question.wider, is_larger), vectors=larger_features())
 
         can_grow = is_larger.sum() > len(data.rows) and not job.is_trial
-        choose_subjects(model, job, self.questions, trunk, larger if can_grow else None)
+        return choose_subjects(model, job, self.questions, trunk, larger if can_grow else None)
 
     def _better_trunk(self, model: InvRatModel, job: Job, wider: UnitData) -> CachedTrunk:
         """Compare the encoder's depths on a sample of the rows, unless something has settled the depth."""

@@ -63,12 +63,15 @@ def choose_subjects(
     questions: Sequence[Question],
     trunk: CachedTrunk,
     larger: Callable[[Question], UnitData] | None,
-) -> None:
+) -> float:
     """Give each question its subject's line, and the generator all of them. A line of zeros keeps every unit.
 
     Args:
         trunk: Encodes a description and marked rows.
         larger: Gives more of a question's rows, for a game that these leave undecided.
+
+    Returns:
+        The highest `steadier_by` of the games that were played, or 0.
     """
     config, data, is_one = model.config, questions[0].data, len(questions) == 1
     # With several labels the game is played once for each, which only environments repay.
@@ -77,8 +80,7 @@ def choose_subjects(
     reader = with_trunk(model, trunk)
     about = None if config.about is None else described(reader, job)
     marks = marked_units(reader, job)
-    covariance = features.T @ features / max(len(features), 1)
-
+    covariance, steadier_by = features.T @ features / max(len(features), 1), 0.0
     lines, config.keeps_subject = torch.zeros(len(questions), config.feature_size + 1), False
     has_environments = is_one and plays and data.rows.env.any() and questions[0].maximum is None
     is_given = about is not None or marks is not None or config.reads_pairs
@@ -93,6 +95,7 @@ def choose_subjects(
             more = None if larger is None else partial(_larger_game, question, topics, job, larger)
             gap_weight = job.args.gap_weight if game.environments.any() else 0.0
             outcome = play(game, gap_weight, share, config.reads_pairs, more)
+            steadier_by = max(steadier_by, outcome.steadier_by)
             if config.game is not None and job.is_invariant:
                 config.game = {"steadier_by": round(outcome.steadier_by, 2)}
         toward = None if about is None else partial(topics.toward, about)
@@ -102,6 +105,7 @@ def choose_subjects(
             report_subject(game, features, subject, "" if is_one else f" of {config.id2label[number]!r}")
     config.relevance_per_label = not is_one
     model.generator.relevance = (lines[0] if is_one else lines).to(model.generator.relevance)
+    return steadier_by
 
 
 def _game_of(question: Question, topics: Topics, job: Job, data: UnitData) -> Game:
