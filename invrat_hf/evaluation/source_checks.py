@@ -26,8 +26,9 @@ def on_new_environments(left_out: Answers, folds: Sequence[Fold], rivals: Sequen
         seen: Answers to new rows of environments that the fit has seen.
     """
     truth, given = left_out.encoded(left_out.labels), left_out.encoded(left_out.predictions)
+    env = pandas.factorize(pandas.Series(left_out.environments), use_na_sentinel=False)[0]
     hits, on_seen = (
-        balanced_hits(truth, given),
+        balanced_hits(truth, given, env),
         balanced_hits(seen.encoded(seen.labels), seen.encoded(seen.predictions)),
     )
     score, chance = float(hits.mean()), 1 / 2 if truth.ndim == 2 else 1 / len(set(truth))
@@ -42,7 +43,7 @@ def on_new_environments(left_out: Answers, folds: Sequence[Fold], rivals: Sequen
         trouble = f"expect about {score:.0%} on a new source, and not the {on_seen.mean():.0%} of the seen ones"
     if rivals:
         name, of_rival = max(
-            ((own.name, balanced_hits(truth, own.given)) for own in rivals), key=lambda own: own[1].mean()
+            ((own.name, balanced_hits(truth, own.given, env)) for own in rivals), key=lambda own: own[1].mean()
         )
         check[name.lower().replace("-", "")] = float(of_rival.mean())
         summary += f" {name} has {of_rival.mean():.1%} on the unseen ones."

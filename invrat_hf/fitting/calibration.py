@@ -22,6 +22,23 @@ def unweighting_bias(rows: RowData) -> np.ndarray:
     return bias - bias.mean()
 
 
+def new_source_bias(rows: RowData) -> np.ndarray:
+    """Return the (classes,) bias that evens out the classes' rates, as far as the sources disagree on them.
+
+    Where each source has its own mix of labels, the pooled mix says how rows were collected, and little of the next.
+    """
+    if rows.source is None:
+        return np.zeros(rows.classes)
+    table = np.zeros((rows.env.max() + 1, rows.classes))
+    np.add.at(table, (rows.env, rows.y), rows.count / rows.count.mean())
+    table = table[table.any(1)]
+    sizes, rates = table.sum(1, keepdims=True), (table.sum(0) + 1 / rows.classes) / (table.sum() + 1)
+    by_chance = (len(table) - 1) * (rates * (1 - rates)).sum()
+    spread = max((sizes * np.square(table / sizes - rates)).sum() - by_chance, 0) / sizes.sum()
+    doubt = spread / (spread + np.square(rates - 1 / rows.classes).sum() + 1e-12)
+    return -doubt * (np.log(rates) - np.log(rates).mean())
+
+
 def fit_calibration(
     logits: np.ndarray, rows: RowData, expected_bias: np.ndarray, bias_std: float = BIAS_STD
 ) -> tuple[float, np.ndarray]:

@@ -22,12 +22,12 @@ def unseen_hits(data: UnitData, questions: Sequence[RowData]) -> np.ndarray:
         rows = replace(rows, evening=replace(rows.evening, classes=True), needs_intercept=False)
         folds = rows.fold if rows.source is None else rows.source
         logits = answered_by(without_each(voter, pooled, rows, folds), pooled, folds) + rows.offset
-        hits.append((logits.argmax(1) == rows.y) * Evening().weights(rows.y, rows.env, rows.count))
+        hits.append((logits.argmax(1) == rows.y) * Evening(mixes=True).weights(rows.y, rows.env, rows.count))
     return np.mean(hits, 0)
 
 
 def shallowest_as_good(depths: Sequence[int], hits_at: Callable[[int], np.ndarray], env: np.ndarray) -> int:
-    """Return the lowest depth whose score is within a standard error of the best, and not clearly behind it.
+    """Return the lowest depth whose score is within a standard error of the best, and clearly behind none.
 
     Args:
         hits_at: Gives `unseen_hits` at a depth.
@@ -36,7 +36,11 @@ def shallowest_as_good(depths: Sequence[int], hits_at: Callable[[int], np.ndarra
     hits = {depth: hits_at(depth) for depth in depths}
     best = max(hits.values(), key=np.mean)
     is_near = {depth: best.mean() - own.mean() <= AS_GOOD * _error(best, env) for depth, own in hits.items()}
-    return min(depth for depth in depths if is_near[depth] and lead_of(best, hits[depth], env) < CLEARLY_WORSE)
+    is_behind = {
+        depth: any(lead_of(other, own, env) > CLEARLY_WORSE for other in hits.values()) for depth, own in hits.items()
+    }
+    as_good = [depth for depth in depths if is_near[depth] and not is_behind[depth]]
+    return min(as_good, default=max(depths))
 
 
 def deepest_unless_beaten(depths: Sequence[int], hits_at: Callable[[int], np.ndarray]) -> int:

@@ -13,7 +13,7 @@ from ..auditing.wordings import meanings_by
 from ..data.spans import RATIONALE
 from ..data.spooling import subset
 from ..fitting.choices import deepest_unless_beaten, lead_of, shallowest_as_good, unseen_hits
-from ..fitting.constants import AS_GOOD, FOLDS, MIN_COMPARED_ROWS, SINGLE_UNIT_SHARE, STEADIER_ERRORS, UNDECIDED_ERRORS
+from ..fitting.constants import AS_GOOD, FOLDS, MIN_COMPARED_ROWS, SINGLE_UNIT_SHARE, STEADIER_ERRORS
 from ..fitting.data import UnitData
 from ..model.configuration import InvRatConfig
 from ..model.encoders.layers import cut_config, depth_of
@@ -171,7 +171,7 @@ class SentenceRecipe(NgramRecipe):
             self._solve_with(whole, model, job, wider)
             return
         # A subject shows at any depth, and is found best by all the layers.
-        if self._solve_with(lower, model, job, wider) > UNDECIDED_ERRORS:
+        if self._solve_with(lower, model, job, wider) > STEADIER_ERRORS:
             if self._solve_with(whole, model, job, wider) > STEADIER_ERRORS:
                 return
             self._solve_with(lower, model, job, wider)

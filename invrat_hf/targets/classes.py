@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import label_numbers, label_warnings
-from ..fitting.calibration import fit_calibration, threshold_at
+from ..fitting.calibration import fit_calibration, new_source_bias, threshold_at
 from ..fitting.data import RowData
 from ..model.configuration import InvRatConfig
 from ..model.inputs.kinds import SINGLE_LABEL
@@ -56,7 +56,7 @@ class Classes(Target):
         rounds = 1 if SAMPLERS[config.sampler].has_fixed_size else 2  # where reading stops depends on the calibration
         for _ in range(rounds):
             config.logit_scale, bias = fit_calibration(logits_of(True), questions[0], expected_bias)
-            config.logit_bias = bias.tolist()
+            config.logit_bias = (bias + new_source_bias(questions[0])).tolist()
 
     def set_threshold(self, config: InvRatConfig, output: int, rate: float, logits: np.ndarray, rows: RowData) -> None:
         calibrated, lacks = logits * config.logit_scale + config.logit_bias, rows.y != output

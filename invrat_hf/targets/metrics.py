@@ -15,6 +15,8 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
+from ..fitting.data import Evening
+
 METRICS = {"accuracy": accuracy_score, "macro_f1": partial(f1_score, average="macro")}
 CALIBRATION_BINS = 10
 SHARES_ANSWERED = (0.9, 0.8, 0.5)
@@ -35,16 +37,22 @@ def classification_metrics(
     return metrics
 
 
-def balanced_hits(truth: np.ndarray, given: np.ndarray) -> np.ndarray:
+def balanced_hits(truth: np.ndarray, given: np.ndarray, env: np.ndarray | None = None) -> np.ndarray:
     """Return each row's part in the balanced accuracy, which is their mean.
 
     Args:
         truth: (rows,) classes, or (rows, labels) flags. Each label then counts as a question of no and yes.
+        env: (rows,) numbers. The classes are then evened within each environment that has several, before all are
+            pooled. Or a fit would pay for the mix of labels of the environment that it did not see.
     """
     hits = []
     for own, answers in zip(truth.reshape(len(truth), -1).T, given.reshape(len(given), -1).T, strict=True):
-        _, places, counts = np.unique(own, return_inverse=True, return_counts=True)
-        hits.append((own == answers) * len(own) / (len(counts) * counts[places]))
+        classes = np.unique(own, return_inverse=True)[1]
+        weights = np.ones(len(own))
+        if env is not None:
+            weights = Evening(classes=False, mixes=True).weights(classes, env, weights)
+        totals = np.bincount(classes, weights)
+        hits.append((own == answers) * weights * len(own) / (len(totals) * totals[classes]))
     return np.mean(hits, 0)
 
 
