@@ -18,6 +18,9 @@ logger = logging.getLogger(__name__)
 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d{1,15}(\.0*|(\.\d+)?e[+-]\d{1,2})", re.ASCII)
 LINE = "__invrat_line"  # a column: each row's line in its file, or its number where a format has no lines
+FILE = "__invrat_file"  # from a folder's reader: each row's file within the folder
+WRITTEN = "__invrat_written"  # from a source that keeps them: each row's cells as its file spells them
+NUMBER = "__invrat_number"  # among those cells: the row's place among all that were read, from 1
 LINES_KEPT = 1000
 LINES_SHOWN = 10
 LABEL = "label"
@@ -147,7 +150,7 @@ def find_column(names: Sequence[str], wanted: str) -> str | None:
 
 def require_column(names: Sequence[str], wanted: str, keyword: str, source: str) -> str:
     if (found := find_column(names, wanted)) is None:
-        shown = [name[:60] for name in names if name != LINE][:30]
+        shown = [name[:60] for name in names if name not in (LINE, WRITTEN)][:30]
         message = (
             f"There is no column {wanted!r} in {source}, only {shown}. Name the column with `{keyword}`, "
             "or if the file has no header, set `header_line=0`, and its columns are 1, 2 and so on."

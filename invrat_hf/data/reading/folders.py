@@ -18,7 +18,7 @@ from datasets import load_dataset_builder
 from ...errors import InvRatError
 from ...model.inputs.image_files import FORMATS, is_image_file
 from ...model.inputs.plain_text import as_text
-from ..columns import IMAGE, LABEL, LINE, TEXT, find_column
+from ..columns import FILE, IMAGE, LABEL, LINE, TEXT, find_column
 from ..splits import split_of
 from ..spooling import BATCH_ROWS
 from .files import READERS, read_file_in_folder, suffix_of
@@ -158,6 +158,7 @@ def _read_entries(entries: Sequence[Entry], column: str, request: Request) -> Ta
     others = _metadata(metadata_files, [row.file for row in rows], request)
     if not find_column(list(others), LABEL) and any(row.label for row in rows):
         others[LABEL] = pa.array([row.label for row in rows], pa.string())
+    others[FILE] = pa.array([row.file.relative_to(request.path).as_posix() for row in rows], pa.string())
     for start in range(0, len(rows), BATCH_ROWS):
         batch = slice(start, start + BATCH_ROWS)
         cells = [_text_of(row.file, request) if column == TEXT else str(row.file.absolute()) for row in rows[batch]]

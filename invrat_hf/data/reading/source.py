@@ -19,10 +19,11 @@ import pyarrow.compute as pc
 from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from ...errors import InvRatError
-from ..columns import ENV, LABEL, LINE, TEXT, Skipped
+from ..columns import ENV, FILE, LABEL, LINE, TEXT, Skipped
 from ..inputs import as_rows, readable_images, with_paths_from
 from ..splits import marked_splits, split_of, with_standard_names
 from ..spooling import spool
+from .as_written import with_written_cells
 from .files import READERS, read_file, suffix_of
 from .folders import folder_splits
 from .json_rows import json_splits, read_json
@@ -58,7 +59,9 @@ class Source:
         config: str | None = None,
         streaming: bool = False,
         image_columns: Sequence[str] = (),
+        keeps_written: bool = False,
     ) -> None:
+        self.keeps_written = keeps_written
         self.image_columns, self.is_named = image_columns, isinstance(data, str | os.PathLike)
         self.name = os.fspath(data) if self.is_named else f"the {type(data).__name__}"
         self.location, part = self.name, None
@@ -99,20 +102,26 @@ class Source:
             return {}
         return {name: self.split(name) for name in self.splits}
 
+    def split_for(self, wanted: Sequence[str]) -> "Source":
+        """Return the first of the `wanted` splits, or this source if it has none to choose from."""
+        if not (own := self.each_split()):
+            return self
+        name = next((name for name in wanted if name in own), None)
+        if name is None:
+            raise InvRatError(
+                f"{self.name} has the splits {list(own)}, and none is {' or '.join(wanted)}. Name one, as in "
+                f"'{self.location}::{next(iter(own))}'."
+            )
+        logger.warning(f"Of {self.name}, only the split {name} is used.")
+        return own[name]
+
     def rows_for(self, wanted: Sequence[str], taken: Collection[str | None] = ()) -> Dataset:
         """Read the first of the `wanted` splits: the source's own, or those that a column `split` marks.
 
         Rows that have no splits are all read. `taken` are the columns that the user has given another role.
         """
-        if own := self.each_split():
-            name = next((name for name in wanted if name in own), None)
-            if name is None:
-                raise InvRatError(
-                    f"{self.name} has the splits {list(own)}, and none is {' or '.join(wanted)}. Name one, as in "
-                    f"'{self.location}::{next(iter(own))}'."
-                )
-            logger.warning(f"Of {self.name}, only the split {name} is used.")
-            return own[name].rows_for(wanted, taken)
+        if self.each_split():
+            return self.split_for(wanted).rows_for(wanted, taken)
         rows = self.dataset()
         marked = marked_splits(rows, self.name, taken)
         name = next((name for name in wanted if name in marked), None)
@@ -146,6 +155,10 @@ class Source:
         with self._naming_damage():
             for table in self._read():
                 self._check_lengths(table)
+                if self.keeps_written:
+                    table = with_written_cells(table, count)
+                if FILE in table.column_names:
+                    table = table.drop(FILE)
                 table = with_paths_from(path if path.is_dir() else path.parent, table, self.image_columns)
                 yield readable_images(table, self.image_columns, self.request.skipped, count == 0)
                 count += len(table)

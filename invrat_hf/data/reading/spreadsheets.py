@@ -22,7 +22,7 @@ from openpyxl.utils.escape import unescape
 
 from ...errors import InvRatError
 from ...model.inputs.cells import beyond_doubt, reads_both_ways, shown_mark
-from ..columns import LINE, column_key, number, spell
+from ..columns import LINE, WRITTEN, column_key, number, spell
 from ..spooling import BATCH_ROWS, spool, tables
 from .request import MAX_COLUMNS, MAX_ROW_CHARACTERS, Request, lines
 
@@ -247,7 +247,7 @@ def with_plain_thousands(rows: Dataset, kept: Sequence[str]) -> Dataset:
     The delimiter is all that tells what such a comma means, and it is not known later. The `kept` columns stay.
     """
     kept_keys, doubtful = set(map(column_key, kept)), set()
-    names = [name for name in rows.column_names if name != LINE and column_key(name) not in kept_keys]
+    names = [name for name in rows.column_names if name not in (LINE, WRITTEN) and column_key(name) not in kept_keys]
     for table in tables(rows, *names) if names else ():
         for name in names:
             with_comma = table[name].filter(pc.match_substring_regex(table[name], r"^\PL*\d,\d\PL*$"))
