@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 Model = InvRatModel | str | os.PathLike[str]  # the object, a folder or a Hub id
 BATCH, ROUNDING = 16, 0.02  # texts at a time; and how far from 1 the probabilities of classes may add up
+SCORED_SPLITS = ("test", "validation")
 MUST_GIVE = "It must give a row of probabilities or a label for each, as predict_proba and predict do."
 
 
@@ -64,8 +65,12 @@ def read_for(
     model: InvRatModel, data: Any, options: ScoringOptions, reading: ReadOptions
 ) -> tuple[Dataset, Columns, str]:
     """The rows, their columns, and what messages call them."""
-    source = open_source(model, data, options, reading)
-    rows = source.rows_for(["test", "validation"], source.request.expected)
+    return read_scored(model, open_source(model, data, options, reading), options)
+
+
+def read_scored(model: InvRatModel, source: Source, options: ScoringOptions) -> tuple[Dataset, Columns, str]:
+    """Do the same for a source that is already open."""
+    rows = source.rows_for(SCORED_SPLITS, source.request.expected)
     columns = columns_in(model, rows.column_names, options, source.name)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
