@@ -15,7 +15,7 @@ from invrat_hf.data.inputs import READERS
 from invrat_hf.model.inputs.kinds import KINDS
 from invrat_hf.options import GROUPS
 from invrat_hf.reporting.card import SNIPPETS
-from invrat_hf.reporting.page import VIEWS
+from invrat_hf.reporting.page_answers import VIEWS
 
 PACKAGE = ROOT / "invrat_hf"
 ROOMS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/reference.md").read_text("utf-8"), re.MULTILINE)

@@ -9,7 +9,7 @@ import numpy as np
 from datasets import Dataset, concatenate_datasets
 from tqdm.auto import tqdm
 
-from ..data.columns import ENV, LABEL, RECORD, SUSPECT, Columns, input_column
+from ..data.columns import ENV, LABEL, RECORD, SUSPECT, WRITTEN, Columns, input_column
 from ..data.inputs import standardise
 from ..data.labels import members
 from ..data.planting import FLIPPED_TEXT, SHORTCUT_END, SHORTCUT_START
@@ -26,8 +26,7 @@ from ..model.targets import each_answer
 from ..targets import Target, target_for
 from .rationales import TOKEN, token_mask
 
-ROW_ID = "invrat_id"
-SCORED_COLUMNS = (ROW_ID, SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIONS)  # besides the label
+SCORED_COLUMNS = (WRITTEN, SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIONS)  # besides the label
 
 
 def columns_for(model: InvRatModel, named: Columns) -> Columns:
@@ -47,7 +46,7 @@ def columns_for(model: InvRatModel, named: Columns) -> Columns:
 def each_result(
     extract: RationaleExtractionPipeline, inputs: Iterable[Any], count: int | None = None, **options: Any
 ) -> Iterator[dict[str, Any]]:
-    """The pipeline's results one by one, with a progress bar on a terminal."""
+    """Yield the pipeline's results one by one, with a progress bar on a terminal."""
     results = extract(iter(inputs), **options)
     yield from tqdm(results, total=count, desc="Explaining", unit=" rows", disable=None, leave=False)
 
@@ -129,7 +128,7 @@ class Answers:
 
     @cached_property
     def groups(self) -> list[str | None] | None:
-        """The values of a suspect, or else the environments."""
+        """Return the values of a suspect, or else the environments."""
         return self.column(SUSPECT) or self.environments
 
     @cached_property
@@ -153,7 +152,7 @@ class Answers:
         return self._beyond_doubt(self.column(RECORD) or []) or None
 
     def with_text(self, row: int, text: str) -> Any:
-        """The row's input, with this in place of its text or texts."""
+        """Return the row's input, with this in place of its text or texts."""
         if not self.records:
             return text
         main, *others = self.extract.model.config.text_columns
@@ -181,7 +180,7 @@ class Answers:
         return [[part for answer in each_answer(result) for part in answer["rationale"]] for result in self.results]
 
     def mask(self, row: int, rationale: list[dict[str, Any]] | None = None) -> np.ndarray:
-        """0 or 1 for each word, column or pixel, by the row's own rationale or another."""
+        """Return 0 or 1 for each word, column or pixel, by the row's own rationale or another."""
         rationale = self.results[row]["rationale"] if rationale is None else rationale
         if self.kind.has_tokens:
             return np.array(token_mask(self.inputs[row], rationale), dtype=np.int8)
@@ -189,7 +188,7 @@ class Answers:
         return processor.mask(*processor.load([self.inputs[row]]), rationale).numpy().astype(np.int8)
 
     def cues(self, row: int) -> list[str]:
-        """The rationale's words, or what stands for them in a table or an image."""
+        """List the rationale's words, or what stands for them in a table or an image."""
         rationale = self.results[row]["rationale"]
         if self.kind.has_tokens:
             return [word.casefold() for span in rationale for word in TOKEN.findall(span["text"])]

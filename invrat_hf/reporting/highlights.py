@@ -1,11 +1,11 @@
-"""A text, a row or an image with its rationale marked."""
+"""Show a text, a row or an image with its rationale marked."""
 
 import base64
 import html
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, TextIO
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from PIL import Image
@@ -14,13 +14,17 @@ from rich.text import Text
 
 from ..data.inputs import png
 from ..errors import InvRatError
+from ..model.inputs.cells import plain_cell
 from ..model.inputs.image import overlay
+from ..model.inputs.kinds import TEXT_PAIR
 from ..model.targets import each_answer
-from .terminal import printable, spelled_value
+from .terminal import printable
 
-FOR, AGAINST = "#ffe27a", "#b9dcff"  # behind black letters, on any background
-STRONG, LISTED = 0.5, 5  # a word stands out from this part of the largest share; so many are listed
-BOLD = ";font-weight:bold"
+FOR = "#ffe27a"  # behind black letters, on any background
+AGAINST = "#b9dcff"
+STRONG = 0.5  # a word stands out from this part of the largest share
+LISTED = 5  # of those words
+DIGITS = 15  # that a float holds exactly
 TERMINAL_SIDE = 64
 
 
@@ -34,7 +38,7 @@ def spelled(part: Mapping[str, Any]) -> str:
 
 
 def strong_words(rationale: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """The words whose shares stand out, for the answer or against it, in their order."""
+    """List the words whose shares stand out, for the answer or against it, in their order."""
     words = [word for span in rationale for word in span.get("words", ())]
     largest = max((abs(word["share"]) for word in words), default=0)
     return [word for word in words if abs(word["share"]) > STRONG * largest]
@@ -50,7 +54,12 @@ def _signed(part: Mapping[str, Any]) -> str:
 
 
 def _cell(name: str, value: Any) -> str:
-    return f"{name} = {spelled_value(value)}"
+    """Spell a cell with all of its digits."""
+    value = plain_cell(value)
+    if isinstance(value, float):
+        was_single = len(repr(value)) > DIGITS and abs(value) < 1e15 and float(np.float32(value)) == value
+        value = str(np.float32(value)) if was_single else f"{value:.{DIGITS}g}"
+    return f"{name} = {'missing' if value is None else value}"
 
 
 def data_address(image: Image.Image) -> str:
@@ -85,6 +94,41 @@ class Highlight:
         return "".join(line.html() for line in self._lines)
 
 
+class _Piece(NamedTuple):
+    text: str
+    colour: str | None = None  # behind it, if it was kept
+    is_strong: bool = False
+
+    def html(self) -> str:
+        if self.colour is None:
+            return html.escape(self.text)
+        style = f"background:{self.colour};color:#000"
+        if self.is_strong:
+            style += ";font-weight:bold"
+        return f'<mark style="{style}">{html.escape(self.text)}</mark>'
+
+    def styled(self) -> tuple[str, str]:
+        if self.colour is None:
+            return self.text, ""
+        return self.text, f"bold black on {self.colour}" if self.is_strong else f"black on {self.colour}"
+
+
+def _colour(vote: float) -> str:
+    return AGAINST if vote < 0 else FOR
+
+
+def _text_pieces(text: str, spans: Sequence[Mapping[str, Any]], with_words: bool) -> list[_Piece]:
+    """Cut a text at the edges of its spans, and of their strong words if asked."""
+    marked = [*strong_words(spans), *spans] if with_words else spans
+    edges = sorted({0, len(text), *(part[edge] for part in marked for edge in ("start", "end"))})
+    pieces = []
+    for start, end in pairwise(edges):
+        part = next((part for part in marked if part["start"] <= start < part["end"]), {})
+        colour = _colour(part.get("share", part.get("contribution", 0))) if part else None
+        pieces.append(_Piece(printable(text[start:end]), colour, "share" in part))
+    return pieces
+
+
 @dataclass(repr=False)
 class _Line:
     """One answer."""
@@ -101,88 +145,73 @@ class _Line:
                 )
 
     def __repr__(self) -> str:
-        text = "".join(f"[{piece}]" if colour else piece for piece, colour in self._pieces())
-        return self._heading + text + self._shares
+        pieces = chain.from_iterable(self._runs(with_words=False))
+        text = "".join(f"[{piece.text}]" if piece.colour else piece.text for piece in pieces)
+        return f"{self._heading}: {text}{self._shares}"
 
     def for_terminal(self, console: Console) -> Text:
         if not console.color_system or console.no_color:
             return Text(str(self))
-        pieces = (
-            self._blocks()
-            if self._is_image
-            else (
-                (piece, "bold " * is_strong + f"black on {on}" if on else "") for piece, on, is_strong in self._words()
-            )
-        )
-        return Text.assemble((self._heading, "bold"), *pieces, (self._shares, "dim"))
+        pieces = self._blocks() if self._is_image else map(_Piece.styled, chain.from_iterable(self._runs()))
+        return Text.assemble((f"{self._heading}: ", "bold"), *pieces, (self._shares, "dim"))
 
     def html(self) -> str:
+        """Write a paragraph. It takes its direction from a text; all else has one of its own, in a `bdi`."""
         if self._is_image:
             picture = data_address(overlay(self.input, self.result["rationale"]))
             body = f'<br><img alt="The rationale" src="{picture}" style="width:14em;image-rendering:pixelated">'
         else:
-            body = "".join(
-                f'<mark style="background:{colour};color:#000{BOLD * is_strong}">{html.escape(piece)}</mark>'
-                if colour
-                else html.escape(piece)
-                for piece, colour, is_strong in self._words()
-            )
-        body += html.escape(self._shares)
+            runs = ["".join(piece.html() for piece in run) for run in self._runs()]
+            body = runs[0] if isinstance(self.input, str) else "".join(f"<bdi>{run}</bdi>" for run in runs)
+        if self._shares:
+            body += f" <bdi>{html.escape(self._shares.strip())}</bdi>"
+        heading = f"<b><bdi>{html.escape(self._heading)}</bdi>: </b>"
         # Without the classes a notebook would typeset whatever stands between two dollar signs.
-        return f'<p class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self._heading)}</b>{body}</p>'
+        return f'<p class="tex2jax_ignore mathjax_ignore" dir="auto" style="text-align:start">{heading}{body}</p>'
 
     @property
     def _heading(self) -> str:
         if "label" not in self.result:
-            return "No label: "
-        return f"{printable(self.result['label'])} ({self.result['score']:.0%}): "
+            return "No label"
+        return f"{printable(self.result['label'])} ({self.result['score']:.0%})"
 
     @property
     def _shares(self) -> str:
         shares = spelled_shares(self.result["rationale"])
         return f"  ({printable(shares)})" if shares else ""
 
-    def _words(self) -> Iterator[tuple[str, str | None, bool]]:
-        """The pieces, with the strong words as pieces of their own."""
-        if not (isinstance(self.input, str) and (strong := strong_words(self.result["rationale"]))):
-            yield from ((piece, colour, False) for piece, colour in self._pieces())
-            return
-        marked = [*strong, *self.result["rationale"]]
-        for start, end in pairwise(
-            sorted({0, len(self.input), *(part[edge] for part in marked for edge in ("start", "end"))})
-        ):
-            part = next((part for part in marked if part["start"] <= start < part["end"]), {})
-            colour = AGAINST if part.get("share", part.get("contribution", 0)) < 0 else FOR
-            yield printable(self.input[start:end]), colour if part else None, "share" in part
-
     @property
     def _is_image(self) -> bool:
         return any("box" in part for part in self.result["rationale"])
 
-    def _pieces(self) -> Iterator[tuple[str, str | None]]:
+    def _runs(self, with_words: bool = True) -> Iterator[list[_Piece]]:
+        """Yield the pieces, in runs that each have one direction of writing."""
         parts = self.result["rationale"]
         if self._is_image:
-            yield " ".join(map(spelled, parts)), None
+            yield [_Piece(" ".join(map(spelled, parts)))]
         elif isinstance(self.input, str):
-            position = 0
-            for span in parts:
-                yield printable(self.input[position : span["start"]]), None
-                yield printable(span["text"]), AGAINST if span.get("contribution", 0) < 0 else FOR
-                position = span["end"]
-            yield printable(self.input[position:]), None
+            yield _text_pieces(self.input, parts, with_words)
         else:
-            kept = {part["feature"]: part for part in parts if "feature" in part}
-            for place, (name, value) in enumerate(self.input.items()):
-                yield ", " * bool(place), None
-                if spans := [part for part in parts if part.get("column") == name]:
-                    yield printable(f"{name} = "), None
-                    yield from _Line(value, {"rationale": spans})._pieces()
-                    continue
-                colour = AGAINST if kept.get(name, {}).get("contribution", 0) < 0 else FOR
-                yield printable(_cell(name, value) + _signed(kept.get(name, {}))), colour if name in kept else None
+            yield from self._runs_of_row(with_words)
+
+    def _runs_of_row(self, with_words: bool) -> Iterator[list[_Piece]]:
+        """Yield each column in turn. A pair's question comes first, beside the answer."""
+        parts = self.result["rationale"]
+        kept = {part["feature"]: part for part in parts if "feature" in part}
+        for place, (name, value) in enumerate(sorted(self.input.items(), key=lambda cell: cell[0] != TEXT_PAIR)):
+            if place > 0:
+                yield [_Piece(", ")]
+            if name in kept:
+                cell = printable(_cell(name, value) + _signed(kept[name]))
+                yield [_Piece(cell, _colour(kept[name].get("contribution", 0)))]
+            elif isinstance(value, str) and value.strip():
+                yield [_Piece(printable(f"{name} = "))]
+                yield _text_pieces(value, [part for part in parts if part.get("column") == name], with_words)
+            else:
+                yield [_Piece(printable(_cell(name, value)))]
 
     def _blocks(self) -> Iterator[tuple[str, str]]:
-        """An image in a terminal: each character shows two pixels, one above the other."""
+        """Draw an image in a terminal: each character shows two pixels, one above the other."""
         picture = overlay(self.input, self.result["rationale"])
         picture.thumbnail((TERMINAL_SIDE, TERMINAL_SIDE))
         pixels = np.asarray(picture)

@@ -37,8 +37,10 @@ class Explanations(list[dict[str, Any]]):
         self._shown = list(islice(highlights, RESULTS_SHOWN))
 
     def _repr_html_(self) -> str:
-        more = len(self) - len(self._shown)
-        return "".join(shown._repr_html_() for shown in self._shown) + f"<p>and {more:,} more</p>" * (more > 0)
+        paragraphs = [shown._repr_html_() for shown in self._shown]
+        if len(self) > len(self._shown):
+            paragraphs.append(f"<p>and {len(self) - len(self._shown):,} more</p>")
+        return "".join(paragraphs)
 
 
 @dataclass(frozen=True)

@@ -3,52 +3,83 @@
 const PAGE_ROWS = 25;
 const PRINTED_ROWS = 5000;
 const SUGGESTED = 200; // of a column's values
-const AMOUNT = /^[+-]\d[\d.,' ]*(e[+-]?\d+)?%?$/i;
-const FORMULA = /^[\t\r]|^\s*[=+\-@＝＋－＠]/;
+
+const answerName = (model, name) => `${name}${ofModel(model)}`;
+const unfamiliarName = (model) => `Unfamiliar${ofModel(model)}`;
+
+function answersOf(model) {
+  const entries = model.classes.map((name) => [answerName(model, name), (row) => isGiven(model, row, name)]);
+  if (hasSeveral) entries.push([answerName(model, "no label"), (row) => model.given[row].length === 0]);
+  return entries;
+}
+
+function mistakesOf(model) {
+  const ofLabel = (name) => Object.entries(MISTAKES).map(([mistake, test]) => [mistakeName(mistake, model, name), test(model, name)]);
+  return [[`Mistakes of ${model.name}`, (row) => isWrong(model, row)], ...model.classes.flatMap(ofLabel)];
+}
+
+function familiarityOf(model) {
+  if (!model.knowsFamiliar) return [];
+  return [
+    [`Familiar${ofModel(model)}`, (row) => model.familiar[row] === true],
+    [unfamiliarName(model), (row) => model.familiar[row] === false],
+  ];
+}
 
 // Each menu is a list of [name, test of a row].
 const all = ["All", () => true];
-const equalTo = (values) => distinct(values).map((name) => [name, (row) => values[row] === name]);
-const holding = (sets) => distinct(sets.flat()).map((name) => [name, (row) => sets[row].includes(name)]);
-const given = hasSeveral && models[0].answers.map((answer) => answer[3].filter((one) => one[3]).map(([label]) => label));
-const mistakesOf = (model) => [
-  [`Mistakes of ${model.name}`, (row) => isWrong(model, row)],
-  ...(hasSeveral ? model.classes : []).flatMap((name) =>
-    Object.entries(MISTAKES).map(([mistake, test]) => [mistakeName(mistake, model, name), test(model, name)]),
-  ),
-];
+const disagreements = models.length > 1 ? [["Disagreements", (row) => models[0].said[row] !== models[1].said[row]]] : [];
 const menus = {
-  label: [all, ...(hasSeveral ? holding(labels ? labelSets : given) : equalTo(labels ?? models[0].answers.map(([answer]) => answer)))],
-  environment: [all, ...equalTo(environments ?? [])],
-  show: [all, ...(labels ? models.flatMap(mistakesOf) : [])],
+  label: [all, ...distinct(labelSets?.flat() ?? labels ?? []).map((name) => [name, (row) => hasLabel(row, name)])],
+  answer: [all, ...models.flatMap(answersOf)],
+  environment: [all, ...distinct(environments ?? []).map((name) => [name, (row) => environments[row] === name])],
+  show: [all, ...disagreements, ...(labels ? models.flatMap(mistakesOf) : [])],
+  familiar: [all, ...models.flatMap(familiarityOf)],
 };
-if (models.length > 1) menus.show.push(["Disagreements", (row) => models[0].answers[row][0] !== models[1].answers[row][0]]);
+const choices = {
+  ...menus,
+  column: [["None"], ...allColumns.map((column) => [file.names[column], column])],
+  order: [
+    ["As in the file", (row) => row],
+    ["Least sure first", (row) => models[0].margins[row]],
+    ["Surest first", (row) => -models[0].margins[row]],
+  ],
+};
 
-// These two are lists of [name, a value of each row].
-const columns = [["None"], ...(ids ? [[idColumn, (row) => ids[row]]] : [])];
-features?.forEach((name, at) => columns.push([name, (row) => (beside ?? inputs)[row][at]]));
-const nearest = (model, row) => Math.min(1, ...model.answers[row][3].map(([name, score]) => Math.abs(score - thresholdOf(model, name))));
-const sureness = (row) => (hasSeveral ? nearest(models[0], row) : models[0].answers[row][1]);
-const orders = [["As in the file", (row) => row], ["Least sure first", sureness], ["Surest first", (row) => -sureness(row)]];
-const choices = { ...menus, column: columns, order: orders };
-
+// The label and the environment have menus, and annotations would find words that are not shown.
+const searchedColumns = allColumns.filter((column) => ![file.labels, file.environments, file.annotations].flat().includes(column));
 const searchable = { whole: [], inside: [] }; // filled as rows are first searched
-function haystack(row, inside) {
-  const pieces = () => (inside ? models.flatMap((model) => view.kept(row, model.answers[row][2])) : [...view.whole(row), ids?.[row] ?? ""]);
-  return (searchable[inside ? "inside" : "whole"][row] ??= pieces().join("\n").toLowerCase());
-}
+const searched = {
+  whole: (row) => searchedColumns.map((column) => (file.features.includes(column) ? equation(row, column) : cells[column][row])),
+  inside: (row) => models.flatMap((model) => reasonsOf(model, row).flatMap((reason) => view.kept(row, reason))),
+};
 
 // In a table only whole values match, so that "male" is not "female", nor "1" "10".
-function finder(query) {
-  const whole = new RegExp(`(?<![\\p{L}\\p{N}.])${query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")}(?![\\p{L}\\p{N}.])`, "u");
-  return kind === "table" ? (text) => whole.test(text) : (text) => text.includes(query);
+function holding(query, where) {
+  const escaped = query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}.])${escaped}(?![\\p{L}\\p{N}.])`, "u");
+  return (row) => {
+    const text = (searchable[where][row] ??= searched[where](row).join("\n").toLowerCase());
+    return kind === "table" ? whole.test(text) : text.includes(query);
+  };
 }
 
-const words = models.flatMap((model) =>
-  model.words.flatMap((group) => group.words.map((word) => Object.assign(word, { model, label: group.label, name: `${word.word} (${model.name} says ${group.label})` }))),
-);
+// A value is looked for as the file spells it. If no cell does, 20 also finds 20.0.
+function equalTo(column, value) {
+  const cell = (row) => shownCell(row, column).trim().toLowerCase();
+  const isSpelled = (row) => cell(row) === value;
+  return allRows.some(isSpelled) ? isSpelled : (row) => Number(cell(row)) === Number(value);
+}
+
+const words = [];
+for (const model of models) {
+  for (const { label, words: own } of model.words) {
+    for (const word of own) words.push(Object.assign(word, { model, label, name: `${word.word} (${model.name} says ${label})` }));
+  }
+}
 
 let state = {};
+let chosen = {}; // for each of the `choices`, what goes with the name that the state holds
 let shown = [];
 let word;
 
@@ -64,43 +95,60 @@ function go(wanted, replaces = false) {
 
 function show(hash) {
   const asked = new URLSearchParams(hash.slice(1));
-  const within = (name, count) => Math.min(Math.max(Math.trunc(asked.get(name)) || 0, 0), count - 1);
+  const whole = (name) => Math.max(Math.trunc(asked.get(name)) || 0, 0);
   word = words.find(({ name }) => name === asked.get("word"));
-  state = { search: asked.get("search") ?? "", inside: within("inside", 2), word: word?.name, row: within("row", inputs.length + 1) };
-  const chosen = {};
+  state = { search: asked.get("search") ?? "", inside: view.kept && whole("inside"), word: word?.name, row: whole("row") };
   for (const [id, menu] of Object.entries(choices)) {
-    const place = Math.max(menu.findIndex(([name], at) => at && name === asked.get(id)), 0);
-    [byId(id).selectedIndex, state[id], chosen[id]] = [place, place ? menu[place][0] : "", menu[place][1]];
+    const place = Math.max(menu.findIndex(([name], at) => at > 0 && name === asked.get(id)), 0);
+    byId(id).selectedIndex = place;
+    state[id] = place > 0 ? menu[place][0] : "";
+    chosen[id] = menu[place][1];
   }
   state.value = state.column && (asked.get("value") ?? "");
+  shown = matchingRows();
+  state.page = Math.min(whole("page"), Math.max(Math.ceil(shown.length / PAGE_ROWS) - 1, 0));
+  drawControls();
+  draw(state.page * PAGE_ROWS, PAGE_ROWS);
+}
 
-  const [query, value] = [state.search.toLowerCase(), state.value.trim().toLowerCase()];
-  const [tests, finds] = [Object.keys(menus).map((id) => chosen[id]), finder(query)];
+function matchingRows() {
+  const tests = Object.keys(menus).map((id) => chosen[id]);
   if (word) tests.push((row) => row in word.rows);
-  if (state.row) tests.push((row) => row === state.row - 1);
-  if (value) tests.push((row) => chosen.column(row)?.toLowerCase() === value);
-  if (query && view.whole) tests.push((row) => finds(haystack(row, state.inside)));
-  shown = [...inputs.keys()].filter((row) => tests.every((test) => test(row)));
-  if (state.order) shown.sort((one, other) => chosen.order(one) - chosen.order(other));
-  state.page = within("page", Math.max(Math.ceil(shown.length / PAGE_ROWS), 1));
+  if (state.row) tests.push((row) => file.numbers[row] === state.row);
+  if (state.value.trim()) tests.push(equalTo(chosen.column, state.value.trim().toLowerCase()));
+  if (state.search) tests.push(holding(state.search.toLowerCase(), state.inside ? "inside" : "whole"));
+  const rows = allRows.filter((row) => tests.every((test) => test(row)));
+  return rows.sort((one, other) => chosen.order(one) - chosen.order(other));
+}
 
-  for (const id of ["search", "value"]) if (byId(id).value !== state[id]) byId(id).value = state[id];
+// A column's commonest values.
+function suggestions(column) {
+  const counts = new Map();
+  for (const row of allRows) counts.set(shownCell(row, column), (counts.get(shownCell(row, column)) ?? 0) + 1);
+  const short = [...counts.keys()].filter((value) => value.length <= SHORT_CELL);
+  return distinct(short.sort((one, other) => counts.get(other) - counts.get(one)).slice(0, SUGGESTED));
+}
+
+function drawControls() {
+  for (const id of ["search", "value"]) {
+    if (byId(id).value !== state[id]) byId(id).value = state[id];
+  }
   byId("inside").checked = state.inside;
   byId("value").parentElement.hidden = !state.column;
-  const suggested = state.column ? distinct([...inputs.keys()].map(chosen.column)).slice(0, SUGGESTED) : [];
-  byId("values").replaceChildren(...suggested.map((name) => html("option", {}, name)));
+  byId("values").replaceChildren(...(state.column ? suggestions(chosen.column) : []).map((value) => html("option", {}, value)));
   byId("filter").textContent = printable(inWords());
   byId("clear").hidden = !Object.entries(state).some(([name, value]) => value && name !== "page");
-  draw(state.page * PAGE_ROWS, PAGE_ROWS);
 }
 
 // The controls are not printed, and may be far from what an address opens at.
 function inWords() {
   const parts = [
-    state.row && `row ${state.row}`,
+    state.row && `${file.numbering.toLowerCase()} ${state.row}`,
     state.label && `label ${state.label}`,
+    state.answer && `answer ${state.answer}`,
     state.environment && `environment ${state.environment}`,
     state.show,
+    state.familiar,
     state.value && `${state.column} = ${state.value}`,
     word && `rows in which ${word.model.name} keeps "${word.word}" and says ${word.label}`,
     state.search && `"${state.search}"${state.inside ? " in the highlights" : ""}`,
@@ -111,90 +159,74 @@ function inWords() {
 
 function draw(first, count) {
   const end = Math.min(first + count, shown.length);
-  byId("rows").replaceChildren(...shown.slice(first, end).map((row) => article(row, word)));
+  byId("rows").replaceChildren(...shown.slice(first, end).map((row) => article(row, word, chosen.column)));
   byId("status").textContent = shown.length ? `${first + 1} to ${end} of ${shown.length}` : "No row matches";
   byId("previous").setAttribute("aria-disabled", first === 0); // `disabled` would take the keyboard's focus away
   byId("next").setAttribute("aria-disabled", end === shown.length);
 }
 
+function moveTo(focused, scrolled) {
+  byId(focused).focus({ preventScroll: true });
+  byId(scrolled).scrollIntoView();
+}
+
 function list(wanted) {
   go(wanted);
-  byId("status").focus({ preventScroll: true });
-  byId("texts").scrollIntoView();
+  moveTo("status", "texts");
 }
 
 function turn(pages) {
   const page = state.page + pages;
   if (page < 0 || page * PAGE_ROWS >= shown.length) return;
   go({ ...state, page });
-  byId("texts").scrollIntoView();
+  byId("listing").scrollIntoView();
 }
 
-function saved(model, row) {
-  const [answer, score, parts, more] = model.answers[row];
-  if (!hasSeveral) return [answer, score, [...(view.kept?.(row, parts) ?? []), ...(beside ? more.map(([at]) => cell(row, at)) : [])].join(" | ")];
-  const scored = ([name, own]) => `${name}: ${own} (threshold ${thresholdOf(model, name)})`;
-  const quoted = ([, , own]) => view.kept(row, own).join(" | ");
-  const [applied, missed] = [true, false].map((wanted) => more.filter((one) => one[3] === wanted));
-  const lines = (each, spell) => each.map(spell).join("\n");
-  return [answer, lines(applied, scored), lines(applied, (one) => `${one[0]}: ${quoted(one)}`), lines(missed, (one) => `${scored(one)} ${quoted(one)}`)];
+function valueOf(control) {
+  if (control.id in choices) return control.selectedIndex > 0 ? choices[control.id][control.selectedIndex][0] : "";
+  return control.type === "checkbox" ? Number(control.checked) : control.value;
 }
 
-function download() {
-  const read = [...(kind === "text" ? ["text"] : []), ...(features ?? [])];
-  const header = ["row", idColumn, ...read, labels && "label", environments && "environment"].filter(Boolean);
-  const fields = ["answer", "score", view.kept && "rationale", hasSeveral && labels && "missed"].filter(Boolean);
-  const said = (model) => fields.map((name) => `${model.name} ${name}`);
-  const lines = shown.map((row) => [
-    row + 1,
-    ...(ids ? [ids[row] ?? ""] : []),
-    ...(read.length ? [inputs[row], beside?.[row] ?? []].flat() : []),
-    ...[labels, environments].filter(Boolean).map((column) => column[row] ?? ""),
-    ...models.flatMap((model) => saved(model, row).slice(0, fields.length)),
-  ]);
-  // An apostrophe keeps a spreadsheet from running a text as a formula.
-  const quoted = (cell) => `"${FORMULA.test(cell) && !AMOUNT.test(cell) ? "'" : ""}${String(cell).replaceAll('"', '""')}"`;
-  const file = [[...header, ...models.flatMap(said)], ...lines].map((line) => `${line.map(quoted).join(",")}\r\n`);
-  html("a", { href: URL.createObjectURL(new Blob(["\ufeff", ...file], { type: "text/csv" })), download: "rows.csv" }).click();
+function changed({ target }) {
+  const wanted = { ...state, [target.id]: valueOf(target), row: 0, page: 0 };
+  if (target.id === "column") wanted.value = "";
+  const isTyping = target.type === "search" && state[target.id] !== ""; // a word is one entry of the history
+  go(wanted, isTyping);
 }
 
-byId("gold-key").hidden = !gold;
-const hasTally = kind === "table" && typeof models[0].answers[0][3] === "number";
-byId("against-key").hidden = kind !== "text" && !hasTally;
-if (kind !== "text" && !hasTally) byId("kept-key").textContent = "kept";
-if (hasTally && models[0].classes.length === 2) {
-  byId("kept-key").textContent = printable(`+ speaks for ${models[0].classes[1]}`);
-  byId("against-key").textContent = printable(`- speaks for ${models[0].classes[0]}`);
-}
-for (const id of ["search", "inside"]) byId(id).parentElement.hidden = !view.whole;
-for (const [id, menu] of Object.entries(choices)) {
-  byId(id).append(...menu.map(([name]) => html("option", {}, name)));
-  byId(id).parentElement.hidden = menu.length === 1;
-}
+const SHORTCUTS = { "/": () => byId("search").select(), n: () => turn(1), p: () => turn(-1) };
+const SHORTCUTS_IN_TEXT = { Enter: () => byId("status").focus(), Escape: () => byId("status").focus() };
 
-byId("filters").addEventListener("input", ({ target }) => {
-  const chosen = target.selectedIndex > 0 && choices[target.id][target.selectedIndex][0];
-  const value = { search: target.value, value: target.value, inside: Number(target.checked) }[target.id] ?? chosen;
-  const isTyping = ["search", "value"].includes(target.id) && state[target.id] !== ""; // one entry for a word
-  go({ ...state, ...(target.id === "column" && { value: "" }), [target.id]: value, row: 0, page: 0 }, isTyping);
-});
-byId("filters").addEventListener("submit", (event) => event.preventDefault());
-byId("clear").addEventListener("click", () => list({}));
-byId("download").addEventListener("click", download);
-byId("to-rows").addEventListener("click", () => byId("texts").scrollIntoView());
-
-const keys = { "/": () => byId("search").select(), n: () => turn(1), p: () => turn(-1) };
-byId("next").addEventListener("click", keys.n);
-byId("previous").addEventListener("click", keys.p);
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  const leave = ["Enter", "Escape"].includes(event.key) && (() => byId("status").focus());
-  const isTyping = event.target.matches("input[type=search]");
-  const act = isTyping ? leave : !event.target.matches("select") && keys[event.key];
+function pressed(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.target.matches("select")) return;
+  const act = (event.target.matches("input[type=search]") ? SHORTCUTS_IN_TEXT : SHORTCUTS)[event.key];
   if (!act) return;
   event.preventDefault();
   act();
-});
+}
+
+function leftOut() {
+  if (!data.leftOut.length) return [];
+  const notes = html("ul", {}, data.leftOut.map((note) => html("li", {}, note)));
+  return [html("details", {}, html("summary", {}, "Which of the file's rows these are"), notes)];
+}
+
+fill(byId("keys"), {}, keys());
+fill(byId("left-out"), {}, leftOut());
+byId("inside").parentElement.hidden = !view.kept;
+for (const [id, menu] of Object.entries(choices)) {
+  fill(byId(id), {}, menu.map(([name]) => html("option", {}, name)));
+  byId(id).parentElement.hidden = menu.length === 1;
+}
+
+byId("filters").addEventListener("input", changed);
+byId("filters").addEventListener("submit", (event) => event.preventDefault());
+byId("clear").addEventListener("click", () => list({}));
+byId("download").addEventListener("click", () => download(shown));
+byId("to-rows").addEventListener("click", () => moveTo("rows-heading", "texts"));
+byId("next").addEventListener("click", SHORTCUTS.n);
+byId("previous").addEventListener("click", SHORTCUTS.p);
+document.addEventListener("keydown", pressed);
 
 const forPrint = (isOn) => (isOn ? draw(0, PRINTED_ROWS) : draw(state.page * PAGE_ROWS, PAGE_ROWS));
 addEventListener("beforeprint", () => forPrint(true));

@@ -1,7 +1,7 @@
 // What stands above the rows: the conclusion, and then the evidence for it.
 
 const SCORES = {
-  accuracy: labelSets ? "Rows with every label right" : "Accuracy",
+  accuracy: hasSeveral ? "Rows with every label right" : "Accuracy",
   worst_group_accuracy: "Worst label in an environment",
   auc: "AUC",
   macro_f1: "Macro-F1",
@@ -18,6 +18,7 @@ const SCORES = {
   random_token_f1: "Token F1 of a random selection",
 };
 const FEW_CLASSES = 5; // whose recall is among the scores
+const MATRIX_CLASSES = 8; // with more, a confusion matrix is too wide to read
 const CURVES = {
   predictor_loss: "Training loss",
   gap: "Gap",
@@ -29,19 +30,45 @@ const NO_LABELS = "These rows have no labels, so it is not scored. Next, read it
 
 function table(title, header, rows) {
   if (!rows.length) return [];
-  const line = ([first, ...rest]) =>
-    html("tr", {}, html("th", { scope: "row" }, first), rest.map((cell) => html("td", {}, cell)));
-  const head = html("thead", {}, html("tr", {}, header.map((name) => html("th", { scope: "col" }, name))));
-  const grid = html("table", { "aria-label": title }, header.length > 0 && head, html("tbody", {}, rows.map(line)));
+  const name = (scope, content) => html("th", { scope }, html("div", {}, content));
+  const line = ([first, ...rest]) => html("tr", {}, name("row", first), rest.map((cell) => html("td", {}, cell)));
+  const head = html("thead", {}, html("tr", {}, header.map((title) => name("col", title))));
+  const grid = html("table", { class: "named", "aria-label": title }, head, html("tbody", {}, rows.map(line)));
   return [html("h3", {}, title), html("div", { class: "scroll" }, grid)];
 }
 
+const opening = (wanted, text) => button({ class: "plain" }, () => list(wanted), text);
+const openingCount = (wanted, count) => (count > 0 ? opening(wanted, count) : 0);
+const withCode = (text) => text.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? html("code", {}, piece) : piece));
+const accuracyOn = (model, rows) => percent(rows.filter((row) => !isWrong(model, row)).length / rows.length);
+
+// The rate of false positives that was asked for in training, beside that of these rows.
+function rates(model) {
+  return Object.entries(model.falsePositiveRates).map(([name, rate]) => {
+    const asked = `Its threshold was set so that ${Number((100 * rate).toPrecision(6))}% of the rows that are not ${name} are called so.`;
+    const others = labels ? allRows.filter((row) => !hasLabel(row, name)) : [];
+    if (!others.length) return html("p", {}, asked);
+    const count = others.filter((row) => isGiven(model, row, name)).length;
+    const found = opening({ show: mistakeName("Wrongly given", model, name) }, `${counted(count)} of ${counted(others.length)}`);
+    return html("p", {}, asked, " Here ", found, ` are: ${percent(count / others.length)}.`);
+  });
+}
+
+function unfamiliarRows(model) {
+  const [known, unknown] = [true, false].map((wanted) => allRows.filter((row) => model.familiar[row] === wanted));
+  if (!unknown.length) return null;
+  const found = opening({ familiar: unfamiliarName(model) }, `${counted(unknown.length)} of ${counted(allRows.length)} rows`);
+  const scored = labels && known.length > 0 && ` It gets ${accuracyOn(model, unknown)} of those right, and ${accuracyOn(model, known)} of the familiar ones.`;
+  return html("p", {}, "Unlike its training rows: ", found, ".", scored);
+}
+
 function conclusion() {
-  const lines = models.map(({ name, about, verdict: [overall] }) => [
-    html("p", { class: "verdict" }, `${name}: `, html("span", { class: MARKS.get(overall?.passed)?.[0] ?? "" }, overall?.summary ?? NO_LABELS)),
-    html("p", { class: "muted" }, `${name} is ${about}.`),
-  ]);
-  return [data.comparison && html("p", { class: "verdict" }, data.comparison), ...lines.flat()];
+  const lines = models.map((model) => {
+    const [overall] = model.verdict;
+    const advice = html("span", { class: MARKS.get(overall?.passed)?.[0] ?? "" }, withCode(overall?.summary ?? NO_LABELS));
+    return [html("p", { class: "verdict" }, `${model.name}: `, advice), muted(`${model.name} is ${model.about}.`), rates(model), unfamiliarRows(model)];
+  });
+  return [data.comparison && html("p", { class: "verdict" }, data.comparison), lines];
 }
 
 function scores() {
@@ -52,73 +79,98 @@ function scores() {
   return table("Scores", ["", ...models.map((model) => model.name)], known.map(line));
 }
 
+function grouped(rows, keyOf) {
+  const groups = new Map();
+  for (const row of rows) {
+    if (!groups.has(keyOf(row))) groups.set(keyOf(row), []);
+    groups.get(keyOf(row)).push(row);
+  }
+  return groups;
+}
+
 // A shortcut's mistakes cancel within an environment, and show in one label of it.
 function groups(model) {
-  if (!labels || !environments || labelSets) return [];
-  const [names, classes] = [distinct(environments), distinct(labels)];
-  const cells = new Map(names.map((name) => [name, new Map(classes.map((label) => [label, [0, 0]]))]));
-  environments.forEach((name, row) => {
-    const counts = cells.get(name)?.get(labels[row]) ?? [];
-    counts[0] += !isWrong(model, row);
-    counts[1]++;
-  });
-  const line = (name) =>
-    [...cells.get(name)].map(([label, [right, count]]) => {
-      const open = () => list({ environment: name, label });
-      return count ? button({ class: "plain" }, open, `${percent(right / count)} of ${count}`) : "";
-    });
-  return table("Accuracy, label by environment", ["Environment", ...classes], names.map((name) => [name, ...line(name)]));
+  if (!labels || !environments || hasSeveral) return [];
+  const classes = distinct(labels);
+  const byEnvironment = grouped(allRows, (row) => environments[row]);
+  const line = (environment) => {
+    const byLabel = grouped(byEnvironment.get(environment), (row) => labels[row]);
+    const cell = (label, rows) => rows && opening({ environment, label }, `${accuracyOn(model, rows)} of ${rows.length}`);
+    return [environment, ...classes.map((label) => cell(label, byLabel.get(label)))];
+  };
+  return table("Accuracy, label by environment", ["Environment", ...classes], distinct(environments).map(line));
 }
 
 function checks(model) {
   const items = model.verdict.slice(1).map(({ passed, summary }) => {
     const [style, word] = MARKS.get(passed);
-    return html("li", {}, html("b", { class: style }, `${word}: `), summary);
+    return html("li", {}, html("b", { class: style }, `${word}: `), withCode(summary));
   });
   return items.length ? [html("h3", {}, "Checks"), html("ul", {}, items)] : [];
 }
 
+// What the rows of a class are most often taken for.
+function commonestMistake(model, label, missed) {
+  const [name, rows] = [...grouped(missed, (row) => model.said[row])].sort(([, one], [, other]) => other.length - one.length)[0] ?? [];
+  return rows && html("span", { class: "taken-for" }, opening({ label, answer: answerName(model, name) }, `${name} (${rows.length})`));
+}
+
 function byLabel(model) {
-  const counted = (name) => ([mistake, test]) => {
-    const count = [...inputs.keys()].filter(test(model, name)).length;
-    return count && button({ class: "plain" }, () => list({ show: mistakeName(mistake, model, name) }), count);
+  const line = (name) => {
+    const count = allRows.filter((row) => hasLabel(row, name)).length;
+    const [missed, wronglyGiven] = Object.values(MISTAKES).map((test) => allRows.filter(test(model, name)));
+    const right = count - missed.length;
+    const given = right + wronglyGiven.length;
+    return [
+      count > 0 ? opening({ label: name }, name) : name,
+      count,
+      given > 0 && percent(right / given),
+      count > 0 && percent(right / count),
+      count + given > 0 && percent((2 * right) / (count + given)),
+      openingCount({ show: mistakeName("Missed", model, name) }, missed.length),
+      openingCount({ show: mistakeName("Wrongly given", model, name) }, wronglyGiven.length),
+      hasSeveral ? percent(thresholdOf(model, name)) : commonestMistake(model, name, missed),
+    ];
   };
-  const line = (name) => [
-    button({ class: "plain" }, () => list({ label: name }), name),
-    labelSets.filter((set) => set.includes(name)).length,
-    ...["precision", "recall", "f1"].map((measure) => percent(model.scores[`class_${name}_${measure}`] ?? 0)),
-    percent(thresholdOf(model, name)),
-    ...Object.entries(MISTAKES).map(counted(name)),
-  ];
-  const header = ["Label", "Rows", "Precision", "Recall", "F1", "Threshold", ...Object.keys(MISTAKES)];
+  const header = ["Label", "Rows", "Precision", "Recall", "F1", ...Object.keys(MISTAKES), hasSeveral ? "Threshold" : "Most often taken for"];
   return table("Each label", header, model.classes.map(line));
 }
 
 function confusion(model) {
   if (!labels) return [];
-  if (labelSets) return byLabel(model);
-  const places = new Map(model.classes.map((name, place) => [name, place]));
-  const counts = new Map(distinct(labels).map((name) => [name, model.classes.map(() => 0)]));
-  model.answers.forEach(([answer], row) => counts.get(labels[row])[places.get(answer)]++);
+  if (hasSeveral || model.classes.length > MATRIX_CLASSES) return byLabel(model);
+  const line = (label) => {
+    const count = (name) => allRows.filter((row) => labels[row] === label && model.said[row] === name).length;
+    return [label, ...model.classes.map((name) => openingCount({ label, answer: answerName(model, name) }, count(name)))];
+  };
   const header = ["Label", ...model.classes.map((name) => `Said ${name}`)];
-  return table("Confusion matrix", header, [...counts].map(([name, own]) => [name, ...own]));
+  return table("Confusion matrix", header, model.classes.filter((name) => labels.includes(name)).map(line));
 }
 
 function weighty(model) {
+  if (!model.words.length) return [];
   const rival = models.find((other) => other !== model);
   const one = (word) => {
     const counts = ` ${Object.keys(word.rows).length}${rival ? ` / ${word.also}` : ""}`;
-    return button({}, () => list({ word: word.name }), word.word, html("span", { class: "muted" }, counts));
+    return button({}, () => list({ word: word.name }), isolated(word.word), html("span", { class: "muted" }, counts));
   };
-  const lines = model.words.map((group) => html("div", { class: "words" }, html("b", {}, group.label), group.words.map(one)));
-  const key = `The rows with that answer in which it keeps each${rival ? ` / those of them in which ${rival.name} keeps it too` : ""}.`;
-  return lines.length ? [html("h3", {}, `${view.parts} with most weight`), html("p", { class: "muted" }, key), ...lines] : [];
+  const remark = (group) => {
+    if (!group) return "never the answer";
+    if (!group.words.length) return "none stands out";
+    return group.isClear ? "" : "these could be chance";
+  };
+  const lines = model.classes.map((name) => {
+    const group = model.words.find(({ label }) => label === name);
+    return html("div", { class: "words" }, html("b", {}, name), group?.words.map(one), html("span", { class: "muted" }, remark(group)));
+  });
+  const key = `Each number counts the rows with that answer in which it was kept${rival ? `, and then those of them in which ${rival.name} keeps it too` : ""}.`;
+  return [html("h3", {}, `${view.parts} with most weight`), muted(key), lines];
 }
 
 function plots(model) {
+  if (!model.plots) return [];
   const pictures = model.plots.map(([alt, src]) => html("img", { alt, src }));
-  const key = html("p", { class: "muted" }, "In log-odds, all on one scale. Each step is a range of values.");
-  return pictures.length ? [html("h3", {}, "Each column's vote"), key, html("div", { class: "plots" }, pictures)] : [];
+  return [html("h3", {}, "Each column's vote"), muted(model.caption), html("div", { class: "plots" }, pictures)];
 }
 
 // The models share one scale, and each has a dot at the step that was kept.
@@ -168,7 +220,7 @@ document.title = byId("title").textContent = printable(data.title);
 fill(byId("conclusion"), {}, [conclusion(), scores()]);
 fill(byId("summary"), {}, [
   sideBySide("Where does it fail?", groups, confusion),
-  sideBySide("What does it decide on?", weighty, plots),
   sideBySide("What was checked?", checks),
+  sideBySide("What does it decide on?", weighty, plots),
   curves(),
 ]);
