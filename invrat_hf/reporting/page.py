@@ -53,7 +53,7 @@ def page(title: str, subjects: Sequence[Subject], columns: Columns, left_out: Se
         "kind": rows.extract.model.config.kind,
         "file": described_file(rows, columns),
         "leftOut": left_out,
-        "labels": packed([shown_label(rows, label) for label in rows.labels]) or None,
+        "labels": packed([shown_label(rows, label) for label in rows.labels]) if rows.labels else None,
         "labelSets": None if rows.target.has_one_rationale else list(map(members, rows.labels)),
         "environments": rows.environments and packed(rows.environments),
         "comparison": _comparison(subjects),
@@ -85,7 +85,6 @@ def _described(subject: Subject, subjects: Sequence[Subject]) -> dict[str, Any]:
         "name": subject.name,
         "about": _about(model.config),
         "classes": list(model.config.id2label.values()),
-        "falsePositiveRates": model.config.false_positive_rate or {},
         "scores": score(answers) if answers.labels else {},
         "verdict": [{"passed": check["passed"], "summary": as_flags(check["summary"])} for check in checks],
         "words": weighty_words(view_of(answers).each_said(), rival, answers.kind.has_tokens),
@@ -122,6 +121,8 @@ def _about(config: InvRatConfig) -> str:
     if config.detected:
         detected = " or ".join(config.id2label[label] for label in config.detected)
         facts.append(f"one {config.unit} can be enough for {detected}, whatever the others say")
+    for label, rate in (config.false_positive_rate or {}).items():
+        facts.append(f"its threshold for {label} is set for a false-positive rate of {100 * rate:g}%")
     is_invariant = config.aware and config.num_environments > 1
     facts.append("trained with invariance" if is_invariant else "trained without invariance")
     if config.banned_terms:

@@ -1,5 +1,6 @@
 import io
 
+import numpy as np
 import pytest
 from helpers import make_model, write_json_lines
 from huggingface_hub import ModelCard
@@ -35,6 +36,23 @@ def test_in_a_notebook_markup_stays_text():
     assert shown.count("<mark") == 2
     assert "&lt;i&gt; (90%)" in shown
     assert ">&lt;b&gt;[red]Fine&lt;/b&gt;,</mark>" in shown
+
+
+def test_in_a_notebook_a_text_runs_in_its_own_direction(tab):
+    text, result = "המרק היה נהדר!", {"label": "positive", "score": 0.9}
+    span = {"start": 0, "end": len(text), "text": text}
+    in_a_row = Highlight({"body": text, "days": 3}, result | {"rationale": [span | {"column": "body"}]})
+    shown = [Highlight(text, result | {"rationale": [span]}), in_a_row, Highlight(TEXT, RESULT)]
+    tab.set_content("".join(one._repr_html_() for one in shown))
+    direction = "elements => elements.map((element) => getComputedStyle(element).direction)"
+    assert tab.locator("p").evaluate_all(direction) == ["rtl", "ltr", "ltr"]
+    assert tab.locator("mark").evaluate_all(direction) == ["rtl", "rtl", "ltr", "ltr"]
+
+
+def test_a_pairs_question_follows_the_answer_and_numbers_keep_their_digits():
+    row = {"text": "Fine.", "paid": 726470.97, "rate": np.float32(0.1), "text_pair": "the soup"}
+    shown = str(Highlight(row, {"label": "a", "score": 1, "rationale": [{"feature": "paid"}]}))
+    assert shown == "a (100%): text_pair = the soup, text = Fine., [paid = 726470.97], rate = 0.1"
 
 
 def test_a_result_for_another_text_is_refused():

@@ -1,29 +1,25 @@
 """The page, in a real browser where Chromium or Chrome is installed."""
 
-import csv
 import io
 import json
 import re
 import shlex
-import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pandas
 import pytest
+from browsing import listed, saved_rows
 from helpers import image_model, make_model, reviews, table, table_model, ticket_rows, write_json_lines
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from transformers import pipeline
 
 import invrat_hf
 from invrat_hf.cli import main
 from invrat_hf.data.planting import toy_reviews
 from invrat_hf.model.inputs.image import covered
-from invrat_hf.reporting.page import Part, Said, weighty_words
+from invrat_hf.reporting.page_words import Part, Said, weighty_words
 
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = '😀 </script><img src=x onerror="document.title=1"> <!-- $data \x1b[31m superb, soup.'
 CLASSES = {0: "<b>negative</b>", 1: "__proto__"}
 
@@ -50,24 +46,10 @@ def made(tmp_path_factory):
     return SimpleNamespace(folder=folder, rows=rows, **results)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if BROWSER is None:
-        pytest.skip("needs Chromium or Chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER, args=OFFLINE)
-
-
 @pytest.fixture
-def page(browser, made):
-    page, trouble, requests = browser.new_page(), [], set()
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: requests.add(request.url.rpartition(".")[2]))
-    page.goto((made.folder / "both.html").as_uri())
-    yield page
-    page.close()
-    assert (trouble, requests) == ([], {"html"})
+def page(tab, made):
+    tab.goto((made.folder / "both.html").as_uri())
+    return tab
 
 
 def test_markup_stays_text_and_the_highlights_are_the_pipelines(page, made):
@@ -110,6 +92,12 @@ def test_it_works_by_keyboard(page):
 
     assert shown == ["26 to 50 of 60", "51 to 60 of 60", "51 to 60 of 60", "26 to 50 of 60", "26 to 50 of 60"]
     assert page.text_content("#status") == "1 to 1 of 1"
+
+
+def test_going_to_the_rows_takes_the_focus_along(page):
+    page.get_by_role("button", name="Go to the rows").press("Enter")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "search"
 
 
 def test_it_follows_dark_mode_and_draws_the_curves_that_a_model_has(page):
@@ -175,7 +163,7 @@ def test_a_rows_base_and_votes_add_up_to_its_log_odds_with_one_meaning_for_a_sig
             == pytest.approx(np.log(chance / (1 - chance)), abs=0.02)
         )
         assert votes == sorted(votes, key=abs, reverse=True)
-    assert page.text_content("#kept-key") == "+ speaks for stays"
+    assert page.text_content("#keys mark") == "+ speaks for stays"
     assert {"AUC", "Recall of leaves"} <= set(page.get_by_label("Scores").locator("th").all_text_contents())
     assert page.get_by_alt_text("The vote of tenure").evaluate("picture => picture.naturalWidth") == 300
 
@@ -237,13 +225,6 @@ def test_validation_accuracy_has_one_value_and_one_point_is_no_chart(page, tmp_p
     assert "0.5 to 0.75" in page.locator("svg g").get_attribute("aria-label")
 
 
-def saved_rows(page):
-    with page.expect_download() as saving:
-        page.click("#download")
-    with saving.value.path().open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def test_an_images_kept_pixels_are_tinted(page, tmp_path):
     rows = [{"image": [[0] * 12] * 8}] * 2
     image_model(keep=2).save_pretrained(tmp_path)
@@ -266,10 +247,11 @@ def test_words_that_weigh_alike_for_both_classes_are_filler():
     parts = [[Part("the", 2.0, [0, 3]), Part("yum" if answer == "good" else "ugh", 1.0, [4, 7])] for answer in answers]
     own = list(map(Said, range(18), answers, parts))
     bad, good = weighty_words(
-        own, [said._replace(parts=said.parts[: 1 + (said.row < 4)]) for said in own], filters=True
+        own, [said._replace(parts=said.parts[: 1 + (said.row < 4)]) for said in own], drops_filler=True
     )
     assert good == {
         "label": "good",
+        "isClear": True,
         "words": [{"word": "yum", "rows": {row: [[4, 7]] for row in range(0, 18, 2)}, "also": 2}],
     }
     assert [word["word"] for word in bad["words"]] == ["ugh"]
@@ -301,22 +283,6 @@ def test_several_labels_each_have_a_highlight_a_line_of_scores_and_a_filter(page
     assert listed(page) == [row for row in holders if not given[row]] == [at]
     assert "Missed: login (" in page.text_content("article")
     assert re.fullmatch(r"login: 0[.\d]* \(threshold 0\.\d+\) \w.*", saved_rows(page)[0]["model missed"])
-
-
-def test_the_columns_beside_a_text_are_shown_with_their_votes_and_saved(page, tmp_path):
-    rows = ticket_rows(300)
-    model = invrat_hf.train(rows, feature_columns=["title", "days"], max_steps=1)
-    page.goto(invrat_hf.report(model, rows, output=tmp_path / "tickets.html").path.as_uri())
-    *spans, days = invrat_hf.explain(model, rows[:1])[0]["rationale"]
-
-    first = page.locator("article").first
-    assert "".join(first.locator(".text mark").all_text_contents()) == "".join(span["text"] for span in spans)
-    assert first.locator(".cells mark").text_content() == f"days = {rows.days[0]} {days['contribution']:+.2f}"
-    assert [int(line["days"]) for line in saved_rows(page)] == rows.days.tolist()
-
-
-def listed(page):
-    return [int(line.split()[1]) - 1 for line in page.locator("article > p").all_text_contents()]
 
 
 def test_a_phones_first_screen_has_both_conclusions_and_the_pager_is_one_line(page):

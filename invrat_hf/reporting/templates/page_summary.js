@@ -2,6 +2,7 @@
 
 const SCORES = {
   accuracy: hasSeveral ? "Rows with every label right" : "Accuracy",
+  balanced_accuracy: "Balanced accuracy",
   worst_group_accuracy: "Worst label in an environment",
   auc: "AUC",
   macro_f1: "Macro-F1",
@@ -40,19 +41,8 @@ function table(title, header, rows) {
 const opening = (wanted, text) => button({ class: "plain" }, () => list(wanted), text);
 const openingCount = (wanted, count) => (count > 0 ? opening(wanted, count) : 0);
 const withCode = (text) => text.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? html("code", {}, piece) : piece));
+const labelledClasses = (model) => model.classes.filter((name) => labels.includes(name));
 const accuracyOn = (model, rows) => percent(rows.filter((row) => !isWrong(model, row)).length / rows.length);
-
-// The rate of false positives that was asked for in training, beside that of these rows.
-function rates(model) {
-  return Object.entries(model.falsePositiveRates).map(([name, rate]) => {
-    const asked = `Its threshold was set so that ${Number((100 * rate).toPrecision(6))}% of the rows that are not ${name} are called so.`;
-    const others = labels ? allRows.filter((row) => !hasLabel(row, name)) : [];
-    if (!others.length) return html("p", {}, asked);
-    const count = others.filter((row) => isGiven(model, row, name)).length;
-    const found = opening({ show: mistakeName("Wrongly given", model, name) }, `${counted(count)} of ${counted(others.length)}`);
-    return html("p", {}, asked, " Here ", found, ` are: ${percent(count / others.length)}.`);
-  });
-}
 
 function unfamiliarRows(model) {
   const [known, unknown] = [true, false].map((wanted) => allRows.filter((row) => model.familiar[row] === wanted));
@@ -66,7 +56,7 @@ function conclusion() {
   const lines = models.map((model) => {
     const [overall] = model.verdict;
     const advice = html("span", { class: MARKS.get(overall?.passed)?.[0] ?? "" }, withCode(overall?.summary ?? NO_LABELS));
-    return [html("p", { class: "verdict" }, `${model.name}: `, advice), muted(`${model.name} is ${model.about}.`), rates(model), unfamiliarRows(model)];
+    return [html("p", { class: "verdict" }, `${model.name}: `, advice), muted(`${model.name} is ${model.about}.`), unfamiliarRows(model)];
   });
   return [data.comparison && html("p", { class: "verdict" }, data.comparison), lines];
 }
@@ -91,7 +81,7 @@ function grouped(rows, keyOf) {
 // A shortcut's mistakes cancel within an environment, and show in one label of it.
 function groups(model) {
   if (!labels || !environments || hasSeveral) return [];
-  const classes = distinct(labels);
+  const classes = labelledClasses(model);
   const byEnvironment = grouped(allRows, (row) => environments[row]);
   const line = (environment) => {
     const byLabel = grouped(byEnvironment.get(environment), (row) => labels[row]);
@@ -144,7 +134,7 @@ function confusion(model) {
     return [label, ...model.classes.map((name) => openingCount({ label, answer: answerName(model, name) }, count(name)))];
   };
   const header = ["Label", ...model.classes.map((name) => `Said ${name}`)];
-  return table("Confusion matrix", header, model.classes.filter((name) => labels.includes(name)).map(line));
+  return table("Confusion matrix", header, labelledClasses(model).map(line));
 }
 
 function weighty(model) {
