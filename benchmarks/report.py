@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from invrat_hf.cli import main as invrat
 from invrat_hf.cli.demo import METHODS, SPARSITY, TEST_RATES, TRAIN_RATES
@@ -32,6 +32,11 @@ def timed(title: str, work: Callable[[], object]) -> None:
     start = time.perf_counter()
     work()
     print(f"{title}: {time.perf_counter() - start:.2f} s")
+
+
+def save(page: Page) -> None:
+    with page.expect_download():
+        page.click("#download")
 
 
 def main() -> None:
@@ -56,6 +61,7 @@ def main() -> None:
         timed("Opening", lambda: page.goto(page_file.as_uri()))
         timed("Searching", lambda: page.fill("#search", "e"))
         timed("Filtering", lambda: page.select_option("#show", "Disagreements"))
+        timed("Saving", lambda: save(page))
         if picture:
             page.locator("article").first.screenshot(path=picture)
 

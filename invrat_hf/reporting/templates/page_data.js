@@ -34,9 +34,10 @@ function namingColumns() {
 
 const probability = (logOdds) => 1 / (1 + Math.exp(-logOdds));
 const isWrong = (model, row) => model.said[row] !== labels[row];
-const isGiven = (model, row, name) =>
-  hasSeveral ? model.given[row].some((label) => model.classes[label] === name) : model.said[row] === name;
-const hasLabel = (row, name) => (hasSeveral ? labelSets[row].includes(name) : labels[row] === name);
+const givenTo = (model, row) => (hasSeveral ? model.given[row].map((label) => model.classes[label]) : [model.said[row]]);
+const labelsOf = (row) => (hasSeveral ? labelSets[row] : [labels[row]]);
+const isGiven = (model, row, name) => givenTo(model, row).includes(name);
+const hasLabel = (row, name) => labelsOf(row).includes(name);
 const thresholdOf = (model, name) => model.thresholds[model.classes.indexOf(name)];
 
 // Why a row has its class, or each label that was given or missed.

@@ -69,11 +69,14 @@ function scores() {
   return table("Scores", ["", ...models.map((model) => model.name)], known.map(line));
 }
 
-function grouped(rows, keyOf) {
+// The rows under each of their keys.
+function grouped(rows, keysOf) {
   const groups = new Map();
   for (const row of rows) {
-    if (!groups.has(keyOf(row))) groups.set(keyOf(row), []);
-    groups.get(keyOf(row)).push(row);
+    for (const key of keysOf(row)) {
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key).push(row);
+    }
   }
   return groups;
 }
@@ -82,9 +85,9 @@ function grouped(rows, keyOf) {
 function groups(model) {
   if (!labels || !environments || hasSeveral) return [];
   const classes = labelledClasses(model);
-  const byEnvironment = grouped(allRows, (row) => environments[row]);
+  const byEnvironment = grouped(allRows, (row) => [environments[row]]);
   const line = (environment) => {
-    const byLabel = grouped(byEnvironment.get(environment), (row) => labels[row]);
+    const byLabel = grouped(byEnvironment.get(environment), labelsOf);
     const cell = (label, rows) => rows && opening({ environment, label }, `${accuracyOn(model, rows)} of ${rows.length}`);
     return [environment, ...classes.map((label) => cell(label, byLabel.get(label)))];
   };
@@ -101,16 +104,17 @@ function checks(model) {
 
 // What the rows of a class are most often taken for.
 function commonestMistake(model, label, missed) {
-  const [name, rows] = [...grouped(missed, (row) => model.said[row])].sort(([, one], [, other]) => other.length - one.length)[0] ?? [];
+  const [name, rows] = [...grouped(missed, (row) => givenTo(model, row))].sort(([, one], [, other]) => other.length - one.length)[0] ?? [];
   return rows && html("span", { class: "taken-for" }, opening({ label, answer: answerName(model, name) }, `${name} (${rows.length})`));
 }
 
 function byLabel(model) {
+  const [holders, receivers] = [grouped(allRows, labelsOf), grouped(allRows, (row) => givenTo(model, row))];
   const line = (name) => {
-    const count = allRows.filter((row) => hasLabel(row, name)).length;
-    const [missed, wronglyGiven] = Object.values(MISTAKES).map((test) => allRows.filter(test(model, name)));
+    const count = holders.get(name)?.length ?? 0;
+    const given = receivers.get(name)?.length ?? 0;
+    const missed = holders.get(name)?.filter((row) => !isGiven(model, row, name)) ?? [];
     const right = count - missed.length;
-    const given = right + wronglyGiven.length;
     return [
       count > 0 ? opening({ label: name }, name) : name,
       count,
@@ -118,7 +122,7 @@ function byLabel(model) {
       count > 0 && percent(right / count),
       count + given > 0 && percent((2 * right) / (count + given)),
       openingCount({ show: mistakeName("Missed", model, name) }, missed.length),
-      openingCount({ show: mistakeName("Wrongly given", model, name) }, wronglyGiven.length),
+      openingCount({ show: mistakeName("Wrongly given", model, name) }, given - right),
       hasSeveral ? percent(thresholdOf(model, name)) : commonestMistake(model, name, missed),
     ];
   };
@@ -129,8 +133,9 @@ function byLabel(model) {
 function confusion(model) {
   if (!labels) return [];
   if (hasSeveral || model.classes.length > MATRIX_CLASSES) return byLabel(model);
+  const holders = grouped(allRows, labelsOf);
   const line = (label) => {
-    const count = (name) => allRows.filter((row) => labels[row] === label && model.said[row] === name).length;
+    const count = (name) => holders.get(label).filter((row) => model.said[row] === name).length;
     return [label, ...model.classes.map((name) => openingCount({ label, answer: answerName(model, name) }, count(name)))];
   };
   const header = ["Label", ...model.classes.map((name) => `Said ${name}`)];
