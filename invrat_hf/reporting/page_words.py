@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 WORDS = 8  # that are listed for a label
 CLEARLY = 2.0  # standard errors, by which a word must weigh more for one label than for the others
+ROUNDING = 1e-9  # a smaller lead is none
 
 
 class Part(NamedTuple):
@@ -33,8 +35,8 @@ def weighty_words(answers: Sequence[Said], rival: Sequence[Said] | None, drops_f
     Args:
         answers: A model's answers to all rows.
         rival: Another model's, whose rationales are searched for the same words.
-        drops_filler: Leave out what weighs alike for all labels. Where a label has too few rows to tell, its words
-            are listed all the same, and `isClear` is false.
+        drops_filler: Leave out what weighs alike for all labels. Words whose lead could be chance then come last,
+            and their `isClear` is false.
     """
     names = sorted({part.name for answer in answers for part in answer.parts})
     if not names:
@@ -50,12 +52,13 @@ def weighty_words(answers: Sequence[Said], rival: Sequence[Said] | None, drops_f
         if drops_filler:
             contrast -= ~is_inside / max((~is_inside).sum(), 1)
         leads = contrast @ weights
-        is_listed = (leads > 0) & (is_inside @ weights > 0)
-        is_clear = is_listed & (leads > CLEARLY * np.sqrt(contrast**2 @ squares)) if drops_filler else is_listed
-        candidates = np.flatnonzero(is_clear if is_clear.any() else is_listed)
-        best = candidates[np.argsort(-leads[candidates], kind="stable")[:WORDS]]
-        words = _listed([names[at] for at in best], [answers[at] for at in np.flatnonzero(is_inside)], of_rival)
-        groups.append({"label": label, "isClear": bool(is_clear.any()), "words": words})
+        is_clear = leads > (CLEARLY * np.sqrt(contrast**2 @ squares) if drops_filler else 0)
+        candidates = np.flatnonzero((leads > ROUNDING) & (is_inside @ weights > 0))
+        best = candidates[np.lexsort((-leads[candidates], ~is_clear[candidates]))[:WORDS]]
+        words = _listed([names[at] for at in best], list(compress(answers, is_inside)), of_rival)
+        for word, at in zip(words, best, strict=True):
+            word["isClear"] = bool(is_clear[at])
+        groups.append({"label": label, "words": words})
     return groups
 
 

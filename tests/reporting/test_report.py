@@ -251,10 +251,15 @@ def test_words_that_weigh_alike_for_both_classes_are_filler():
     )
     assert good == {
         "label": "good",
-        "isClear": True,
-        "words": [{"word": "yum", "rows": {row: [[4, 7]] for row in range(0, 18, 2)}, "also": 2}],
+        "words": [{"word": "yum", "rows": {row: [[4, 7]] for row in range(0, 18, 2)}, "also": 2, "isClear": True}],
     }
     assert [word["word"] for word in bad["words"]] == ["ugh"]
+
+
+def test_a_label_of_one_row_has_its_words_listed_as_doubtful():
+    said = [Said(0, "rare", [Part("wow", 1.0, [0, 3])]), Said(1, "usual", [])]
+    rare, usual = weighty_words(said, None, drops_filler=True)
+    assert ([(word["word"], word["isClear"]) for word in rare["words"]], usual["words"]) == ([("wow", False)], [])
 
 
 def test_several_labels_each_have_a_highlight_a_line_of_scores_and_a_filter(page, tmp_path):

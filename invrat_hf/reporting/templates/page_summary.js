@@ -147,19 +147,19 @@ function weighty(model) {
   const rival = models.find((other) => other !== model);
   const one = (word) => {
     const counts = ` ${Object.keys(word.rows).length}${rival ? ` / ${word.also}` : ""}`;
-    return button({}, () => list({ word: word.name }), isolated(word.word), html("span", { class: "muted" }, counts));
+    return button({ class: word.isClear ? "" : "doubtful" }, () => list({ word: word.name }), isolated(word.word), html("span", { class: "muted" }, counts));
   };
   const remark = (group) => {
     if (!group) return "never the answer";
-    if (!group.words.length) return "none stands out";
-    return group.isClear ? "" : "these could be chance";
+    return group.words.length ? "" : "none stands out";
   };
   const lines = model.classes.map((name) => {
     const group = model.words.find(({ label }) => label === name);
     return html("div", { class: "words" }, html("b", {}, name), group?.words.map(one), html("span", { class: "muted" }, remark(group)));
   });
   const key = `Each number counts the rows with that answer in which it was kept${rival ? `, and then those of them in which ${rival.name} keeps it too` : ""}.`;
-  return [html("h3", {}, `${view.parts} with most weight`), muted(key), lines];
+  const hasDoubts = model.words.some((group) => group.words.some((word) => !word.isClear));
+  return [html("h3", {}, `${view.parts} with most weight`), muted(key, hasDoubts && " One in a dashed box could be chance."), lines];
 }
 
 function plots(model) {
