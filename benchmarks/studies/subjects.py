@@ -23,6 +23,46 @@ ABOUT = {
 }
 
 
+# Other ways in which a user might say the same. They were written before any was run, and chose no setting.
+WORDINGS = {
+    "service": [
+        "service",
+        "Was the staff helpful?",
+        "how the people who work at the hotel treat their guests",
+        "the hotel's customer service",
+        "reception, housekeeping and other employees",
+    ],
+    "location": [
+        "location",
+        "Is the hotel well located?",
+        "where the hotel is, and what is near it",
+        "the neighbourhood and the distance to the sights",
+        "How easy is it to get to places from the hotel?",
+    ],
+    "rooms": [
+        "rooms",
+        "Is the hotel room comfortable?",
+        "the size and comfort of the hotel's bedrooms",
+        "what the room, the bed and the bathroom are like",
+        "How good are the rooms?",
+    ],
+    "cleanliness": [
+        "cleanliness",
+        "Is the hotel clean?",
+        "hygiene, dirt and smells in the hotel",
+        "whether the place is kept clean",
+        "How tidy and spotless was everything?",
+    ],
+    "value": [
+        "value",
+        "Is the hotel worth the money?",
+        "what the stay costs, and whether that is fair",
+        "prices",
+        "how cheap or expensive the hotel is",
+    ],
+}
+
+
 def with_marked_rows(splits: dict[str, Dataset]) -> dict[str, Dataset]:
     """Add a few development reviews, with their spans, to the training rows. None of them is a test row."""
     train = splits["train"]
