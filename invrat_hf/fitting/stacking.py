@@ -87,7 +87,11 @@ def fit_votes(
         for _ in range(
             MAXIMUM_ROUNDS if (data.units_per_row > 1).any() else 1
         ):  # which units decide depends on the votes
-            fit = stacked(*(maximum.pooling(own, fit.unseen_votes(own)) for own in (data, wider)), background)
+            fit = stacked(
+                maximum.pooling(data, fit.unseen_votes(data)),
+                maximum.pooling(wider, fit.unseen_votes(wider)),
+                background,
+            )
     return fit
 
 
@@ -97,7 +101,7 @@ def _plain_background(fit: Fit, data: UnitData, maximum: Maximum) -> dict[str, A
     if maximum.background is None or has_label.all() or not has_label.any():
         return {}
     features = {name: getattr(maximum.background, name) for name in fit.weights}
-    leads = maximum.leads(sum(features[name] @ weights[-1] for name, weights in fit.weights.items()))
+    leads = maximum.leads(np.sum([features[name] @ weights[-1] for name, weights in fit.weights.items()], 0))
     votes = fit.unseen_votes(data)
     is_plain = leads < np.median(maximum.leads(maximum.pooling(data, votes) @ votes)[has_label])
     return {name: own[is_plain] for name, own in features.items()} if is_plain.any() else {}

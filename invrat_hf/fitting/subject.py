@@ -8,9 +8,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import cosine_similarity, normalize
 
-from .constants import EVEN_MARKS, FOLDS, TOPIC_AXES, TOPIC_RIDGE
+from .constants import AS_TELLING, EVEN_MARKS, FEW_USES, FOLDS, GENERAL_WORD, TOPIC_AXES, TOPIC_RIDGE
 from .game import Game, Outcome, nearest_subject
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,32 @@ class Marks:
 
 
 @dataclass
+class Description:
+    """What a user says that the label is about."""
+
+    holds: Tensor  # (units, words); 1 where a unit has that word of it
+    vector_of: Callable[
+        [Tensor], Tensor
+    ]  # gives (hidden,); how the words at which a mask is true differ from any words
+    domain: Tensor  # (hidden,); how the texts differ from everyday sentences
+
+    def line(self, game: Game, topics: Topics, share: float) -> Tensor:
+        """Return the line in the topics' axes, by what the words mean and by the uses that agree with that.
+
+        A word for the whole domain, such as "hotel", is in the general remarks, which would draw any line to them. So
+        it is left out, if another word says as much.
+        """
+        counts = self.holds.sum(0)
+        uses = self.holds.T @ game.topics / (counts[:, None] + FEW_USES)  # (words, axes)
+        general = nearest_subject(game.topics, self.domain @ topics.axes, share)
+        is_general, strengths = cosine_similarity(uses, general[None]) > GENERAL_WORD, uses.norm(dim=1)
+        is_telling = (strengths >= AS_TELLING * (strengths * is_general).max()) | (counts < FEW_USES)
+        kept = ~is_general if (is_telling & ~is_general).any() else torch.ones_like(is_general)
+        meaning, directions = topics.toward(self.vector_of(kept)), normalize(uses[kept])
+        return normalize(meaning + (directions @ meaning).relu() @ directions, dim=0)
+
+
+@dataclass
 class Subject:
     line: Tensor  # (hidden + 1,); the units above zero on it are kept
     is_single: bool  # it is one subject, and not just the better half of the units
@@ -59,7 +85,7 @@ def find_subject(
     game: Game,
     share: float,
     outcome: Outcome | None = None,
-    about: Callable[[], Tensor] | None = None,
+    about: Description | None = None,
     marks: Marks | None = None,
 ) -> Subject | None:
     """Join all that points to a subject. Return None if nothing does.
@@ -68,13 +94,13 @@ def find_subject(
         features: (units, hidden); of the game's units.
         share: Of the units, that a subject holds.
         outcome: Of the game, if it was played.
-        about: Gives the line in the topics' axes that a description points along.
+        about: What the user says.
         marks: What marked rows show.
     """
     found = None if outcome is None else outcome.line
     start = torch.zeros(len(topics.variances)) if found is None else normalize(found, dim=0)
     if about is not None:
-        start = start + about()
+        start = start + about.line(game, topics, share)
     if marks is not None and _marks_name_a_subject(features, game, topics, marks, share):
         return Subject(_marked_line(features, game, topics, start, marks, marks.rows >= 0, share), True)
     if about is not None:

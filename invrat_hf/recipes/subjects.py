@@ -7,19 +7,21 @@ from itertools import islice
 
 import numpy as np
 import torch
+from datasets import Dataset
 from torch import Tensor
 
 from ..data.columns import TEXT
 from ..data.spans import RATIONALE
-from ..data.spooling import sample_of, values
+from ..data.spooling import values
 from ..errors import InvRatError
 from ..fitting.constants import BETTER_SHARE, LEAST_SHARE, MIN_GAME_ROWS, MIN_UNITS_PER_TEXT
 from ..fitting.data import UnitData
 from ..fitting.game import Game, play
-from ..fitting.subject import Marks, Subject, Topics, find_subject
+from ..fitting.subject import Description, Marks, Subject, Topics, find_subject
 from ..model.configuration import InvRatConfig, size_setting
 from ..model.modeling import InvRatModel
 from ..model.networks.outputs import margin
+from .background import background_units
 from .batching import token_sample
 from .job import Job
 from .questions import Question
@@ -29,7 +31,8 @@ from .vector_cache import CachedTrunk, with_trunk
 logger = logging.getLogger(__name__)
 
 SNIPPETS = 256
-SNIPPET_ROWS = 1024
+UNITS_SHOWN = 3
+CHARACTERS_SHOWN = 120
 MARKED_TOKENS = 450_000  # the most that are read
 
 
@@ -61,12 +64,14 @@ def choose_subjects(
     model: InvRatModel,
     job: Job,
     questions: Sequence[Question],
+    encoded: Dataset,
     trunk: CachedTrunk,
     larger: Callable[[Question], UnitData] | None,
 ) -> float:
     """Give each question its subject's line, and the generator all of them. A line of zeros keeps every unit.
 
     Args:
+        encoded: The rows of the questions' `data`.
         trunk: Encodes a description and marked rows.
         larger: Gives more of a question's rows, for a game that these leave undecided.
 
@@ -78,7 +83,7 @@ def choose_subjects(
     plays = _can_play(config, data) and (job.is_invariant or is_one)
     features, share = torch.from_numpy(data.vectors[:, :-1]), subject_share(config, data)
     reader = with_trunk(model, trunk)
-    about = None if config.about is None else described(reader, job)
+    about = None if config.about is None else described(reader, encoded)
     marks = marked_units(reader, job)
     covariance, steadier_by = features.T @ features / max(len(features), 1), 0.0
     lines, config.keeps_subject = torch.zeros(len(questions), config.feature_size + 1), False
@@ -98,11 +103,12 @@ def choose_subjects(
             steadier_by = max(steadier_by, outcome.steadier_by)
             if config.game is not None and job.is_invariant:
                 config.game = {"steadier_by": round(outcome.steadier_by, 2)}
-        toward = None if about is None else partial(topics.toward, about)
-        if subject := find_subject(features, topics, game, share, outcome, toward, marks):
+        if subject := find_subject(features, topics, game, share, outcome, about, marks):
             question.line = lines[number] = subject.line
             config.keeps_subject = subject.is_single and is_one
             report_subject(game, features, subject, "" if is_one else f" of {config.id2label[number]!r}")
+            if config.keeps_subject and not job.is_trial:
+                show_subject(model, encoded, features, subject)
     config.relevance_per_label = not is_one
     model.generator.relevance = (lines[0] if is_one else lines).to(model.generator.relevance)
     return steadier_by
@@ -127,23 +133,42 @@ def report_subject(game: Game, features: Tensor, subject: Subject, whose: str) -
     )
 
 
-def described(model: InvRatModel, job: Job) -> Tensor:
-    """Return how the vector of `config.about` differs from those of as many tokens taken anywhere in the texts.
+def show_subject(model: InvRatModel, encoded: Dataset, features: Tensor, subject: Subject) -> None:
+    """Log a few of the first units on each side of the line, by which a user can tell whether it is the right one."""
+    units = next(batches_of_units(model, encoded))
+    tokens, numbers = units.inside(units.present)
+    is_kept = features[: int(units.present.sum())] @ subject.line[:-1] + subject.line[-1] > 0
+    for title, side in (("On the subject", is_kept), ("Not on it", ~is_kept)):
+        places = side.nonzero()[:, 0]
+        shown = places[:: max(len(places) // UNITS_SHOWN, 1)][:UNITS_SHOWN]
+        quotes = (model.tokenizer.decode(tokens[numbers == unit])[:CHARACTERS_SHOWN] for unit in shown)
+        logger.info(f"{title}: {'; '.join(map(repr, quotes))}")
 
-    Beside whole sentences, any few words would mostly be about being short.
-    """
-    about = torch.tensor(model.processor.bare_ids([model.config.about])[0])
-    if len(about) == 0:
+
+def described(model: InvRatModel, encoded: Dataset) -> Description:
+    """Find the words of `config.about` in these rows' units, and let the model's trunk say what they mean."""
+    ids = model.processor.bare_ids([model.config.about])[0]
+    words = torch.tensor([token for token in ids if any(map(str.isalnum, model.tokenizer.decode([token])))])
+    if len(words) == 0:
         raise InvRatError(
             "`about` has no word that the model reads. Describe the subject in words that are not banned."
         )
-    batches = batches_of_units(model, sample_of(job.encoded, SNIPPET_ROWS))
-    tokens = torch.cat([units.inside(units.present)[0] for units in batches])
-    starts = torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
-    phrases = torch.cat([about[None], tokens[(starts[:, None] + torch.arange(len(about))) % len(tokens)]])
-    numbers = torch.arange(len(phrases)).repeat_interleave(len(about))
-    vectors = model.predictor.trunk.vectors(phrases.flatten(), numbers, len(phrases))[0].cpu()
-    return vectors[0] - vectors[1:].mean(0)
+    holds, parts = [], [units.inside(units.present) for units in batches_of_units(model, encoded)]
+    for tokens, numbers in parts:
+        matches = (tokens[:, None] == words).float()
+        holds.append(matches.new_zeros(len(numbers.unique()), len(words)).index_add(0, numbers, matches).clamp(max=1))
+    tokens = torch.cat([own for own, _ in parts])
+
+    def vector_of(chosen: Tensor) -> Tensor:
+        """Compare with as many tokens taken anywhere. Beside sentences, a few words are mostly about being short."""
+        length, starts = int(chosen.sum()), torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
+        phrases = torch.cat([words[chosen][None], tokens[(starts[:, None] + torch.arange(length)) % len(tokens)]])
+        numbers = torch.arange(len(phrases)).repeat_interleave(length)
+        vectors = model.predictor.trunk.vectors(phrases.flatten(), numbers, len(phrases))[0].cpu()
+        return vectors[0] - vectors[1:].mean(0)
+
+    everyday = background_units(model, model.predictor.trunk).vectors[:, :-1]
+    return Description(torch.cat(holds), vector_of, -torch.from_numpy(everyday).mean(0))
 
 
 def marked_units(model: InvRatModel, job: Job) -> Marks | None:
