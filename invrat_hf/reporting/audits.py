@@ -1,17 +1,15 @@
 """An audit in words, for the terminal, a notebook and the page."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from string import Template
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from .findings import Findings
-from .page import source_hash, template
+from .pages import add, add_command, add_quote, add_table, whole_page
 from .terminal import as_flags, flags_of, printable
 
 GROUPS_SHOWN = 4  # per suspect
@@ -177,54 +175,17 @@ def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
     return lines
 
 
-def add(parent: Element, tag: str, text: str = "", style: str = "", **attributes: str) -> Element:
-    element = SubElement(parent, tag, attributes | ({"class": style} if style else {}))
-    element.text = printable(text)
-    return element
-
-
-def add_quote(parent: Element, opening: str, example: dict[str, Any]) -> None:
-    """The example's `spans` are marked."""
-    quote, text = add(parent, "blockquote"), re.sub(r"\s", " ", example["text"])
-    add(quote, "b", f"{opening}: ")
-    start, end = next(iter(example.get("spans", ())), (len(text), len(text)))
-    words = add(quote, "bdi", text[:start])
-    if end > start:
-        add(words, "mark", text[start:end]).tail = printable(text[end:])
-
-
-def add_table(parent: Element, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> None:
-    table = add(add(parent, "div", style="scroll"), "table")
-    if caption:
-        add(table, "caption", caption, "muted")
-    head = add(add(table, "thead"), "tr")
-    for name in header:
-        add(head, "th", name, scope="col")
-    for first, *cells in rows:
-        line = add(table, "tr")
-        add(line, "th", first, scope="row")
-        for cell in cells:
-            add(line, "td", cell)
-
-
-def whole_page(title: str, main: Element) -> str:
-    parts = {
-        part.tag: tostring(part, "unicode", method="html") for part in (add(Element("head"), "title", title), main)
-    }
-    sources = {"style": template("page.css"), "script": template("findings.js")}
-    hashes = {f"{name}_hash": source_hash(source) for name, source in sources.items()}
-    return Template(template("findings.html")).substitute(parts | sources | hashes)
-
-
 def audit_page(title: str, found: Audit) -> str:
     main = Element("main")
     add(main, "h1", title)
     top = add(main, "section", id="conclusion")
     for place, note in enumerate(found.notes):
         add(top, "p", as_flags(note), "muted" if place else "verdict")
-    chosen = add(main, "p", "Tick the findings that you judge shortcuts, and train with: ", "command")
-    add(chosen, "code", found["next_command"], id="command", **{"data-start": found["plain_command"]}).tail = " "
-    add(chosen, "button", "Copy", id="copy", type="button")
+    attributes = {"id": "command", "data-start": found["plain_command"]}
+    box = add_command(
+        main, "Tick the findings that you judge shortcuts, and train with:", found["next_command"], **attributes
+    )
+    box.set("class", "runnable pinned")
     add(main, "h2", "Findings")
     add(main, "p", opening(found), "muted")
     for place, suspect in enumerate(in_order(found), start=1):

@@ -430,7 +430,7 @@ def test_an_audits_findings_are_marked_in_examples_of_both_labels_and_ticked_int
     assert re.search(r"in \d+\.\d% of '\w+' texts and \d+\.\d% of '\w+' ones", finding.text_content())
     for box in page.get_by_role("checkbox").all():
         box.check()
-    page.click("#copy")
+    page.get_by_role("button").click()
     command = page.evaluate("getSelection().toString()")
     assert (command.count("--suspect_column "), "--suspect " in command, "--ban " in command) == (2, True, True)
     assert main([*shlex.split(command)[1:], "--encoder", "ngrams"]) == 0
