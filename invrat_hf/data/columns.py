@@ -54,7 +54,8 @@ def name_key(name: str) -> str:
 
 
 def column_key(name: str) -> str:
-    return re.sub(r"[ _-]+", " ", name_key(name.replace("\ufeff", "")))
+    typed = "".join(letter if letter.isprintable() else " " for letter in name.replace("\ufeff", ""))
+    return re.sub(r"[ _-]+", " ", name_key(typed))
 
 
 def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
