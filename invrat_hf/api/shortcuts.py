@@ -1,7 +1,6 @@
 """Apply the keywords against shortcuts: read the bans, build environments, and take a suspect out."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,9 +22,10 @@ from ..data.splits import numbered
 from ..data.spooling import subset
 from ..data.suspects import (
     MIN_NEUTRAL_ROWS,
-    NO_MATCH,
     NOTHING_TO_LEARN,
     RARELY,
+    WITHOUT,
+    can_be_taken_out,
     hold_out_neutral,
     neutral_counts,
     neutral_rows,
@@ -48,6 +48,7 @@ MAX_WORDINGS = 200
 
 
 def banned_terms(bans: BanOptions) -> list[str]:
+    """Return the terms of `ban` and of `ban_file`, each once."""
     listed = [] if bans.ban_file is None else read_text(Path(bans.ban_file)).splitlines()
     if bans.ban_file is not None and not any(map(str.strip, listed)):
         logger.warning(f"{bans.ban_file} lists no term, so it bans nothing.")
@@ -57,6 +58,7 @@ def banned_terms(bans: BanOptions) -> list[str]:
 
 
 def report_bans(terms: Sequence[str], texts: Iterable[str]) -> None:
+    """Log how many texts the bans touch, and warn of terms that match none and of texts that are left empty."""
     find = pre_tokenizers.Split(Regex(ban_pattern(terms)), "removed", invert=True).pre_tokenize_str
     delete = deleting(terms).normalize_str
     spellings: set[str] = set()
@@ -82,12 +84,12 @@ def _letters(wording: str) -> str:
 
 
 def suspects_of(building: EnvironmentOptions, rows: Dataset, columns: Columns) -> list[str]:
-    """Return each row's value of the suspect, or of all of them together."""
+    """Name each row's value of the suspect, or of all of them together, in words that the verdict can print."""
     if not columns.kind.has_tokens and (building.patterns or building.infer_environments):
         raise InvRatError(f"{building.chosen[-1]} reads texts. Name a column with `env_column` or `suspect_column`.")
     rows = with_both_sides(rows, columns) if building.patterns or building.infer_environments else rows
     if building.infer_environments:
-        return [f"cues {leaf}" for leaf in reference_leaves(rows, columns.text, columns.label)]
+        return reference_leaves(rows, columns.text, columns.label)
     each = [suspect_values(rows, pattern, None, columns.text) for pattern in building.patterns]
     return together(each + [suspect_values(rows, None, name, columns.text) for name in building.suspect_columns])
 
@@ -168,10 +170,11 @@ def _neutral(building: EnvironmentOptions, rows: Dataset, columns: Columns, seed
 
 
 def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool, group_column: str | None) -> list[str]:
-    """The wordings of a pattern that almost never disagrees with the label. None, if it can be taken out otherwise."""
+    """Return the wordings of a pattern that almost never disagrees with the label, and else none."""
     values = suspect_values(train, pattern, None, columns.text)
-    counts = _neutral_counts(values, train, columns, 1.0 if as_offset else 0.5)
-    matching = len(values) - Counter(values)[NO_MATCH]
+    suspects, most = numbered(values), 1.0 if as_offset else 0.5
+    counts = min((neutral_counts(suspects, labels, most) for labels in _questions(train, columns)), key=np.sum)
+    matching = sum(not value.startswith(WITHOUT) for value in values)
     if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching if as_offset else 0):
         return []
     group = group_column and find_column(train.column_names, group_column)
@@ -186,21 +189,19 @@ def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool, gro
     return terms
 
 
-def _neutral_counts(values: list[str], train: Dataset, columns: Columns, most: float) -> np.ndarray:
-    """Return `neutral_counts`; where a row has several labels, for the label that the suspect tells best."""
+def _questions(train: Dataset, columns: Columns) -> list[np.ndarray]:
+    """Return the rows' class numbers; where a row has several labels, whether each applies."""
     labels = labels_of(train, columns.label)
-    questions: Any = [labels]
-    if columns.has_label_sets:
-        questions = label_flags(labels, dict(enumerate(names_in(labels, columns)))).T
-    return min((neutral_counts(numbered(values), numbered(own), most) for own in questions), key=np.sum)
+    if not columns.has_label_sets:
+        return [numbered(labels)]
+    return list(map(numbered, label_flags(labels, dict(enumerate(names_in(labels, columns)))).T))
 
 
 def with_offset(building: EnvironmentOptions, splits: dict[str, Dataset], columns: Columns) -> dict[str, Dataset]:
-    """The rows with the suspect's value in a column of its own. All of them are kept."""
+    """Give the rows a column of the suspect's values. All of them are kept."""
     train = splits["train"]
     values = suspects_of(building, train, columns)
-    neutral = _neutral_counts(values, train, columns, 1.0).sum()
-    if neutral < max(MIN_NEUTRAL_ROWS, RARELY * len(train)):
+    if not all(can_be_taken_out(values, labels) for labels in _questions(train, columns)):
         raise InvRatError(NOTHING_TO_LEARN)
     logger.info("The suspect is taken out: it explains what it can of each training label, and the votes the rest.")
     splits = splits | {"train": with_column(train, SUSPECT, values)}

@@ -27,6 +27,8 @@ BY_ITS_GAPS = (0.3, 0.5)
 ORDERED = (0.03, 0.3)
 PROXY = (0.2, 0.4)
 CERTAIN = 0.88  # a value is decisive if it makes a class this certain
+WITHOUT_EXCEPTION = 0.99  # the same, on the second look
+NOT_BEFORE = 0.25  # of the rows that have two dates, from which one is taken to be written after the other
 COMMON_CLASS = 0.6  # unless the class has a greater share of all rows
 GAP_SPREAD = 0.5  # between environments, in the share of rows
 VALUES_SHOWN = 8
@@ -73,7 +75,7 @@ class ColumnEvidence:
         return is_named_like_id(column["name"]) or "categories" in column or bool(counts_up)
 
     def groups(self, place: int) -> np.ndarray:
-        """(rows,): categories as they are, and numbers in a few ranges."""
+        """Return each row's group: its category, or one of a few ranges of a number."""
         column = self.columns[place]
         if not column.is_ordered or column.size <= RANGES:
             return column.bins.astype(int)
@@ -92,7 +94,7 @@ class ColumnEvidence:
 
     @cached_property
     def gaps(self) -> np.ndarray:
-        """(columns, rows)."""
+        """Whether each cell is missing, as (columns, rows)."""
         return np.array([[cell is None for cell in row.values()] for row in self.loaded]).T
 
 
@@ -128,6 +130,47 @@ def _strongest(evidence: ColumnEvidence) -> list[Suspect]:
 
 
 def leaks(evidence: ColumnEvidence) -> list[Suspect]:
+    """Find the columns that give the label away, and then look again at those that would be left without them."""
+    found = {lead["text"]: lead for lead in _first_look(evidence)}
+    leaking = [evidence.names.index(name) for name, lead in found.items() if lead["stands_out"]]
+    for place, name in enumerate(evidence.names):
+        if leaking and place not in leaking and not evidence.is_id(place):
+            gain = _gain(evidence.groups(place), evidence.labels)
+            if gain >= ORDERED[0] and (reason := _second_look(evidence, place, leaking)):
+                suspect = _suspect(name, "leak", True, f"{reason} {LEAK}")
+                found[name] = suspect | _against_label(evidence, evidence.ranges(place), gain)
+    return sorted(found.values(), key=lambda suspect: -suspect["accuracy_alone"])
+
+
+def _second_look(evidence: ColumnEvidence, place: int, leaking: Sequence[int]) -> str | None:
+    """Say why a column seems to record the outcome too, in a table where the `leaking` ones do.
+
+    A record of a rare outcome, or the date of what followed one, tells little alone. But no cause settles the outcome
+    without exception in hundreds of rows, and none comes after it.
+    """
+    ranges = evidence.ranges(place)
+    outcomes = {"the label": evidence.labels}
+    for leak in leaking:  # a leak may record the outcome more exactly than the label does
+        groups = evidence.groups(leak)
+        table = _table(groups, evidence.labels, len(evidence.classes))
+        outcomes[f"what {evidence.names[leak]!r} tells"] = (table / table.sum(0)).argmax(1)[groups]
+    for name, outcome in outcomes.items():
+        if (group := _decisive(ranges.groups, outcome, WITHOUT_EXCEPTION)) is not None:
+            rows = (ranges.groups == group).sum()
+            return f"Its value {ranges.names[group]} settles {name}, with hardly an exception in {rows:,} rows."
+    for leak in leaking:
+        if evidence.processor.columns[place].get("is_date") and evidence.processor.columns[leak].get("is_date"):
+            both = ~evidence.gaps[place] & ~evidence.gaps[leak]
+            is_later = evidence.numbers[both, place] >= evidence.numbers[both, leak]
+            if both.sum() >= FEW_ROWS and is_later.mean() >= NOT_BEFORE:
+                return (
+                    f"In {is_later.mean():.0%} of the rows that have both, it is no earlier than "
+                    f"{evidence.names[leak]!r}, which gives the label away."
+                )
+    return None
+
+
+def _first_look(evidence: ColumnEvidence) -> list[Suspect]:
     found = []
     for place, name in enumerate(evidence.names):
         if evidence.is_id(place):
@@ -145,11 +188,11 @@ def leaks(evidence: ColumnEvidence) -> list[Suspect]:
                 )
             stands_out = gain >= GIVES_AWAY[1] or by_gaps >= BY_ITS_GAPS[1]
             found.append(_suspect(name, "leak", stands_out, note + LEAK) | _against_label(evidence, ranges, gain))
-    return sorted(found, key=lambda suspect: -suspect["accuracy_alone"])
+    return found
 
 
 def _orders(evidence: ColumnEvidence) -> Iterator[Suspect]:
-    """The ids, and the rows' own order."""
+    """Find the ids whose order tells the label, and test the rows' own order too."""
     ranks = {"row order": np.arange(len(evidence.labels))}
     for place, name in enumerate(evidence.names):
         if evidence.is_id(place):
@@ -179,11 +222,10 @@ def _shifts(evidence: ColumnEvidence, rate: float) -> Iterator[Suspect]:
         (low, weakest), *_, (high, strongest) = sorted((gain, place) for place, gain in shift.gains.items())
         names = evidence.environment_names
         note = (
-            f"Its vote is worth {high:.1f} times its mean in {names[strongest]!r}, and {low:.1f} times in "
-            f"{names[weakest]!r} (q = {shift.q_value:.1g}). Training with these environments leaves "
-            f"{shift.trust:.0%} of it."
+            f"Training with these environments keeps {shift.trust:.0%} of its weight, since it counts {high:.1f} "
+            f"times as much as usual in {names[strongest]!r}, and {low:.1f} times in {names[weakest]!r}."
         )
-        yield _suspect(evidence.names[shift.column], "shift", shift.trust < 0.5, note)
+        yield _suspect(evidence.names[shift.column], "shift", shift.trust < 0.5, note) | {"q_value": shift.q_value}
 
 
 def _telling_gaps(evidence: ColumnEvidence) -> Iterator[Suspect]:
@@ -213,7 +255,10 @@ def _proxies(evidence: ColumnEvidence, named: int) -> Iterator[Suspect]:
     gains = {place: _gain(evidence.groups(place), numbers) for place in range(len(evidence.names)) if place != named}
     for place in sorted((place for place in gains if gains[place] >= PROXY[0]), key=lambda place: -gains[place]):
         accuracy = (gains[place] * (len(values) - 1) + 1) / len(values)
-        note = f"Alone it tells {name!r} with a balanced accuracy of {accuracy:.0%}, so leaving that out is not enough."
+        note = (
+            f"This alone tells {name!r} in {100 * accuracy:.0f} of 100 cases, where guessing gets "
+            f"{100 / len(values):.0f}, so leaving that column out is not enough."
+        )
         counts = _counts(evidence.ranges(place), numbers, values.tolist())
         yield _suspect(evidence.names[place], "proxy", gains[place] >= PROXY[1], note) | repair | {"counts": counts}
     suspect = _suspect(name, "column", _is_linked(coarse, evidence.labels), "It is the suspect that was named.")
@@ -228,7 +273,11 @@ def _suspect(name: str, kind: str, stands_out: bool, note: str) -> Suspect:
 def _against_label(evidence: ColumnEvidence, ranges: Ranges, gain: float) -> Suspect:
     classes = len(evidence.classes)
     counts = _counts(ranges, evidence.labels, evidence.classes)
-    return {"counts": counts, "accuracy_alone": (gain * (classes - 1) + 1) / classes}
+    return {
+        "counts": counts,
+        "accuracy_alone": (gain * (classes - 1) + 1) / classes,
+        "accuracy_of_guessing": 1 / classes,
+    }
 
 
 def _counts(ranges: Ranges, numbers: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, int]]:
@@ -256,10 +305,10 @@ def _is_linked(groups: np.ndarray, labels: np.ndarray) -> bool:
     return bool(chi2_contingency(table[table.any(1)][:, table.any(0)], correction=False).pvalue < LEVEL)
 
 
-def _decisive(groups: np.ndarray, labels: np.ndarray) -> int | None:
-    """The largest group in which a class that is not common anyway is nearly certain."""
+def _decisive(groups: np.ndarray, labels: np.ndarray, certainty: float = CERTAIN) -> int | None:
+    """Return the largest group in which a class that is not common anyway is nearly certain."""
     table = _table(groups, labels, labels.max() + 1)
     sizes = table.sum(1, keepdims=True)
     at_least = beta.ppf(0.05, table + 0.5, sizes - table + 0.5)
-    found = ((at_least >= CERTAIN) & (table.sum(0) <= COMMON_CLASS * len(labels)) & (sizes >= FEW_ROWS)).any(1)
+    found = ((at_least >= certainty) & (table.sum(0) <= COMMON_CLASS * len(labels)) & (sizes >= FEW_ROWS)).any(1)
     return int((sizes[:, 0] * found).argmax()) if found.any() else None

@@ -9,12 +9,10 @@ import numpy as np
 import pandas
 import regex
 from datasets import Dataset
-from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ..cues.ngrams import Cue, find_cues, outside_boilerplate, stretches
 from ..cues.table import CueTable
-from ..cues.tfidf import linear_fit
 from ..data.cells import with_column
 from ..data.columns import ENV, LABEL, TEXT
 from ..data.labels import class_names, too_many_environments
@@ -22,6 +20,7 @@ from ..data.splits import row_keys
 from ..data.spooling import subset, values
 from ..errors import InvRatError
 from ..model.inputs.bans import deleting
+from ..model.inputs.plain_text import WORD_PATTERN
 
 logger = logging.getLogger(__name__)
 
@@ -34,12 +33,13 @@ SAMPLED_TEXTS = 20
 MOST_WORDINGS = 12
 EXAMPLES = 2
 CONTEXT = 40
-MAX_ROWS = 20_000
-PART = 0.5  # a word goes with a finding that accounts for this share of its texts
+FEW_TEXTS = 10  # from which a share is given
+GENDERED = {"he", "him", "his", "himself", "she", "her", "hers", "herself"}  # these say something of their own
+FUNCTION_WORDS = ENGLISH_STOP_WORDS - GENDERED  # a ban on one would take the grammar out of every text
 
 
 def distinct_sample(rows: Dataset) -> Dataset:
-    """A repeated text is no new evidence."""
+    """Keep each text once, since a repeat is no new evidence; and sample them, if they are very many."""
     has_environment = np.array([name is not None for name in values(rows, ENV)]) if ENV in rows.column_names else None
     if has_environment is not None and has_environment.any() and not has_environment.all():
         logger.warning(f"{(~has_environment).sum()} rows have no environment, and are left out of the audit.")
@@ -102,10 +102,22 @@ class Evidence:
         return np.unique(np.concatenate([self.table.rows_with(cue) for cue in cues]))
 
     def tally(self, rows: np.ndarray) -> np.ndarray:
-        """(environments, classes)."""
+        """Count these rows, as (environments, classes)."""
         counts = np.zeros_like(self.totals)
         np.add.at(counts, (self.places[rows], self.labels[rows]), 1)
         return counts
+
+    def accuracy_by_environment(self, rows: np.ndarray, label: int) -> dict[str, float]:
+        """Return the balanced accuracy, in each environment that has the label, of giving it to just these rows.
+
+        Where an environment has hardly any other label, the other labels' rows of all environments stand in.
+        """
+        counts, totals = self.tally(rows), self.totals
+        wrong, others = counts.sum(1) - counts[:, label], totals.sum(1) - totals[:, label]
+        false_alarms = np.where(others >= FEW_TEXTS, wrong / others.clip(1), wrong.sum() / max(others.sum(), 1))
+        accuracies = (1 + counts[:, label] / totals[:, label].clip(1) - false_alarms) / 2
+        has_label = np.flatnonzero(totals[:, label] >= FEW_TEXTS)
+        return {self.environments[place]: float(accuracies[place]) for place in has_label}
 
     def named(self, table: np.ndarray) -> dict[str, dict[str, int]]:
         rows = zip(self.environments, table.tolist(), strict=True)
@@ -140,8 +152,14 @@ def wordings_of(table: CueTable, cue: int, text_of: Callable[[int], str]) -> lis
 
 
 def can_be_banned(cue: Cue, wordings: Sequence[str]) -> bool:
-    """A ban deletes a wording everywhere, which is too much for a mark, or for a word in one place."""
-    return not (cue.is_placed and wordings[0] == cue.text) and all(any(map(str.isalnum, own)) for own in wordings)
+    """Say whether a ban suits. It deletes everywhere, which is too much for a mark, for "in", or for a first word."""
+    return not (cue.is_placed and wordings[0] == cue.text) and all(map(has_content, wordings))
+
+
+def has_content(wording: str) -> bool:
+    """Say whether a wording is more than marks and English function words."""
+    words = [word for word in regex.findall(WORD_PATTERN, wording.lower()) if any(map(str.isalnum, word))]
+    return not FUNCTION_WORDS.issuperset(words)
 
 
 def excerpt(text: str, pattern: str | None) -> dict[str, Any]:
@@ -152,31 +170,3 @@ def excerpt(text: str, pattern: str | None) -> dict[str, Any]:
     closing = "..." if end < len(text) else ""
     spans = [[first - start + len(opening), last - start + len(opening)]] if last > first else []
     return {"text": opening + text[start:end] + closing, "spans": spans}
-
-
-def accuracy_resting(evidence: Evidence, findings: Sequence[Sequence[int]]) -> list[float]:
-    """Measure, for each finding, what TF-IDF loses on unseen rows when its cues are dealt out at random."""
-    rows = np.random.default_rng(0).permutation(len(evidence.labels))[:MAX_ROWS]
-    halves = np.array_split(rows, 2)
-    if not findings or min(len(set(evidence.labels[half])) for half in halves) < 2:
-        return [0.0] * len(findings)
-    columns = np.union1d(np.flatnonzero(evidence.is_word), np.concatenate(findings))
-    holds = sparse.csr_matrix(evidence.table.holds[:, columns], dtype=float)
-    holds.indices, holds.indptr = sparse.safely_cast_index_arrays(holds)  # as liblinear needs them
-    moved = [np.isin(columns, [*cues, *_parts(evidence, cues)]) for cues in findings]
-    lost = np.zeros(len(findings))
-    for seen, held in (halves, halves[::-1]):
-        weigh = TfidfTransformer().fit(holds[seen])
-        learner = linear_fit(weigh.transform(holds[seen]), evidence.labels[seen])
-        dealt = [holds[held].multiply(~chosen) + holds[np.roll(held, 1)].multiply(chosen) for chosen in moved]
-        right = [
-            (learner.predict(weigh.transform(way)) == evidence.labels[held]).sum() for way in (holds[held], *dealt)
-        ]
-        lost += right[0] - np.array(right[1:])
-    return (lost.clip(0) / len(rows)).tolist()
-
-
-def _parts(evidence: Evidence, cues: Sequence[int]) -> list[int]:
-    tokens, size = {token for cue in cues for token in evidence.cues[cue].tokens}, len(evidence.rows_with(cues))
-    words = np.flatnonzero(evidence.is_word & (PART * evidence.table.sizes <= size))
-    return [word for word in words.tolist() if evidence.cues[word].text in tokens]

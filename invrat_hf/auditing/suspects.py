@@ -19,7 +19,8 @@ from ..data.splits import numbered, row_keys, text_keys
 from ..data.spooling import sample_mask, values
 from ..data.suspects import common_values
 from ..model.inputs.plain_text import WORD_PATTERN
-from .evidence import CONTEXT, EXAMPLES, Evidence, accuracy_resting
+from .evidence import CONTEXT, EXAMPLES, Evidence
+from .sources import source_findings
 from .wordings import Finding, Wordings
 
 FORMATS = {
@@ -72,7 +73,8 @@ def _of_texts(texts: Sequence[str]) -> Iterator[Trait]:
     named = {("length", f"{middle:,} characters or more"): rf"(?s)^(?=.{{{middle}}})"}
     for (kind, name), pattern in (named | {("formatting", name): form for name, form in FORMATS.items()}).items():
         search = regex.compile(pattern, regex.IGNORECASE).search
-        yield Trait(kind, name, ["yes" if search(text) else "no" for text in texts], {"suspect": pattern})
+        commented = f"(?#{name}){pattern}"  # so that a reader knows it, in the command and in the verdict
+        yield Trait(kind, name, ["yes" if search(text) else "no" for text in texts], {"suspect": commented})
 
 
 def _judged(trait: Trait, evidence: Evidence, rows: np.ndarray, level: float) -> dict[str, Any] | None:
@@ -95,6 +97,7 @@ def _judged(trait: Trait, evidence: Evidence, rows: np.ndarray, level: float) ->
         },
         "examples": evidence.examples(pattern, holders),
         "accuracy_alone": accuracy,
+        "accuracy_of_guessing": chance,
         "stands_out": gain >= STANDS_OUT,
         "repair": trait.repair,
     }
@@ -120,10 +123,14 @@ def pair_suspects(texts: Sequence[str], pairs: Sequence[str], labels: np.ndarray
     accuracies["overlap", "overlap"] = told_alone((overlaps * OVERLAP_BINS).astype(int), labels)
     chance = 1 / len(set(labels))
     return [
-        {"text": name, "kind": kind, "accuracy_alone": accuracy, "repair": {}}
-        | {
+        {
+            "text": name,
+            "kind": kind,
+            "accuracy_alone": accuracy,
+            "accuracy_of_guessing": chance,
             "stands_out": accuracy - chance >= LISTED * (1 - chance),
-            "note": f"Guessing gives {chance:.0%}. {PAIR_REPAIR}",
+            "repair": {},
+            "no_repair": PAIR_REPAIR,
         }
         for (kind, name), accuracy in accuracies.items()
     ]
@@ -135,11 +142,11 @@ def find_suspects(
     """Find the suspect wordings, and test the rows' further columns too. `on_model` is `try_on_model`."""
     evidence, findings = wordings.evidence, wordings.suspects(top)
     stable = wordings.the_same_everywhere(findings, top)
-    resting = accuracy_resting(evidence, [finding.cues for finding in findings + stable])
-    described = [
-        wordings.describe(finding) | {"accuracy_resting": lost}
-        for finding, lost in zip(findings + stable, resting, strict=True)
-    ]
+    of_sources = source_findings(wordings, [finding for finding in findings + stable if finding.stands_out])[:top]
+    owned = {cue for finding in of_sources for cue in finding.cues}
+    findings = of_sources + [finding for finding in findings if finding.cues[0] not in owned]
+    findings.sort(key=lambda finding: not finding.stands_out)
+    described = list(map(wordings.describe, findings + stable))
     tried = {} if on_model is None else on_model(findings + stable)
     for suspect, outcome in zip(described, tried.pop("outcomes", ()), strict=False):
         suspect |= outcome
@@ -163,7 +170,7 @@ def _columns(evidence: Evidence) -> dict[str, list[str | None]]:
 
 
 def conflicting_duplicates(rows: Dataset) -> dict[str, Any]:
-    """The texts that occur with more than one label."""
+    """Count the texts that occur with more than one label."""
     keys, labels = row_keys(rows), defaultdict(set)
     for key, label in zip(keys.tolist(), values(rows, LABEL), strict=True):
         labels[key].add(label)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import chain, islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..data.spooling import values
 from ..errors import InvRatError
 from .edits import Wording, any_of, deleted, exchanged, inserted, swapped
 from .evidence import CONTEXT
-from .wordings import Finding, Wordings
+from .wordings import TOKEN, Finding, Wordings
 
 Answer = tuple[str, float]  # a label, and its probability
 Answerer = Callable[[list[str]], list[Answer]]
@@ -75,7 +76,7 @@ def swap_trial(texts: Sequence[str], terms: Sequence[Wording]) -> Trial:
 def carry_out(
     suspects: Sequence[Sequence[Trial]], answerer: Answerer, max_calls: int
 ) -> tuple[list[dict[str, Any]], int]:
-    """What each suspect's trials found, and how many texts the model was asked about."""
+    """Return what each suspect's trials found, and how many texts the model was asked about."""
     weight = sum(trial.weight for trials in suspects for trial in trials)
     count = min(max_calls // (2 * max(weight, 1)), MOST_PAIRS)
     if count < FEWEST_PAIRS:
@@ -107,23 +108,42 @@ def _outcome(edits: dict[str, list[Pair]], answers: dict[str, Answer]) -> dict[s
 
 
 def _shown(edit: str, pair: Pair, answers: dict[str, Answer]) -> dict[str, Any]:
-    """Show both texts around the first place where they differ."""
+    """Show both texts around the first place where they differ, with the `spans` of the words that do."""
     same = next((at for at, (one, other) in enumerate(zip(*pair, strict=False)) if one != other), min(map(len, pair)))
     start = max(same - 2 * CONTEXT, 0)
     end = start + 5 * CONTEXT
     shown: dict[str, Any] = {"edit": edit}
-    for side, text in zip(("before", "after"), pair, strict=True):
+    # The comparison reads on past the end, where the two excerpts would differ only by being cut.
+    changes = _changed_spans(*(text[start : 2 * end - start] for text in pair))
+    for side, text, changed in zip(("before", "after"), pair, changes, strict=True):
         opening = "..." if start > 0 else ""
         closing = "..." if end < len(text) else ""
         label, score = answers[text]
-        shown[side] = {"text": opening + text[start:end] + closing, "label": label, "score": score}
+        spans = [
+            [len(opening) + first, len(opening) + min(last, end - start)]
+            for first, last in changed
+            if first < end - start
+        ]
+        shown[side] = {"text": opening + text[start:end] + closing, "spans": spans, "label": label, "score": score}
     return shown
+
+
+def _changed_spans(before: str, after: str) -> list[list[tuple[int, int]]]:
+    """Return, for each of two texts, the spans of the runs of words that the other lacks."""
+    sides = [list(TOKEN.finditer(text)) for text in (before, after)]
+    old, new = ([word[0] for word in words] for words in sides)
+    spans: list[list[tuple[int, int]]] = [[], []]
+    for change, *bounds in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        for own, words, (first, end) in zip(spans, sides, (bounds[:2], bounds[2:]), strict=True):
+            if change != "equal" and end > first:
+                own.append((words[first].start(), words[end - 1].end()))
+    return spans
 
 
 def try_on_model(
     wordings: Wordings, findings: Sequence[Finding], swap: Sequence[str], answerer: Answerer, max_calls: int
 ) -> dict[str, Any]:
-    """An outcome for each finding, for the terms to `swap`, and for the control."""
+    """Return an outcome for each finding, for the terms to `swap`, and for the control."""
     evidence = wordings.evidence
     order = np.random.default_rng(0).permutation(len(evidence.rows))[:MAX_TEXTS]
     texts = list(values(evidence.rows.select(order), TEXT))
@@ -136,7 +156,7 @@ def try_on_model(
     if swap:
         swapping["rows"] = count = sum(map(bool, map(any_of(terms).finder.search, texts)))
         if count < FEW_HOLDERS:
-            swapping["note"] = f"only {count} rows have any of these terms, so other rows were given one first"
+            swapping["note"] = f"Only {count} rows have any of these terms, so other rows were given one first."
     control["words"] = [word.text for word in ordinary]
     return {"outcomes": outcomes, "swap": swapping if swap else None, "control": control, "calls": calls}
 
@@ -159,7 +179,7 @@ def _ordinary_words(wordings: Wordings) -> list[Wording]:
 
 
 def _control(texts: Sequence[str], words: Sequence[Wording]) -> list[Trial]:
-    """The words take turns, each on rows of its own."""
+    """Build the edits of ordinary words, which take turns, each on rows of its own."""
     each = []
     for at, word in enumerate(words):
         opposites = [words[at - 1]] if len(words) > 1 else []
@@ -170,10 +190,16 @@ def _control(texts: Sequence[str], words: Sequence[Wording]) -> list[Trial]:
     ]
 
 
+def _cell(name: str, cell: Any, answer: Answer) -> dict[str, Any]:
+    opening = f"{name} = "
+    text = f"{opening}{cell}"
+    return {"text": text, "spans": [[len(opening), len(text)]], "label": answer[0], "score": answer[1]}
+
+
 def try_columns(
     frame: DataFrame, suspects: Sequence[str], answerer: Callable[[Any], list[Answer]], max_calls: int
 ) -> dict[str, Any]:
-    """An outcome for each suspect that the frame has, and for a control: the median of a few other columns."""
+    """Return an outcome for each suspect that the frame has, and for a control: the median of a few other columns."""
     names, random = {str(name): name for name in frame.columns}, np.random.default_rng(0)
     others = [name for name in names if name not in suspects]
     controls = [others[at] for at in random.permutation(len(others))[:CONTROLS]]
@@ -189,11 +215,7 @@ def try_columns(
         sides = {"before": (rows[names[name]], before), "after": (edited[names[name]], after := answerer(edited))}
         turned = [row for row in range(len(rows)) if before[row][0] != after[row][0]]
         pairs = [
-            {"edit": "swap"}
-            | {
-                side: {"text": f"{name} = {cells[row]}", "label": answers[row][0], "score": answers[row][1]}
-                for side, (cells, answers) in sides.items()
-            }
+            {"edit": "swap"} | {side: _cell(name, cells[row], answers[row]) for side, (cells, answers) in sides.items()}
             for row in turned[:PAIRS_SHOWN]
         ]
         tests = {"swap": {"rows": len(rows), "changed": len(turned)}}

@@ -17,7 +17,7 @@ from ..cues.table import LEVEL, neg_log_p, outliers
 from ..model.inputs.plain_text import WORD_PATTERN
 from ..model.modeling import InvRatModel
 from .edits import Wording, any_of
-from .evidence import Evidence, can_be_banned, wordings_of
+from .evidence import GENDERED, Evidence, can_be_banned, has_content, wordings_of
 
 Meanings = Callable[[Sequence[str]], np.ndarray]  # a vector for each word or phrase
 
@@ -41,6 +41,9 @@ RELATED_STRENGTH = 0.4  # as a share of the first cue's
 INSIDE = 0.5  # the share of a cue's texts, from which it comes with a finding
 TOKEN = regex.compile(WORD_PATTERN)
 MOST_TRIED = 500  # of the ranked candidates
+# In any language, a word is taken for a function word if it is short, and every label's texts often hold it.
+SHORT_WORD = 4  # letters
+OFTEN = 0.25  # of its share in the label that has it most
 
 
 def meanings_by(model: InvRatModel) -> Meanings | None:
@@ -71,7 +74,7 @@ class Links:
 
 
 def links(evidence: Evidence, meanings: Meanings | None, scores: np.ndarray) -> Links:
-    """The cues with the best `scores` are weighed against their meaning. The others count as explained."""
+    """Weigh the cues with the best `scores` against their meaning. The others count as explained."""
     counts, totals = evidence.own_counts.sum(1), evidence.totals.sum(0)
     elsewhere, others = counts.sum(1, keepdims=True) - counts, totals.sum() - totals
     cells = np.stack([counts, others - elsewhere, elsewhere, totals - counts]) + 0.5  # (4, cues, classes)
@@ -122,7 +125,7 @@ def _from_other_words(vectors: np.ndarray, odds: np.ndarray, weights: np.ndarray
 
 
 def _no_stranger_than_their_words(evidence: Evidence, found: Links) -> None:
-    """A phrase's vector is unlike any word's, so "waste of time" takes the word of "waste" that it is a cause."""
+    """Let "waste" explain "waste of time" too, since a phrase's vector is unlike any word's."""
     words = {evidence.cues[cue].text: cue for cue in found.vectors if evidence.is_word[cue]}
     for cue in found.vectors.keys() - words.values():
         parts = [words[token] for token in evidence.cues[cue].tokens if token in words]
@@ -139,6 +142,7 @@ class Finding:
     q_value: float
     stands_out: bool
     opposites: list[int]  # the words of like meaning that lean another way, as "she" may beside "he"
+    environment: str | None = None  # the one to which the words belong, if that is what was found
 
 
 class Wordings:
@@ -180,7 +184,7 @@ class Wordings:
         """Rank the cues that stand out though no difference between the environments shows them."""
         if not self.compares_environments:
             return []
-        allowed = self.is_odd & (self._q_values(self.scores) > self.rate)
+        allowed = self.is_odd & (self.q_values(self.scores) > self.rate)
         return list(islice(self._findings(self.pooled, self.unexplained_gain, allowed, listed), top))
 
     def count_standing_out(self) -> int:
@@ -189,17 +193,18 @@ class Wordings:
         return max(len(leading), len(self.the_same_everywhere(leading, MOST_TRIED)))
 
     def causes(self, top: int) -> list[str]:
-        """The strongest candidates that their meaning explains."""
-        words = np.flatnonzero(self.is_cause & self.evidence.is_word & (self._q_values(self.scores) <= self.rate))
+        """List the strongest candidates that their meaning explains."""
+        words = np.flatnonzero(self.is_cause & self.evidence.is_word & (self.q_values(self.scores) <= self.rate))
         return [self.evidence.cues[cue].text for cue in words[np.argsort(-self.scores[words], kind="stable")[:top]]]
 
     def describe(self, finding: Finding) -> dict[str, Any]:
+        """Return a finding as the audit's JSON has it."""
         evidence, first = self.evidence, finding.cues[0]
         cue = evidence.cues[first]
         pattern, rows = self._holders(finding)
         counts, totals, leaning = evidence.tally(rows), evidence.totals.sum(0), self.links.leaning[first]
         shares = counts.sum(0) / totals.clip(1)
-        return {
+        described = {
             "text": finding.wordings[0],
             "kind": cue.kind if finding.wordings[0] == cue.text else "phrase",
             "pattern": pattern,
@@ -210,11 +215,36 @@ class Wordings:
             "q_value": finding.q_value,
             "label": evidence.classes[leaning],
             "accuracy_alone": float(1 + _leads(counts.sum(0)[None], totals)[0, leaning]) / 2,
+            "accuracy_of_guessing": 0.5,
             "related": finding.wordings[1:],
             "opposites": [evidence.cues[other].text for other in finding.opposites],
             "stands_out": finding.stands_out,
-            "repair": {"ban": finding.wordings} if can_be_banned(cue, finding.wordings) else {"suspect": cue.pattern},
+            "repair": self._repair(finding),
         }
+        if self.compares_environments:
+            described["accuracy_by_environment"] = evidence.accuracy_by_environment(rows, leaning)
+        if finding.environment is not None:
+            described["environment"] = finding.environment
+        return described
+
+    def may_be_banned(self, cue: int) -> bool:
+        """Say whether a cue is more than a function word, such as "in" or "und"."""
+        evidence, text = self.evidence, self.evidence.cues[cue].text
+        shares = evidence.counts[cue].sum(0) / evidence.totals.sum(0).clip(1)
+        is_in_all_labels = shares.min() >= OFTEN * shares.max()
+        return has_content(text) and not (len(text) <= SHORT_WORD and is_in_all_labels and text not in GENDERED)
+
+    def _repair(self, finding: Finding) -> dict[str, Any]:
+        """Ban a finding's wordings, apart from function words. If the first cannot be banned, it is a suspect."""
+        cues = self.evidence.cues
+        spared = {cues[cue].text for cue in finding.cues if not self.may_be_banned(cue)}
+        terms = [wording for wording in finding.wordings if has_content(wording) and wording not in spared]
+        if terms[:1] == finding.wordings[:1] and can_be_banned(cues[finding.cues[0]], terms):
+            return {"ban": terms}
+        cue = cues[finding.cues[0]]
+        if cue.is_placed and ")" not in cue.text and "\\" not in cue.text:  # which would end or escape the comment
+            return {"suspect": f"(?#the {cue.kind} {cue.text}){cue.pattern}"}
+        return {"suspect": cue.pattern}
 
     def _holders(self, finding: Finding) -> tuple[str, np.ndarray]:
         """Return a pattern that finds any of a finding's wordings, and the rows in which it does."""
@@ -231,13 +261,14 @@ class Wordings:
         return wording.pattern, rows
 
     @staticmethod
-    def _q_values(scores: np.ndarray) -> np.ndarray:
+    def q_values(scores: np.ndarray) -> np.ndarray:
+        """Turn each cue's -log p into its q-value, by Benjamini and Hochberg's rule."""
         return false_discovery_control(np.exp(-scores.clip(0))) if len(scores) else scores
 
     def _findings(
         self, scores: np.ndarray, rank: np.ndarray, allowed: np.ndarray, told: list[Finding] | None = None
     ) -> Iterator[Finding]:
-        q_values, evidence, table = self._q_values(scores), self.evidence, self.evidence.table
+        q_values, evidence, table = self.q_values(scores), self.evidence, self.evidence.table
         candidates = np.flatnonzero((q_values <= self.rate) & ~np.array([cue.is_bare for cue in evidence.cues], bool))
         # A template goes before its words, so that those are listed only if they say more.
         is_template = self.stands_out & np.array([cue.is_boilerplate for cue in evidence.cues], bool)
@@ -289,7 +320,7 @@ class Wordings:
         return bool(neg_log_p(counts[None], totals)[0] >= np.log(len(evidence.cues) / self.rate))
 
     def _with_related(self, first: int, candidates: list[int]) -> list[int]:
-        """The words of like meaning that are linked to a label nearly as strongly, and those like them."""
+        """Add the words of like meaning that are linked to a label nearly as strongly, and those like them."""
         vectors, strength, group = self.links.vectors, self.links.strength, [first]
 
         def has_meaning(cue: int) -> bool:

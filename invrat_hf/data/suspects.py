@@ -13,7 +13,7 @@ from ..model.inputs.plain_text import LONGEST_WORD, WORD_PATTERN, copy_key
 from ..model.inputs.privacy import Groups, Holders, with_groups
 from .cells import categories, labelled, labels_of, texts_of, with_column
 from .columns import ENV, LABEL, TEXT, Columns, number, require_column
-from .environments import regroup
+from .environments import OTHER, regroup
 from .splits import choose_held_out, numbered, text_keys
 from .spooling import subset
 
@@ -23,16 +23,21 @@ logger = logging.getLogger(__name__)
 NEUTRAL = "suspect says nothing"
 LINKED = "suspect predicts"
 NO_MATCH = "(no match)"
+WITHOUT = "without "  # opens the name of the rows that a pattern does not match
+MATCHES_NAMED = 3
 MIN_VALUE_ROWS = 20  # rarer values of a suspect are merged
 MIN_NEUTRAL_ROWS = 6  # without the suspect's commonest value
 RARELY = 0.02  # of the rows; where fewer disagree, an offset explains the label and leaves the votes nothing to learn
+MOST_SETTLED = 0.75  # of the rows, that may have a value under which there is only one label
 MAX_NUMBERS = 10
 NUMBER_BINS = 4
 SECONDS_PER_TEXT = 2
 _WORD = regex.compile(WORD_PATTERN)
+_COMMENT = regex.compile(r"\(\?#([^)]+)\)")  # in a regular expression
 NOTHING_TO_LEARN = (
-    "The suspect agrees with the label in nearly every row, or is too rare, so nothing can tell the two apart. Add "
-    "rows in which they disagree, or if it is a wording, delete it with `ban`."
+    "The suspect nearly is the label, or is too rare, so taking it out would leave too little to learn from. If it "
+    "says where each row came from, name it `env_column` instead. If it is a wording, delete it with `ban`; if it is "
+    "a table's column, leave it out with `ignore_columns`. Or add rows in which suspect and label disagree."
 )
 CANDIDATES = 300
 MAX_LEAVES = 16
@@ -85,7 +90,7 @@ def set_against_labels(
 ) -> Dataset:
     suspects, labels = numbered(values), numbered(labels_of(rows, label_column))
     counts = neutral_counts(suspects, labels)
-    if counts.sum() - counts.sum(1).max() < MIN_NEUTRAL_ROWS:
+    if counts.sum() - counts.sum(1).max() < MIN_NEUTRAL_ROWS or _mostly_settles(suspects, labels):
         raise InvRatError(NOTHING_TO_LEARN)
     neutral = _draw(suspects, labels, counts, seed)
     return with_column(rows, env_column, [NEUTRAL if is_neutral else LINKED for is_neutral in neutral])
@@ -94,7 +99,7 @@ def set_against_labels(
 def hold_out_neutral(
     rows: Dataset, values: np.ndarray, columns: Columns, share: float, group_column: str | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows train, and which are held out: `share` of those in which the suspect's `values` say nothing."""
+    """Mark the rows that train, and those held out: `share` of the rows in which the `values` say nothing."""
     labels = numbered(labels_of(rows, columns.label))
     wanted = share * neutral_counts(values, labels, most=1.0)
     cells, strata, sizes = np.unique(values * wanted.shape[1] + labels, return_inverse=True, return_counts=True)
@@ -109,42 +114,83 @@ def hold_out_neutral(
 
 
 def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) -> np.ndarray:
-    """(suspect values, classes): the most rows that give every value the overall mix of labels.
+    """Count the most rows that give every value the overall mix of labels, as (suspect values, classes).
 
     No value gives more than the share `most` of its rows, or one that says little would leave the other side empty.
     """
-    table = np.zeros((suspects.max() + 1, labels.max() + 1), dtype=np.int64)
-    np.add.at(table, (suspects, labels), 1)
+    table = _cross_table(suspects, labels)
     mix = table.sum(0) / table.sum()
     # The slack keeps a rare class, absent by chance, from ruling a value out.
     sizes = np.minimum(((table + 0.25) / mix).min(1), most * table.sum(1))
     return np.minimum((sizes[:, None] * mix).round().astype(np.int64), table)
 
 
+def _cross_table(suspects: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    table = np.zeros((suspects.max() + 1, labels.max() + 1), dtype=np.int64)
+    np.add.at(table, (suspects, labels), 1)
+    return table
+
+
 def suspect_values(rows: Dataset, pattern: str | None, column: str | None, text_column: str) -> list[str]:
+    """Name each row's value of a suspect as a reader would: "gender = F", "with 'reuters'" or "without 'reuters'"."""
     if (pattern is None) == (column is None):
         raise InvRatError("Name the suspect in one way: as a pattern, or as a column.")
     if column is not None:
         values = categories(rows, require_column(rows.column_names, column, "suspect_column", "the data"), "the data")
     else:
-        values = _matches(str(getattr(pattern, "pattern", pattern)), rows, text_column)
+        pattern = str(getattr(pattern, "pattern", pattern))
+        values = _matches(pattern, rows, text_column)
     groups = common_values(values, column)
     if len(set(groups)) < 2:
         name, flag = (f"Column {column!r}", "`suspect_column`") if column else (f"The pattern {pattern!r}", "`suspect`")
         found = "matches no text" if set(values) == {NO_MATCH} else "has no two values that are common"
         raise InvRatError(f"{name} {found}, so it cannot be a shortcut. Check {flag}.")
-    return groups
+    if pattern is None:
+        return [f"{column} = {group}" for group in groups]
+    names = _match_names(pattern, groups)
+    return [names[group] for group in groups]
+
+
+def _match_names(pattern: str, groups: Sequence[str]) -> dict[str, str]:
+    """Name what a pattern has matched. A match with nothing to read is named by the pattern, or its (?#comment)."""
+    comment = _COMMENT.search(pattern)
+    anything = comment[1] if comment else f"a match of '{pattern}'"
+    matches = [match for match, _ in Counter(groups).most_common() if match not in (NO_MATCH, OTHER)]
+    names = {match: f"with {match!r}" for match in matches}
+    if len(matches) == 1 and (comment or not matches[0].strip()):
+        names[matches[0]] = f"with {anything}"
+    elif 0 < len(matches) <= MATCHES_NAMED and not comment:
+        anything = " or ".join(map(repr, matches))
+    return names | {NO_MATCH: WITHOUT + anything, OTHER: "with a rare match"}
 
 
 def together(suspects: Sequence[Sequence[str]]) -> list[str]:
     """Return one value for each row's values of several suspects."""
-    joined = [", ".join(row) for row in zip(*suspects, strict=True)]
-    return joined if len(suspects) == 1 else common_values(joined, None)
+    joined = [" and ".join(row) for row in zip(*suspects, strict=True)]
+    if len(suspects) == 1:
+        return joined
+    return ["a rare mix of the suspects" if group == OTHER else group for group in common_values(joined, None)]
 
 
 def can_be_taken_out(values: Sequence[object], labels: np.ndarray) -> bool:
     """Say whether enough rows set a suspect against the label for an offset to leave something to learn."""
-    return bool(neutral_counts(numbered(values), labels, 1.0).sum() >= max(MIN_NEUTRAL_ROWS, RARELY * len(labels)))
+    suspects = numbered(values)
+    has_enough = neutral_counts(suspects, labels, 1.0).sum() >= max(MIN_NEUTRAL_ROWS, RARELY * len(labels))
+    return bool(has_enough) and not _mostly_settles(suspects, labels)
+
+
+def _mostly_settles(suspects: np.ndarray, labels: np.ndarray) -> bool:
+    """Say whether most rows have a value that leaves no doubt of the label, as a source of a single label does.
+
+    Such rows teach nothing once the suspect is taken out, and the few others are no sample of them. A suspect that
+    agrees with the label just as often, but has exceptions under every value, is not so.
+    """
+    table = _cross_table(suspects, labels)
+    totals = table.sum(0).clip(1)
+    shares = table / totals  # of each class, so that a common class settles nothing by being common
+    expected_exceptions = table.sum(1) * (1 - totals[shares.argmax(1)] / totals.sum())
+    settles = (shares.max(1) >= (1 - RARELY) * shares.sum(1)) & (expected_exceptions >= MIN_NEUTRAL_ROWS)
+    return bool(shares[settles].sum() > MOST_SETTLED * shares.sum())
 
 
 def common_values(values: Sequence[str | None], column: str | None) -> list[str]:
@@ -211,7 +257,8 @@ def infer_environments(
     return set_against_labels(rows, reference_leaves(rows, text_column, label_column), label_column, env_column, seed)
 
 
-def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list[int]:
+def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list[str]:
+    """Fit a small tree on the easiest cues, and name each row's leaf by the cues on the way to it."""
     # Imported here, or whatever reads a file would wait for scikit-learn.
     from sklearn.feature_selection import chi2
     from sklearn.tree import DecisionTreeClassifier
@@ -241,4 +288,11 @@ def reference_leaves(rows: Dataset, text_column: str, label_column: str) -> list
         f"{', '.join(f'the {cue.kind} {cue.text!r}' for cue in used)}. The model will learn to ignore them, so "
         "check that they are not what you want it to read."
     )
-    return tree.apply(features).tolist()
+    paths: dict[int, list[str]] = {0: []}
+    for node, feature in enumerate(tree.tree_.feature):  # a node comes before its children
+        if feature >= 0:
+            cue = table.cues[strongest[feature]]
+            name = f"the {cue.kind} {cue.text!r}" if cue.is_placed else repr(cue.text)
+            paths[tree.tree_.children_left[node]] = [*paths[node], WITHOUT + name]
+            paths[tree.tree_.children_right[node]] = [*paths[node], f"with {name}"]
+    return [" and ".join(paths[leaf]) for leaf in tree.apply(features).tolist()]

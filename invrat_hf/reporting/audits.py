@@ -14,7 +14,6 @@ from .terminal import as_flags, flags_of, printable
 
 GROUPS_SHOWN = 4  # per suspect
 IN_FULL = 3  # suspects that are shown in full though they do not stand out
-FEW = 10  # texts, from which a rate is given
 LONGEST = 70  # characters of a wording in a heading
 EDITS = {"delete": "deleted", "insert": "inserted", "swap": "swapped"}
 NAMES = {
@@ -34,9 +33,14 @@ CLASSES_SHOWN = 8
 GROUPS_ON_PAGE = 40
 TERMS = {
     "Cue": "A word, a phrase, or a first or last token, that many texts hold.",
-    "Shortcut": "A cue, a format or a source that goes with the label in these rows, and need not do so elsewhere.",
-    "Stands out": "It sets many texts apart, as words of like meaning do not; or environments disagree on it.",
-    "Accuracy resting on it": "What TF-IDF loses, on rows that it has not seen, when the cue is dealt out at random.",
+    "Shortcut": "A cue, a format or a column that goes with the label in these rows, and need not do so elsewhere.",
+    "Stands out": "It tells the label in many rows, and does not look like a cause; or environments disagree on it.",
+    "Right in so many of 100": "The balanced accuracy: every label counts alike, however few rows it has.",
+    "Quick model": (
+        "A linear model that is fitted with the repair and without it. Rows that it has not seen still have the "
+        "shortcut, so a good repair may lose some of them. No repair is offered that leaves it guessing, or that "
+        "loses a label."
+    ),
 }
 
 
@@ -45,15 +49,15 @@ class Audit(Findings):
         yield f"{opening(self)}\n"
         for place, suspect in enumerate(in_order(self), start=1):
             yield Text(printable(f"{place}. {heading(suspect)}"), style="bold" if suspect["stands_out"] else "")
-            lines = measures(suspect)
+            lines = measures(suspect, self)
             if suspect["stands_out"] or place <= IN_FULL:
-                lines = [*count_lines(suspect.get("counts", {})), *lines, *_quotes(suspect)]
+                lines += [*count_lines(suspect.get("counts", {})), *_quotes(suspect), *_repair_lines(suspect)]
                 word = "repair" if suspect["stands_out"] else "if you judge it a shortcut"
                 if suspect["command"]:
                     lines.append(f"{word}: {suspect['command']}")
             yield from (f"   {printable(line)}" for line in lines)
         yield ""
-        yield from map(printable, asides(self))
+        yield from map(printable, [*asides(self), *_next_trial(self)])
 
 
 def in_order(found: dict[str, Any]) -> list[dict[str, Any]]:
@@ -89,7 +93,9 @@ def listed_wordings(wordings: Sequence[str]) -> str:
 
 def heading(suspect: dict[str, Any]) -> str:
     line = title_of(suspect)
-    if "q_value" in suspect:
+    if "environment" in suspect:
+        line += f", found mostly in {suspect['environment']!r}"
+    elif "shares" in suspect:
         line += f", in {shares_of(suspect)}"
     if suspect["stands_out"] and suspect["kind"] != "swap":
         line += ": stands out"
@@ -106,23 +112,71 @@ def shares_of(suspect: dict[str, Any]) -> str:
     return f"{own:.1%} of {suspect['label']!r} texts and {others}"
 
 
-def measures(suspect: dict[str, Any]) -> list[str]:
-    lines, counts = [], suspect["counts"] if "shares" in suspect else {}
-    rates = {name: own[suspect["label"]] / total for name, own in counts.items() if (total := sum(own.values())) >= FEW}
-    if len(rates) > 1:
-        low, high = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
-        lines.append(
-            f"{rates[high]:.0%} of its texts are {suspect['label']!r} in {high!r}, and {rates[low]:.0%} in {low!r}"
-        )
-    if "accuracy_resting" in suspect:
-        lines.append(f"{100 * suspect['accuracy_resting']:.1f} points of a simple classifier's accuracy rest on it")
-    if "accuracy_alone" in suspect:
-        lines.append(f"alone it tells the label with a balanced accuracy of {suspect['accuracy_alone']:.0%}")
+def measures(suspect: dict[str, Any], found: dict[str, Any]) -> list[str]:
+    """Return a finding's sentences. The first has the one figure to judge it by."""
+    lines = []
     if suspect.get("tests"):
-        lines.append(f"the model's answers that change: {_changes(suspect)}")
+        lines.append(_effect(suspect, found))
+    if "accuracy_alone" in suspect:
+        lines.append(_told_alone(suspect))
     if "note" in suspect:
         lines.append(as_flags(suspect["note"]))
     return lines
+
+
+def _effect(suspect: dict[str, Any], found: dict[str, Any]) -> str:
+    """Say how many of a model's answers change with the edit that changes most."""
+    edit, test = max(suspect["tests"].items(), key=lambda item: item[1]["changed"] / item[1]["rows"])
+    ordinary = "word" if "cues_tested" in found else "column"
+    line = f"When it is {EDITS[edit]}, {_of_100(suspect['changed'])} of the model's answers change"
+    if found["control"]["tests"]:
+        line += f", against {100 * found['control']['changed']:.0f} for an ordinary {ordinary}"
+    return f"{line} (tried on {test['rows']:,} rows)."
+
+
+def _told_alone(suspect: dict[str, Any]) -> str:
+    """Say how often a suspect alone tells the label; among environments, in the one where it does so best."""
+    guessing = f"guessing gets {100 * suspect['accuracy_of_guessing']:.0f}"
+    told = f"tells {suspect['label']!r} texts from others" if "label" in suspect else "gets the label right"
+    if len(each := suspect.get("accuracy_by_environment", {})) < 2:
+        return f"This alone {told} in {_of_100(suspect['accuracy_alone'])} cases, where {guessing}."
+    best, worst = suspect.get("environment", max(each, key=each.__getitem__)), min(each, key=each.__getitem__)
+    return (
+        f"In {best!r}, this alone {told} in {_of_100(each[best])} cases. In {worst!r} it gets "
+        f"{100 * each[worst]:.0f}, and {guessing}."
+    )
+
+
+def _of_100(share: float) -> str:
+    return f"{100 * share:.0f} of 100"
+
+
+def _repair_lines(suspect: dict[str, Any]) -> list[str]:
+    """Say what the trial of a finding's repair showed, or why there is no repair."""
+    if "no_repair" in suspect:
+        return [f"No repair is offered. {as_flags(suspect['no_repair'])}"]
+    if "trial" not in suspect:
+        return []
+    trial = suspect["trial"]
+    if trial["harm"]:
+        return [f"No repair is offered, since with it a quick model {trial['harm']}: it {_trial(trial)}."]
+    return [f"The repair was tried: a quick model {_trial(trial)}."]
+
+
+def _next_trial(found: dict[str, Any]) -> list[str]:
+    count = sum(suspect["is_in_next_command"] for suspect in in_order(found))
+    if count < 2:
+        return []
+    return [
+        f"The next command joins {count} repairs. Together they were tried too: a quick model {_trial(found['trial'])}."
+    ]
+
+
+def _trial(trial: dict[str, Any]) -> str:
+    return (
+        f"goes from {100 * trial['before']:.0f} to {_of_100(trial['after'])} right on {trial['unseen']} that it has "
+        "not seen"
+    )
 
 
 def asides(found: dict[str, Any]) -> list[str]:
@@ -150,11 +204,19 @@ def _changes(outcome: dict[str, Any]) -> str:
 
 def _quotes(suspect: dict[str, Any]) -> list[str]:
     pairs = [
-        f"{word} {pair[side]['label']}: {pair[side]['text']}"
+        f"{word} {pair[side]['label']}: {_bracketed(pair[side])}"
         for pair in suspect.get("pairs", ())[:2]
         for word, side in (("from", "before"), ("  to", "after"))
     ]
     return pairs or [f"e.g. {row['label']}: {row['text']}" for row in suspect.get("examples", ())]
+
+
+def _bracketed(side: dict[str, Any]) -> str:
+    """Put what an edit has changed in brackets, which survive a pipe as colour does not."""
+    text = side["text"]
+    for start, end in reversed(side["spans"]):
+        text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+    return str(text)
 
 
 def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
@@ -176,6 +238,7 @@ def count_lines(counts: dict[str, dict[str, int]]) -> list[str]:
 
 
 def audit_page(title: str, found: Audit) -> str:
+    """Return the HTML of an audit, on which findings can be ticked into one command."""
     main = Element("main")
     add(main, "h1", title)
     top = add(main, "section", id="conclusion")
@@ -186,10 +249,12 @@ def audit_page(title: str, found: Audit) -> str:
         main, "Tick the findings that you judge shortcuts, and train with:", found["next_command"], **attributes
     )
     box.set("class", "runnable pinned")
+    for line in _next_trial(found):
+        add(main, "p", line, "muted")
     add(main, "h2", "Findings")
     add(main, "p", opening(found), "muted")
     for place, suspect in enumerate(in_order(found), start=1):
-        _finding(add(main, "article"), place, suspect)
+        _finding(add(main, "article"), place, suspect, found)
     for line in asides(found):
         add(main, "p", line)
     add(main, "h2", "Label by environment" if found["compares_environments"] else "Labels")
@@ -202,24 +267,34 @@ def audit_page(title: str, found: Audit) -> str:
     return whole_page(title, main)
 
 
-def _finding(article: Element, place: int, suspect: dict[str, Any]) -> None:
+def _finding(article: Element, place: int, suspect: dict[str, Any], found: dict[str, Any]) -> None:
     add(article, "h3", f"{place}. {heading(suspect)}", "bad" if suspect["stands_out"] else "")
-    facts = add(article, "ul")
-    for line in measures(suspect):
-        add(facts, "li", line)
+    for rank, line in enumerate(measures(suspect, found)):
+        add(article, "p", line, "muted" if rank else "figure")
     _table(article, suspect.get("counts", {}))
     for pair in suspect.get("pairs", ()):
         add(article, "p", f"When {EDITS[pair['edit']]}:", "muted")
         for side in (pair["before"], pair["after"]):
             add_quote(article, f"{side['label']} ({side['score']:.0%})", side)
-    for row in () if suspect.get("pairs") else suspect.get("examples", ()):
-        add_quote(article, row["label"], row)
+    if not suspect.get("pairs"):
+        for row in suspect.get("examples", ()):
+            add_quote(article, row["label"], row)
+    for line in _repair_lines(suspect):
+        add(article, "p", line, "muted")
     if suspect["repair"]:
-        state = {"checked": ""} if suspect["is_in_next_command"] else {}
-        box = add(
-            add(article, "label", style="beside"), "input", type="checkbox", value=flags_of(suspect["repair"]), **state
-        )
-        box.tail = " It is a shortcut: take it out"
+        box = add(add(article, "label", style="beside"), "input", type="checkbox", value=flags_of(suspect["repair"]))
+        box.tail = printable(f" Finding {place} is a shortcut: take out {_taken_out(suspect)}")
+        if suspect["is_in_next_command"]:
+            box.set("checked", "")
+
+
+def _taken_out(suspect: dict[str, Any]) -> str:
+    repair = suspect["repair"]
+    if "ban" in repair:
+        return listed_wordings(repair["ban"])
+    if "suspect" in repair:
+        return f"what {title_of(suspect)} tells"
+    return f"the column {repair.get('suspect_column', suspect['text'])!r}"
 
 
 def _table(parent: Element, counts: dict[str, dict[str, int]]) -> None:

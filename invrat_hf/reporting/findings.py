@@ -36,9 +36,8 @@ class Findings(dict[str, Any]):
         for fact in self.facts():
             console.print(fact, soft_wrap=isinstance(fact, str))
         for note in self.notes:
-            console.print(
-                printable(as_flags(note) if with_flags else note), style="yellow" * note.startswith("Warning")
-            )
+            style = "yellow" if note.startswith("Warning") else ""
+            console.print(printable(as_flags(note) if with_flags else note), style=style)
         if self.next_call and not with_flags:
             console.print(printable(f"Next: {self.next_call}"), soft_wrap=True)
 
@@ -61,12 +60,8 @@ class Inspection(Findings):
         lines = [f"{self['rows']:,} rows, with the columns {', '.join(self['columns'])}"]
         if found := self["read_as"]:
             lines.append("Read with " + ", ".join(f"{name.replace('_', ' ')} {found[name]!r}" for name in found))
-        lines += [
-            *(
-                f"Skipped {rows['count']}: {rows['reason']}, first on line {rows['lines'][0]}"
-                for rows in self["skipped"]
-            ),
-        ]
+        for rows in self["skipped"]:
+            lines.append(f"Skipped {rows['count']}: {rows['reason']}, first on line {rows['lines'][0]}")
         yield from map(printable, lines)
         yield from self._of_a_table() if "features" in self else map(printable, self._of_texts())
         if self["labels"]:
@@ -89,8 +84,9 @@ class Inspection(Findings):
                 held = " to ".join(map(spelled_value, feature["range"]))
             else:
                 held = f"{feature['categories']:,}: {', '.join(map(spelled_value, feature['commonest']))}"
-            read_as, gaps = feature["type"] + " (?)" * bool(feature["doubts"]), f"{feature['gaps']:.1%}"
-            table.add_row(printable(feature["name"][:40]), read_as, gaps * bool(feature["gaps"]), printable(held[:60]))
+            read_as = f"{feature['type']} (?)" if feature["doubts"] else feature["type"]
+            gaps = f"{feature['gaps']:.1%}" if feature["gaps"] else ""
+            table.add_row(printable(feature["name"][:40]), read_as, gaps, printable(held[:60]))
         yield table
 
 

@@ -14,12 +14,15 @@ for (const button of document.querySelectorAll("code + button")) {
 }
 
 // A command with a `data-start` is that start, and the flags of every finding that is ticked.
+const boxes = [...document.querySelectorAll("input[type=checkbox]")];
+const command = document.querySelector("code[data-start]");
+const advised = command?.textContent;
+
 function followTicks() {
-  const ticked = [...document.querySelectorAll("input[type=checkbox]:checked")];
-  const flags = new Set(ticked.map((box) => box.value));
-  for (const command of document.querySelectorAll("code[data-start]")) {
-    command.textContent = [command.dataset.start, ...flags].join(" ");
-  }
+  if (!command) return;
+  const flags = new Set(boxes.filter((box) => box.checked).map((box) => box.value));
+  const isAsAdvised = boxes.every((box) => box.checked === box.defaultChecked);
+  command.textContent = isAsAdvised ? advised : [command.dataset.start, ...flags].join(" ");
 }
 addEventListener("change", followTicks);
 // After Back the browser restores the ticks, at about the time of this event, and tells no one.
