@@ -107,7 +107,9 @@ def audit(data: Any, model: Any = None, **keywords: Any) -> Audit:
     given, rows = read_for_training(rows, source, options, building, needs_labels=model is None, with_others=True)
     is_labelled, is_table = LABEL in rows.column_names, TEXT not in rows.column_names
     model = ours_loaded(model)
-    own = _own_keywords(model, [name for name in given.column_names if name != LINE])
+    own = _own_keywords(
+        model, [name for name in given.column_names if not find_column([LINE, options.label_column], name)]
+    )
     answerer = None if model is None else _Watched(answerer_of(model, TABLES if is_table else TEXTS))
     terms = list(dict.fromkeys([*own.get("ban", ()), *banned_terms(bans)]))  # a model cannot use what it has banned
     if not is_table:
@@ -149,11 +151,12 @@ def _own_keywords(model: Any, names: list[str]) -> dict[str, Any]:
 
 def _starting_keywords(own: dict[str, Any], typed: dict[str, Any], is_table: bool) -> dict[str, Any]:
     """Return the keywords of every command: a model's `own`, under those that were `typed` for the audit."""
+    replaced = {"text_column", "label_column"}  # the audit has read these rows, and knows their columns
     if typed.keys() & {"env_column", "infer_environments", *BUILDERS}:  # only one thing can build the environments
-        own = {name: value for name, value in own.items() if name not in ("infer_environments", *BUILDERS)}
+        replaced |= {"infer_environments", "env_target_rating", *BUILDERS}
     if typed.keys() & {"suspect", "suspect_column"}:
-        own = {name: value for name, value in own.items() if name != "infer_environments"}
-    start = joined_keywords(own, typed)
+        replaced.add("infer_environments")
+    start = joined_keywords({name: value for name, value in own.items() if name not in replaced}, typed)
     if is_table:
         return start
     return {name: value for name, value in start.items() if name not in ("ignore_columns", "categorical_columns")}
@@ -216,7 +219,10 @@ def _meanings(evidence: Evidence) -> Meanings | None:
 
 def _labelled_by(answerer: Answerer, rows: Dataset, most: int) -> Dataset:
     rows = sample_of(rows, max(most, 1))
-    logger.warning(f"The rows have no labels, so the model's answers to {len(rows):,} of them stand in.")
+    logger.warning(
+        f"The rows have no labels, so the model's answers to {len(rows):,} of them stand in. In the commands, put "
+        "labelled rows in place of FILE."
+    )
     labels = [label for label, _ in answerer(list(values(rows, TEXT)))]
     if len(set(labels)) < 2:
         raise InvRatError(f"The model answers {labels[0]!r} to every row. Give rows with labels, or more varied ones.")

@@ -13,6 +13,10 @@ BY_STRENGTH = "Without an encoder the words are ranked by strength, so the first
 DIFFERS = "Where a link to the label differs between environments, training with those pushes it out."
 NO_DIFFERENCE = "No cue's link to the label differs between environments by more than chance."
 NAME_SOURCES = "If column {name!r} says where each row came from, name it `env_column` to find the words of one source."
+SOURCE_WORDS = (
+    "Words of one source will be missing from a new one. The next command bans them only where that clearly gains on "
+    "sources that were left out."
+)
 USED = 0.02  # of the answers, beyond twice the control's share
 
 
@@ -30,7 +34,14 @@ def with_advice(found: dict[str, Any], repairs: Repairs, file: str) -> Audit:
         _mark_those_used(suspects, found["control"])
     repairs.vet(suspects)
     leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
-    taken, found["trial"] = repairs.choose([lead for lead in leads if not _is_left_to_environments(lead, found)])
+    repairable = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
+    taken = repairs.choose(repairable)
+    found["trial"] = repairs.joint_trial(taken) if taken else None
+    of_sources = [lead for lead in repairable if "environment" in lead]
+    if len(of_sources) > 1 and of_sources != taken:
+        trial, bans = repairs.joint_trial(of_sources), (lead["repair"] for lead in of_sources)
+        command = None if trial["harm"] else command_line(words, joined_keywords(start, *bans))
+        found["all_sources"] = {"trial": trial, "command": command}
     for suspect in suspects:
         repair = suspect["repair"]
         suspect["command"] = command_line(words, joined_keywords(start, repair)) if repair else None
@@ -79,6 +90,8 @@ def _conclusion(found: dict[str, Any], leads: list[Suspect]) -> str:
 
 def _cautions(found: dict[str, Any]) -> list[str]:
     notes = []
+    if any("environment" in own and own["stands_out"] and not own["is_in_next_command"] for own in found["suspects"]):
+        notes.append(SOURCE_WORDS)
     if "cues_tested" in found:
         if found["compares_environments"]:
             notes.append(DIFFERS if any(_differs(suspect, found) for suspect in found["suspects"]) else NO_DIFFERENCE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,16 +149,16 @@ def _second_look(evidence: ColumnEvidence, place: int, leaking: Sequence[int]) -
     A record of a rare outcome, or the date of what followed one, tells little alone. But no cause settles the outcome
     without exception in hundreds of rows, and none comes after it.
     """
-    ranges = evidence.ranges(place)
     outcomes = {"the label": evidence.labels}
     for leak in leaking:  # a leak may record the outcome more exactly than the label does
         groups = evidence.groups(leak)
         table = _table(groups, evidence.labels, len(evidence.classes))
-        outcomes[f"what {evidence.names[leak]!r} tells"] = (table / table.sum(0)).argmax(1)[groups]
-    for name, outcome in outcomes.items():
+        outcomes[f"what {evidence.names[leak]!r} says of the label"] = (table / table.sum(0)).argmax(1)[groups]
+    ways = (_by_gaps(evidence.gaps[place].astype(int)), evidence.ranges(place))
+    for (name, outcome), ranges in product(outcomes.items(), ways):
         if (group := _decisive(ranges.groups, outcome, WITHOUT_EXCEPTION)) is not None:
             rows = (ranges.groups == group).sum()
-            return f"Its value {ranges.names[group]} settles {name}, with hardly an exception in {rows:,} rows."
+            return f"In the {rows:,} rows where it is {ranges.names[group]}, {name} hardly ever varies."
     for leak in leaking:
         if evidence.processor.columns[place].get("is_date") and evidence.processor.columns[leak].get("is_date"):
             both = ~evidence.gaps[place] & ~evidence.gaps[leak]

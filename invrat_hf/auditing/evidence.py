@@ -158,8 +158,13 @@ def can_be_banned(cue: Cue, wordings: Sequence[str]) -> bool:
 
 def has_content(wording: str) -> bool:
     """Say whether a wording is more than marks and English function words."""
+    return any(map(str.isalnum, wording)) and not is_grammar(wording)
+
+
+def is_grammar(wording: str) -> bool:
+    """Say whether a wording has words, and all are English function words."""
     words = [word for word in regex.findall(WORD_PATTERN, wording.lower()) if any(map(str.isalnum, word))]
-    return not FUNCTION_WORDS.issuperset(words)
+    return bool(words) and FUNCTION_WORDS.issuperset(words)
 
 
 def excerpt(text: str, pattern: str | None) -> dict[str, Any]:

@@ -90,12 +90,12 @@ class QuickFit:
         return Score(np.bincount(rows.y, answers == rows.y) / sizes, sizes)
 
     @cached_property
-    def environment_folds(self) -> np.ndarray | None:
-        """Folds that each hold whole environments, if there are several."""
-        folds = source_folds(self.rows.env, self.rows.y)
-        if folds is None and self.rows.env.max() > 0:
-            return self.rows.env
-        return folds
+    def folds(self) -> dict[str, np.ndarray]:
+        """The ways to deal the rows into folds, named by what a fit has not seen. The harder comes first."""
+        if self.rows.env.max() == 0:
+            return {"rows": self.rows.fold}
+        dealt = source_folds(self.rows.env, self.rows.y)
+        return {"environments": self.rows.env if dealt is None else dealt, "rows": self.rows.fold}
 
     def harm(self, before: Score, after: Score) -> str | None:
         """Say what grave harm a repair has done, if any."""

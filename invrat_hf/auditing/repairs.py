@@ -37,11 +37,7 @@ class Repairs:
         self.fit, self.start, self.rows, self.text_column = fit, start, rows, text_column
         self.labels = numbered(labels)
         self._values: dict[tuple[str | None, str | None], list[str] | None] = {}
-        # New environments are the harder test, but a fit that only guesses on them could show no harm.
-        self.folds, self.unseen = fit.rows.fold, "rows"
-        if fit.environment_folds is not None and self._score({}, fit.environment_folds).beats_guessing:
-            self.folds, self.unseen = fit.environment_folds, "environments"
-        self.before = self._score({}, self.folds)
+        self._before = {unseen: self._score({}, unseen) for unseen in fit.folds}
 
     def vet(self, suspects: Sequence[Suspect]) -> None:
         """Give each suspect the `trial` of its repair, and take away any repair that `train` refuses or that harms.
@@ -62,28 +58,29 @@ class Repairs:
                 offered = joined_keywords(offered, repair)
 
     def trial(self, repair: Keywords) -> dict[str, Any]:
-        """Return the balanced accuracy `before` and `after` a repair on `unseen` rows or environments, and any `harm`."""
-        after = self._score(repair, self.folds)
-        harm = self.fit.harm(self.before, after)
-        return {"unseen": self.unseen, "before": self.before.accuracy, "after": after.accuracy, "harm": harm}
+        """Return the balanced accuracy `before` and `after` a repair, what was `unseen`, and any grave `harm`."""
+        for unseen, before in self._before.items():
+            after = self._score(repair, unseen)
+            if before.beats_guessing or after.beats_guessing:  # or these folds are too hard to show anything
+                break
+        scores = {"before": before.accuracy, "after": after.accuracy, "margin": before.margin}
+        return scores | {"unseen": unseen, "harm": self.fit.harm(before, after)}
 
-    def choose(self, leads: Sequence[Suspect]) -> tuple[list[Suspect], dict[str, Any] | None]:
-        """Return the leads whose repairs make the next command, and the trial of those repairs together."""
-        left = [lead for lead in leads if lead["repair"]]
-        if of_sources := [lead for lead in left if "environment" in lead]:
-            # Such words do tell the label in their own source, so only a gain on others is a reason to ban them.
-            trial = self._joint_trial(of_sources)
-            if self.unseen == "environments" and trial["after"] > trial["before"] and not trial["harm"]:
-                return of_sources, trial
-        if not (left := [lead for lead in left if "environment" not in lead]):
-            return [], None
-        taken = left[:1] + [lead for lead in left[1:] if _is_repaired_with(left[0], lead)]
-        if len(taken) > 1 and not (trial := self._joint_trial(taken))["harm"]:
-            return taken, trial
-        return left[:1], left[0]["trial"]
-
-    def _joint_trial(self, leads: Sequence[Suspect]) -> dict[str, Any]:
+    def joint_trial(self, leads: Sequence[Suspect]) -> dict[str, Any]:
+        """Try the repairs of several suspects together."""
         return self.trial(joined_keywords(*(lead["repair"] for lead in leads)))
+
+    def choose(self, leads: Sequence[Suspect]) -> list[Suspect]:
+        """Return the leads whose repairs make the next command: the first, and those without which it would be idle."""
+        # A source's own words do tell the label there, so only a clear gain on other sources is a reason to ban them.
+        if of_sources := [lead for lead in leads if "environment" in lead]:
+            trial = self.joint_trial(of_sources)
+            gains = trial["unseen"] == "environments" and trial["after"] > trial["before"] + trial["margin"]
+            if gains and not trial["harm"]:
+                return of_sources
+        left = [lead for lead in leads if "environment" not in lead]
+        taken = left[:1] + [lead for lead in left[1:] if _is_repaired_with(left[0], lead)]
+        return left[:1] if len(taken) > 1 and self.joint_trial(taken)["harm"] else taken
 
     def _refusal(self, repair: Keywords, offered: Keywords) -> str | None:
         """Say why `train` would refuse a suspect, beside those that are `offered` already."""
@@ -99,9 +96,9 @@ class Repairs:
             return None
         return NEEDS_ROWS + MAY_BE_A_SOURCE if "suspect_column" in repair else NEEDS_ROWS
 
-    def _score(self, repair: Keywords, folds: Any) -> Score:
+    def _score(self, repair: Keywords, unseen: str) -> Score:
         keywords = joined_keywords(self.start, repair)
-        return self.fit.score(keywords, self._suspect(keywords), folds)
+        return self.fit.score(keywords, self._suspect(keywords), self.fit.folds[unseen])
 
     def _suspect(self, keywords: Keywords) -> list[str] | None:
         """Return each row's value of all the suspects that the keywords name and that can be taken out."""

@@ -17,7 +17,7 @@ from ..cues.table import LEVEL, neg_log_p, outliers
 from ..model.inputs.plain_text import WORD_PATTERN
 from ..model.modeling import InvRatModel
 from .edits import Wording, any_of
-from .evidence import GENDERED, Evidence, can_be_banned, has_content, wordings_of
+from .evidence import GENDERED, Evidence, can_be_banned, has_content, is_grammar, wordings_of
 
 Meanings = Callable[[Sequence[str]], np.ndarray]  # a vector for each word or phrase
 
@@ -30,6 +30,7 @@ UNKNOWN = 0.55  # the share that is taken to be unexplained where there are no m
 GIVES_AWAY = 0.9  # no cause is in this much more of one class's texts than of the others'
 # A cue stands out if it sets this share of the texts apart, in a way that its meaning does not explain.
 STANDS_OUT = 0.15
+BLATANT = 0.5  # the same for a function word, which otherwise only goes with a text's length or style
 FEW_CLASSES = 4  # more are usually topics, each with words of its own, and the bar rises with their number
 # Bounds on `Links.expected` and `Links.unexplained`, within which a cue is taken for a cause.
 CAUSE_EXPECTED = 1.5
@@ -165,6 +166,9 @@ class Wordings:
         is_explained = (self.links.expected >= CAUSE_EXPECTED) & (self.links.unexplained <= CAUSE_UNEXPLAINED)
         self.is_explained = self.is_plain_cause | (is_explained & ~self.stands_out)
         self.is_cause = self.is_explained & (not self.compares_environments)  # no meaning excuses a link that differs
+        for place in np.flatnonzero(self.stands_out & (self.links.lead < BLATANT)):
+            cue = evidence.cues[place]
+            self.stands_out[place] = cue.is_placed or not is_grammar(cue.text)
 
     def _surprise(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Test each cue twice and take the lower: in all its texts, and in those where it is outside boilerplate."""

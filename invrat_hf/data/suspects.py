@@ -35,9 +35,9 @@ SECONDS_PER_TEXT = 2
 _WORD = regex.compile(WORD_PATTERN)
 _COMMENT = regex.compile(r"\(\?#([^)]+)\)")  # in a regular expression
 NOTHING_TO_LEARN = (
-    "The suspect nearly is the label, or is too rare, so taking it out would leave too little to learn from. If it "
-    "says where each row came from, name it `env_column` instead. If it is a wording, delete it with `ban`; if it is "
-    "a table's column, leave it out with `ignore_columns`. Or add rows in which suspect and label disagree."
+    "The suspect nearly is the label, or is too rare, so nothing can tell the two apart. If it says where each row "
+    "came from, name it `env_column` instead. If it is a wording, delete it with `ban`; if it is a table's column, "
+    "leave it out with `ignore_columns`. Or add rows in which suspect and label disagree."
 )
 CANDIDATES = 300
 MAX_LEAVES = 16

@@ -57,7 +57,10 @@ class Audit(Findings):
                     lines.append(f"{word}: {suspect['command']}")
             yield from (f"   {printable(line)}" for line in lines)
         yield ""
-        yield from map(printable, [*asides(self), *_next_trial(self)])
+        yield from map(printable, asides(self))
+        if (joint := self.get("all_sources")) and joint["command"]:
+            yield printable(f"To ban them all: {joint['command']}")
+        yield from map(printable, _next_trial(self))
 
 
 def in_order(found: dict[str, Any]) -> list[dict[str, Any]]:
@@ -192,6 +195,8 @@ def asides(found: dict[str, Any]) -> list[str]:
             f"{conflicts['texts']:,} texts occur with different labels, in {conflicts['rows']:,} rows, such as "
             f"{first['text']!r} ({', '.join(first['labels'])}). Give each one label."
         )
+    if joint := found.get("all_sources"):
+        lines.append(f"With the words of every source banned, a quick model {_trial(joint['trial'])}.")
     return lines
 
 
