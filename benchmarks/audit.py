@@ -1,8 +1,9 @@
-"""What `invrat audit` finds with no hint: in real files, in files with a planted shortcut, and in files with none."""
+"""Measure what `invrat audit` finds in real files, in planted ones and in clean ones; and what its advice is worth."""
 
 import argparse
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -15,8 +16,10 @@ from typing import Any
 import numpy as np
 from common import ONE_THREAD, processor, saved
 from pandas import DataFrame, read_parquet
+from sklearn.metrics import balanced_accuracy_score
 
 import invrat_hf
+from invrat_hf.cli.parsing import parse
 from invrat_hf.data.planting import plant
 from invrat_hf.reporting.audits import in_order, title_of
 from invrat_hf.reporting.card import markdown
@@ -32,12 +35,16 @@ PLANTS = {
     "a phrase": (("seen on a rented disc", "sent from my phone"), "end"),
     "a first token": ((".", ","), "start"),
 }
-RATES, ROWS, ASSIGNMENTS = (0.9, 0.75, 0.6), 2000, 20
+RATES = (0.9, 0.75, 0.6)
+ROWS = 2000
+ASSIGNMENTS = 20
+POOLED = ("crisis", "aitext", "guard", "stance")  # whose test rows come from other sources
+SEEDS = (0, 1, 2)
 ENVIRONMENT_SHARES = [(0.5, 0.5), (0.9, 0.1), (0.2,) * 5, (1 / 16,) * 16]  # taken in turn
 
 
 def timed_command(rows: DataFrame) -> dict[str, Any]:
-    """With start-up, and an empty cache of vectors."""
+    """Audit the rows in a process of its own, so that the time includes start-up and an empty cache of vectors."""
     with tempfile.TemporaryDirectory() as folder:
         rows.to_parquet(file := f"{folder}/rows.parquet")
         words, start = [sys.executable, "-m", "invrat_hf", "audit", file, "--json"], perf_counter()
@@ -47,7 +54,7 @@ def timed_command(rows: DataFrame) -> dict[str, Any]:
 
 
 def without_shortcuts(data: Path) -> Iterator[tuple[str, DataFrame]]:
-    """None that is known, at least."""
+    """Yield files that have no known shortcut."""
     reviews = read_parquet(data / "multidomain_sentiment.parquet")
     files = {name: reviews[reviews.domain == name] for name in ("kitchen_housewares", "music", "software", "MR")}
     files["banking77"] = read_parquet(data / "banking77.parquet")
@@ -72,12 +79,39 @@ def faint(rows: DataFrame) -> DataFrame:
 def place_of(markers: tuple[str, ...], found: dict[str, Any]) -> str:
     for place, suspect in enumerate(in_order(found), start=1):
         if suspect["text"] in markers:
-            return f"{place}{'*' * suspect['stands_out']}"
+            return f"{place}*" if suspect["stands_out"] else str(place)
     return "-"
 
 
 def leads(found: dict[str, Any]) -> str:
     return "; ".join(title_of(suspect) for suspect in in_order(found) if suspect["stands_out"]) or "none"
+
+
+def on_new_sources(train: DataFrame, test: DataFrame, keywords: dict[str, Any], seed: int) -> dict[str, float]:
+    model = invrat_hf.train(train, seed=seed, disable_tqdm=True, **keywords)
+    answers = [result["label"] for result in invrat_hf.explain(model, list(test.text))]
+    return {"balanced_accuracy": balanced_accuracy_score(test.label, answers)}
+
+
+def advice_table(data: Path, work: Path) -> str:
+    """Train with the commands of an audit that saw only the training sources, and score the test sources."""
+    table = []
+    for name in POOLED:
+        rows = read_parquet(data / f"{name}.parquet")
+        train, test = (rows.loc[rows.split == split, ["text", "label", "source"]] for split in ("train", "test"))
+        found = saved(work / f"{name}.json", partial(invrat_hf.audit, train, env_column="source"))
+        of_sources = found.get("all_sources") or next((own for own in found["suspects"] if "environment" in own), {})
+        commands = {"plain": found["plain_command"], "next": found["next_command"], "bans": of_sources.get("command")}
+        cells = {}
+        for run, command in commands.items():
+            if command and command not in cells:
+                keywords = parse("train", shlex.split(command)[2:])
+                del keywords["train_file"], keywords["output_dir"]
+                measure = partial(on_new_sources, train, test, keywords)
+                runs = (saved(work / f"{name} {run} {seed}.json", partial(measure, seed)) for seed in SEEDS)
+                cells[command] = ", ".join(f"{100 * scores['balanced_accuracy']:.1f}" for scores in runs)
+        table.append([name, *(cells.get(command, "") for command in commands.values())])
+    return markdown(["On new sources", "No repair", "The next command", "Every source's words banned"], table)
 
 
 def main() -> None:
@@ -113,7 +147,8 @@ def main() -> None:
         shares = ENVIRONMENT_SHARES[seed % len(ENVIRONMENT_SHARES)]
         environments = np.random.default_rng(seed).choice(len(shares), len(marked), p=shares)
         counts.append(len(audited(f"random {seed}", marked.assign(env=environments))["suspects"]))
-    print(f"No cue differs between environments in {counts.count(0)} of {ASSIGNMENTS} random assignments: {counts}")
+    print(f"No cue differs between environments in {counts.count(0)} of {ASSIGNMENTS} random assignments: {counts}\n")
+    print(advice_table(data, work))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import Any
 from ..auditing.columns import Suspect
 from ..auditing.repairs import Repairs
 from ..options import joined_keywords
-from ..reporting.audits import Audit, in_order, title_of
+from ..reporting.audits import Audit, in_order, is_lead, title_of
 from ..reporting.terminal import as_flags, command_line, training_words
 
 JUDGE = "Each finding is a lead for a person to judge: counts alone cannot tell cause from shortcut."
@@ -33,7 +33,7 @@ def with_advice(found: dict[str, Any], repairs: Repairs, file: str) -> Audit:
     if "control" in found:
         _mark_those_used(suspects, found["control"])
     repairs.vet(suspects)
-    leads = [suspect for suspect in suspects if suspect["stands_out"] and suspect.get("is_used", True)]
+    leads = list(filter(is_lead, suspects))
     repairable = [lead for lead in leads if lead["repair"] and not _is_left_to_environments(lead, found)]
     taken = repairs.choose(repairable)
     found["trial"] = repairs.joint_trial(taken) if taken else None
@@ -80,17 +80,17 @@ def _conclusion(found: dict[str, Any], leads: list[Suspect]) -> str:
             return "The rows have likely shortcuts, but the model's answers do not clearly change with those tested."
         return "Nothing stands out as a shortcut, though one that is faint or spread widely would not."
     first = leads[0]
-    more = f", and {len(leads) - 1} more" if len(leads) > 1 else ""
+    more = f" It is the first of {len(leads)} findings." if len(leads) > 1 else ""
     if "changed" in first:
         return (
-            f"The model seems to use a shortcut: {title_of(first)} changes {first['changed']:.1%} of its answers{more}."
+            f"The model seems to use a shortcut: {title_of(first)} changes {first['changed']:.1%} of its answers.{more}"
         )
-    return f"There seems to be a shortcut: {title_of(first)}{more}."
+    return f"There seems to be a shortcut: {title_of(first)}.{more}"
 
 
 def _cautions(found: dict[str, Any]) -> list[str]:
     notes = []
-    if any("environment" in own and own["stands_out"] and not own["is_in_next_command"] for own in found["suspects"]):
+    if any("environment" in own and not own["is_in_next_command"] for own in found["suspects"]):
         notes.append(SOURCE_WORDS)
     if "cues_tested" in found:
         if found["compares_environments"]:

@@ -15,7 +15,7 @@ OWNED = 20  # a word is this many times as common in an environment's texts of a
 
 
 def source_findings(wordings: Wordings, told: Sequence[Finding]) -> list[Finding]:
-    """Return a finding for each environment and label that have words of their own, the most telling first.
+    """Return a finding for each environment and label whose own words stand out, the most telling first.
 
     Args:
         wordings: The cues, and the tests of their links.
@@ -44,6 +44,7 @@ def source_findings(wordings: Wordings, told: Sequence[Finding]) -> list[Finding
     for (place, label), group in groups.items():
         cues, name = group[: 1 + MOST_RELATED], evidence.environments[place]
         lead = 2 * evidence.accuracy_by_environment(evidence.rows_with(cues), label)[name] - 1
-        words = [evidence.cues[cue].text for cue in cues]
-        found.append((lead, Finding(cues, words, float(q_values[cues[0]]), lead >= STANDS_OUT, [], name)))
+        if lead >= STANDS_OUT:
+            words = [evidence.cues[cue].text for cue in cues]
+            found.append((lead, Finding(cues, words, float(q_values[cues[0]]), True, [], name)))
     return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])]

@@ -145,7 +145,6 @@ def find_suspects(
     of_sources = source_findings(wordings, [finding for finding in findings + stable if finding.stands_out])[:top]
     owned = {cue for finding in of_sources for cue in finding.cues}
     findings = of_sources + [finding for finding in findings if finding.cues[0] not in owned]
-    findings.sort(key=lambda finding: not finding.stands_out)
     described = list(map(wordings.describe, findings + stable))
     tried = {} if on_model is None else on_model(findings + stable)
     for suspect, outcome in zip(described, tried.pop("outcomes", ()), strict=False):

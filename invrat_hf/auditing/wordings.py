@@ -189,7 +189,8 @@ class Wordings:
         if not self.compares_environments:
             return []
         allowed = self.is_odd & (self.q_values(self.scores) > self.rate)
-        return list(islice(self._findings(self.pooled, self.unexplained_gain, allowed, listed), top))
+        told = [finding for finding in listed if finding.stands_out]  # a faint word must not hide its template
+        return list(islice(self._findings(self.pooled, self.unexplained_gain, allowed, told), top))
 
     def count_standing_out(self) -> int:
         """Return a `top` under which no finding that stands out is left off a list."""

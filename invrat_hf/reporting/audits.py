@@ -48,7 +48,7 @@ class Audit(Findings):
     def facts(self) -> Iterator[RenderableType]:
         yield f"{opening(self)}\n"
         for place, suspect in enumerate(in_order(self), start=1):
-            yield Text(printable(f"{place}. {heading(suspect)}"), style="bold" if suspect["stands_out"] else "")
+            yield Text(printable(f"{place}. {heading(suspect)}"), style="bold" if is_lead(suspect) else "")
             lines = measures(suspect, self)
             if suspect["stands_out"] or place <= IN_FULL:
                 lines += [*count_lines(suspect.get("counts", {})), *_quotes(suspect), *_repair_lines(suspect)]
@@ -66,6 +66,11 @@ class Audit(Findings):
 def in_order(found: dict[str, Any]) -> list[dict[str, Any]]:
     """List all suspects, with those that stand out first."""
     return sorted(found["suspects"] + found["other_suspects"], key=lambda suspect: not suspect["stands_out"])
+
+
+def is_lead(suspect: dict[str, Any]) -> bool:
+    """Say whether a suspect stands out, and is used by the model if one was tested."""
+    return bool(suspect["stands_out"] and suspect.get("is_used", True))
 
 
 def opening(found: dict[str, Any]) -> str:
@@ -101,7 +106,7 @@ def heading(suspect: dict[str, Any]) -> str:
     elif "shares" in suspect:
         line += f", in {shares_of(suspect)}"
     if suspect["stands_out"] and suspect["kind"] != "swap":
-        line += ": stands out"
+        line += ": stands out" if is_lead(suspect) else ": stands out in the rows, but hardly moves the model"
     return line
 
 
@@ -273,7 +278,7 @@ def audit_page(title: str, found: Audit) -> str:
 
 
 def _finding(article: Element, place: int, suspect: dict[str, Any], found: dict[str, Any]) -> None:
-    add(article, "h3", f"{place}. {heading(suspect)}", "bad" if suspect["stands_out"] else "")
+    add(article, "h3", f"{place}. {heading(suspect)}", "bad" if is_lead(suspect) else "")
     for rank, line in enumerate(measures(suspect, found)):
         add(article, "p", line, "muted" if rank else "figure")
     _table(article, suspect.get("counts", {}))

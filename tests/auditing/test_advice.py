@@ -112,7 +112,9 @@ def test_no_ban_is_offered_on_a_function_word(word, rate, keyword):
 @pytest.mark.parametrize(("rate", "stands_out"), [(0.68, False), (0.95, True)])
 def test_a_function_word_stands_out_only_where_it_is_blatant(rate, stands_out):
     rows = texts()
-    found = audit(with_word(rows, "in", agreeing(rows, np.where(rows.source == "north", 1, rate - 0.1))), env_column="source")
+    found = audit(
+        with_word(rows, "in", agreeing(rows, np.where(rows.source == "north", 1, rate - 0.1))), env_column="source"
+    )
     assert finding(found, "in")["stands_out"] == stands_out
 
 
@@ -245,8 +247,10 @@ def test_the_command_of_every_kind_of_finding_in_a_table_runs():
 
     found = audit("rows.parquet")
     others = audit("rest.csv", env_column="site", suspect_column="-group")
+    clean = audit("rest.csv", ignore_columns=["size", "case id"])
 
-    commands = {own["kind"]: own["command"] for own in in_order(found) + in_order(others) if own["command"]}
+    listed = in_order(found) + in_order(others) + in_order(clean)
+    commands = {own["kind"]: own["command"] for own in listed if own["command"]}
     assert set(commands) == {"leak", "id", "strongest", "shift", "gaps", "proxy", "column"}
     for command in commands.values():
         run(command)

@@ -33,7 +33,9 @@ def test_a_suspects_values_have_names_that_a_reader_knows(keywords, first, last)
 
 
 def test_inferred_suspects_are_named_by_their_cues():
-    rows = Dataset.from_dict({"text": [f"{at} wire {at}" if at % 2 == 0 else f"{at}" for at in range(100)], "label": ["real", "fake"] * 50})
+    rows = Dataset.from_dict(
+        {"text": [f"{at} wire {at}" if at % 2 == 0 else f"{at}" for at in range(100)], "label": ["real", "fake"] * 50}
+    )
     names = suspects_of(EnvironmentOptions(infer_environments=True), rows, Columns())
     assert names[:2] == ["with 'wire'", "without 'wire'"]
 
