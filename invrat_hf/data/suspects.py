@@ -180,16 +180,16 @@ def can_be_taken_out(values: Sequence[object], labels: np.ndarray) -> bool:
 
 
 def _mostly_settles(suspects: np.ndarray, labels: np.ndarray) -> bool:
-    """Say whether most rows have a value that leaves no doubt of the label, as a source of a single label does.
+    """Say whether most rows have a value with only one label, as where a set of rows was collected for each label.
 
     Such rows teach nothing once the suspect is taken out, and the few others are no sample of them. A suspect that
-    agrees with the label just as often, but has exceptions under every value, is not so.
+    agrees with the label just as often, but has some exceptions under every value, is not so.
     """
     table = _cross_table(suspects, labels)
     totals = table.sum(0).clip(1)
     shares = table / totals  # of each class, so that a common class settles nothing by being common
     expected_exceptions = table.sum(1) * (1 - totals[shares.argmax(1)] / totals.sum())
-    settles = (shares.max(1) >= (1 - RARELY) * shares.sum(1)) & (expected_exceptions >= MIN_NEUTRAL_ROWS)
+    settles = ((table > 0).sum(1) == 1) & (expected_exceptions >= MIN_NEUTRAL_ROWS)
     return bool(shares[settles].sum() > MOST_SETTLED * shares.sum())
 
 
