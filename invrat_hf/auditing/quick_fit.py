@@ -30,6 +30,7 @@ from .wordings import TOKEN
 Keywords = Mapping[str, Any]  # of `train`
 
 MAX_ROWS = 4000
+MAX_CELLS = 150_000  # rows times classes, since each class takes a fit of its own
 MAX_CHARACTERS = 1_000_000
 FEW_ROWS = 20  # of a label, from which its recall is judged
 CLEARLY = 2  # standard errors
@@ -116,7 +117,7 @@ def quick_fit_of_texts(rows: Dataset, bans: Sequence[str], by_environment: bool)
         by_environment: Whether their environments are sources that can be left out.
     """
     lengths = np.array([len(text) for text in values(rows, TEXT)])
-    order = _labels_in_turn(list(values(rows, LABEL)))[:MAX_ROWS]
+    order = _labels_in_turn(list(values(rows, LABEL)))
     # A few long texts must not use up the sample, so each is cut at what a hundred could have.
     longest = MAX_CHARACTERS // 100
     places = np.sort(order[lengths[order].clip(max=longest).cumsum() <= MAX_CHARACTERS])
@@ -138,7 +139,7 @@ def quick_fit_of_texts(rows: Dataset, bans: Sequence[str], by_environment: bool)
 
 def quick_fit_of_table(evidence: ColumnEvidence) -> QuickFit:
     """Prepare the fits of a table, on its categories and on ranges of its numbers."""
-    chosen = np.sort(_labels_in_turn(evidence.labels.tolist())[:MAX_ROWS])
+    chosen = np.sort(_labels_in_turn(evidence.labels.tolist()))
     places = np.flatnonzero(sample_mask(evidence.total_rows, len(evidence.labels)))[chosen]
     groups = np.stack([evidence.groups(place)[chosen] for place in range(len(evidence.names))], axis=1)
     sizes = groups.max(0) + 1
@@ -154,9 +155,10 @@ def quick_fit_of_table(evidence: ColumnEvidence) -> QuickFit:
 
 
 def _labels_in_turn(labels: Sequence[Any]) -> np.ndarray:
-    """Order the rows at random, with the labels taking turns, so that a sample from the front keeps the rare ones."""
+    """Draw rows at random, with the labels taking turns, so that the first of them hold the rare labels too."""
     shuffled = pandas.Series(labels).sample(frac=1, random_state=0)
-    return shuffled.groupby(shuffled).cumcount().sort_values(kind="stable").index.to_numpy()
+    order = shuffled.groupby(shuffled).cumcount().sort_values(kind="stable").index.to_numpy()
+    return order[: min(MAX_ROWS, MAX_CELLS // shuffled.nunique())]
 
 
 def _row_data(sample: Dataset, by_environment: bool) -> tuple[RowData, list[str]]:
