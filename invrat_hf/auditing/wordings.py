@@ -166,7 +166,7 @@ class Wordings:
         is_explained = (self.links.expected >= CAUSE_EXPECTED) & (self.links.unexplained <= CAUSE_UNEXPLAINED)
         self.is_explained = self.is_plain_cause | (is_explained & ~self.stands_out)
         self.is_cause = self.is_explained & (not self.compares_environments)  # no meaning excuses a link that differs
-        for place in np.flatnonzero(self.stands_out & (self.links.lead < BLATANT)):
+        for place in np.flatnonzero(self.stands_out & (self.links.lead < BLATANT)).tolist():
             cue = evidence.cues[place]
             self.stands_out[place] = cue.is_placed or not is_grammar(cue.text)
 
