@@ -54,7 +54,7 @@ BOOTSTRAPS = 200
 MIN_GAME_ROWS = 200
 MIN_ENVIRONMENT_ROWS = 50  # smaller environments are pooled
 FEW_USES = 10  # units with a word of a description, that show half of what it is used for
-GENERAL_WORD = 0.5  # the cosine with the general remarks, from which a word only names the domain
+GENERAL_WORD = 0.55  # the cosine with the word that best names the texts' domain, from which another is its synonym
 AS_TELLING = 0.8  # of such a word's strength, that another needs for the description to do without it
 EVEN_MARKS = 30  # marked rows, that weigh as much as what all the texts show of the subject
 

@@ -55,6 +55,8 @@ class Description:
     vector_of: Callable[
         [Tensor], Tensor
     ]  # gives (hidden,); how the words at which a mask is true differ from any words
+    alone: Tensor  # (words, hidden); how each word alone differs from the mean of the `common` ones
+    common: Tensor  # (common words, hidden); the same for the texts' commonest words
     domain: Tensor  # (hidden,); how the texts differ from everyday sentences
 
     def line(self, game: Game, topics: Topics, share: float) -> Tensor:
@@ -65,8 +67,8 @@ class Description:
         """
         counts = self.holds.sum(0)
         uses = self.holds.T @ game.topics / (counts[:, None] + FEW_USES)  # (words, axes)
-        general = nearest_subject(game.topics, self.domain @ topics.axes, share)
-        is_general, strengths = cosine_similarity(uses, general[None]) > GENERAL_WORD, uses.norm(dim=1)
+        names_domain = self.common[(self.common @ topics.axes @ topics.toward(self.domain)).argmax()]
+        is_general, strengths = cosine_similarity(self.alone, names_domain[None]) > GENERAL_WORD, uses.norm(dim=1)
         is_telling = (strengths >= AS_TELLING * (strengths * is_general).max()) | (counts < FEW_USES)
         kept = ~is_general if (is_telling & ~is_general).any() else torch.ones_like(is_general)
         meaning, directions = topics.toward(self.vector_of(kept)), normalize(uses[kept])

@@ -31,6 +31,7 @@ from .vector_cache import CachedTrunk, with_trunk
 logger = logging.getLogger(__name__)
 
 SNIPPETS = 256
+COMMON_WORDS = 1000
 UNITS_SHOWN = 3
 CHARACTERS_SHOWN = 120
 MARKED_TOKENS = 450_000  # the most that are read
@@ -167,8 +168,12 @@ def described(model: InvRatModel, encoded: Dataset) -> Description:
         vectors = model.predictor.trunk.vectors(phrases.flatten(), numbers, len(phrases))[0].cpu()
         return vectors[0] - vectors[1:].mean(0)
 
-    everyday = background_units(model, model.predictor.trunk).vectors[:, :-1]
-    return Description(torch.cat(holds), vector_of, -torch.from_numpy(everyday).mean(0))
+    distinct, counts = tokens.unique(return_counts=True)
+    singles = torch.cat([words, distinct[counts.argsort(descending=True, stable=True)[:COMMON_WORDS]]])
+    vectors = model.predictor.trunk.vectors(singles, torch.arange(len(singles)), len(singles))[0].cpu()
+    alone, common = (vectors - vectors[len(words) :].mean(0)).split([len(words), len(singles) - len(words)])
+    everyday = torch.from_numpy(background_units(model, model.predictor.trunk).vectors[:, :-1])
+    return Description(torch.cat(holds), vector_of, alone, common, -everyday.mean(0))
 
 
 def marked_units(model: InvRatModel, job: Job) -> Marks | None:
