@@ -40,6 +40,7 @@ GAIN_STD = 3.0  # of the aware head's gains and biases
 AXIS_GAIN_STD = 0.05  # of its gain along one axis
 GENERATOR_STD = 0.16  # of the generator's weight on one axis
 WHOLE_GAP = 0.03  # nats. The whole text's gap is scaled to this, so that one lambda serves faint and strong ones
+LAG_IN_GAP = 0.15  # at the usual lambda, as if the next environment were to lag three times as far again
 SOFT_COUNT = 0.3  # added to the number of kept units, which a soft mask may take to 0
 SHORTFALL_COST = 20  # on the squared share by which a soft mask keeps too little
 PLAYER_STEPS = 40  # of L-BFGS; more change no subject

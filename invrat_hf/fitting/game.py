@@ -20,6 +20,7 @@ from .constants import (
     FOLDS,
     GAIN_STD,
     GENERATOR_STD,
+    LAG_IN_GAP,
     LEAD_ERRORS,
     MEAN_SHIFT_STEPS,
     MIN_ENVIRONMENT_ROWS,
@@ -132,7 +133,8 @@ def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share:
     """Minimise L_i + lambda * h(L_i - L_e) (the paper's eq. 8), keeping at least `share`. Return a line in the topics.
 
     Each unit's part in the gap is the size of its `extra` gain, and the mask pays the mean of those that it keeps.
-
+    It also pays for how far the rationale's own loss lags in the worst environment. That tells a faint cause from the
+    general remarks, which predict better and are nearly as steady.
     Args:
         game: The units and their votes.
         seen: (texts,); True at those that it is fitted on.
@@ -142,12 +144,16 @@ def generator(game: Game, seen: Tensor, extra: Tensor, gap_weight: float, share:
     """
     axes, unsteadiness = pad(game.topics[:, :PLAYED_AXES], (1, 0), value=1.0), extra.abs().mean(1)
     gaps = WHOLE_GAP * unsteadiness / unsteadiness.mean().clamp(min=1e-9)
+    is_worst = game.environments == _worst_environment(game)
+    worst, others = (seen * side / (game.weights * seen * side).sum().clamp(min=1e-9) for side in (is_worst, ~is_worst))
+    lagging = worst - others
 
     def loss(point: Tensor) -> Tensor:
         line, calibration = point.float().split([axes.shape[1], len(game.no_calibration)])
         mask = (axes @ line).sigmoid()
-        agnostic_loss = game.losses(game.calibrated(game.logits(mask), calibration))[seen].mean()  # L_i
-        gap, too_few = mask @ gaps / mask.sum(), (share - mask.mean()).relu()
+        losses = game.losses(game.calibrated(game.logits(mask), calibration))
+        agnostic_loss = losses[seen].mean()  # L_i
+        gap, too_few = mask @ gaps / mask.sum() + LAG_IN_GAP * (losses @ lagging).abs(), (share - mask.mean()).relu()
         prior = (line[1:] / GENERATOR_STD).square().sum() / 2 / seen.sum()
         return agnostic_loss + gap_weight * gap + SHORTFALL_COST * too_few.square() + prior
 
