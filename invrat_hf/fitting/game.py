@@ -17,6 +17,7 @@ from .constants import (
     AXIS_GAIN_STD,
     BETTER_SHARE,
     BOOTSTRAPS,
+    CLEARLY_BETTER,
     FOLDS,
     GAIN_STD,
     GENERATOR_STD,
@@ -43,7 +44,7 @@ class Outcome:
 
     line: Tensor | None  # in the topics' axes; None unless unseen rows bear one out
     share: float  # of the units, that it keeps
-    steadier_by: float = 0.0  # the subject's lead in the test of `_steadier_by`
+    steadier_by: float = 0.0  # in standard errors: the lesser of the gap, and of the subject's lead
 
 
 @dataclass
@@ -200,11 +201,14 @@ def play(
     subjects = [nearest_subject(game.topics, line, share) for line in lines]
     if has_subject:
         return Outcome(subjects[-1], share)
-    steadier_by = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if gaps.sum() > 0 else 0.0
+    # Both must show on unseen rows: that knowing the environment helps, and that this subject is spared.
+    of_gap = float(gaps.mean() / gaps.std().clamp(min=1e-12) * len(gaps) ** 0.5)
+    of_subject = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if of_gap > 0 else 0.0
+    steadier_by = max(min(of_gap, of_subject), 0.0)
+    if larger and steadier_by > UNDECIDED_ERRORS and (steadier_by <= STEADIER_ERRORS or of_subject < CLEARLY_BETTER):
+        return play(larger(), gap_weight, share)
     if steadier_by > STEADIER_ERRORS:
         return Outcome(subjects[-1], share, steadier_by)
-    if larger and steadier_by > UNDECIDED_ERRORS:
-        return play(larger(), gap_weight, share)
     is_better = _lead(game, game.mask(_unseen_scores(game, lines, BETTER_SHARE))) > LEAD_ERRORS
     return Outcome(lines[-1] if is_better else None, BETTER_SHARE, steadier_by)
 
@@ -248,4 +252,4 @@ def _steadier_by(game: Game, mask: Tensor) -> float:
 
     once = torch.ones_like(game.weights)
     error = torch.stack([advantage(torch.poisson(once, random)) for _ in range(BOOTSTRAPS)]).std()
-    return float(advantage(once) / error.clamp(min=STEADIER_BY / STEADIER_ERRORS))
+    return float(advantage(once) / error.clamp(min=STEADIER_BY / CLEARLY_BETTER))

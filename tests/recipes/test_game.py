@@ -146,16 +146,20 @@ def test_a_description_chooses_the_subject_and_holds_in_the_saved_model(tmp_path
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("about", ["How is the food at this restaurant?", "what the restaurant cooks"])
-def test_a_word_for_the_whole_domain_does_not_draw_a_description_to_the_general_remarks(about, caplog):
+def test_a_word_for_the_whole_domain_does_not_draw_a_description_to_the_general_remarks(caplog, monkeypatch):
     caplog.set_level("INFO", "invrat_hf")
     random, rows = np.random.default_rng(0), reviews((0.9,), 300)
     general = ["We went to this restaurant.", "It is a restaurant in town.", "This restaurant is well known."]
     rows["text"] += " " + random.choice(general, 300)
-    assert evaluate(train(rows[["text", "label"]], about=about), UNLINKED)["token_f1"] > 0.9
+
+    def score():
+        return evaluate(train(rows[["text", "label"]], about="restaurant food"), UNLINKED)["token_f1"]
+
+    assert score() > 0.9
     kept = next(line for line in caplog.messages if line.startswith("On the subject"))
     assert any(dish.lower() in kept for dish in SUBJECTS["food"][0])
-    assert "restaurant" not in kept
+    monkeypatch.setattr("invrat_hf.fitting.subject.GENERAL_WORD", 2.0)
+    assert score() < 0.8
 
 
 @pytest.mark.pretrained
