@@ -76,6 +76,12 @@ TABLE_GAIN_STD = 2.0
 RATE_SLACK = 2.0  # the true false-positive rate stays within this many times the one asked for,
 RATE_CONFIDENCE = 0.95  # with this probability
 
+# Adapting
+ADAPTED_GAIN_STD = 0.5  # around 1
+LEAST_GAIN = 0.05
+ADAPTED_BIAS_STD = 1.0
+OWN_TERM_STDS = (1.0, 2.5, 6.0)
+
 # A table's votes
 GROUPS = 16  # into which a column's bins fall, where it votes with another; a year's months stay apart
 WIDTH_ROUNDS = 5  # of fitting, and then setting the priors' widths

@@ -205,7 +205,7 @@ def play(
     of_gap = float(gaps.mean() / gaps.std().clamp(min=1e-12) * len(gaps) ** 0.5)
     of_subject = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if of_gap > 0 else 0.0
     steadier_by = max(min(of_gap, of_subject), 0.0)
-    if larger and steadier_by > UNDECIDED_ERRORS and (steadier_by <= STEADIER_ERRORS or of_subject < CLEARLY_BETTER):
+    if larger and of_subject > UNDECIDED_ERRORS and (steadier_by <= STEADIER_ERRORS or of_subject < CLEARLY_BETTER):
         return play(larger(), gap_weight, share)
     if steadier_by > STEADIER_ERRORS:
         return Outcome(subjects[-1], share, steadier_by)

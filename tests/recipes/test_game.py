@@ -99,12 +99,12 @@ def test_more_rows_are_asked_for_only_where_the_game_is_undecided():
 
 @pytest.mark.pretrained
 def test_an_undecided_game_reads_rows_beyond_the_first_sample_but_not_beyond_a_given_limit(monkeypatch):
-    monkeypatch.setattr("invrat_hf.recipes.sentences.ENCODED_TOKENS", 16_000)
+    monkeypatch.setattr("invrat_hf.recipes.sentences.ENCODED_TOKENS", 6_000)
     monkeypatch.setattr("invrat_hf.fitting.game.UNDECIDED_ERRORS", -np.inf)
     rows = reviews((0.99, 0.8), 2800)[["text", "label", "site"]]
     free, limited = (
         evaluate(train(rows, env_column="site", drop_cues=False, encoded_tokens=most, **QUICK), UNLINKED)
-        for most in (None, 16_000)
+        for most in (None, 6_000)
     )
 
     assert free["token_f1"] > 0.8 > 0.6 > limited["token_f1"]
