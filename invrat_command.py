@@ -1,5 +1,16 @@
 """Where the `invrat` command starts. While this module is loaded, `invrat_hf` puts off its slow imports."""
 
-from invrat_hf.cli import main
+import gc
 
-__all__ = ["main"]
+from invrat_hf import cli
+
+NEW_OBJECTS_PER_SWEEP = 100_000
+
+
+def main() -> int:
+    """Run the command. At Python's defaults, sweeping the libraries' objects takes a third of a short one's time."""
+    gc.set_threshold(NEW_OBJECTS_PER_SWEEP)
+    try:
+        return cli.main()
+    finally:
+        gc.freeze()  # or they are all swept once more at exit

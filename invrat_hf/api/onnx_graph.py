@@ -1,162 +1,140 @@
 """Write a model as one ONNX graph, from token ids or a table's values to labels and rationales."""
 
 import copy
+import gc
 import json
 import logging
-import operator
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
-from onnxscript import opset20 as ops
+import torch.fx.config
 from onnxscript import optimizer
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from transformers.modeling_outputs import BaseModelOutput
 
-from ..model.encoders.gru import GRUEncoder
-from ..model.encoders.ngrams import NgramTable
-from ..model.inputs.table import BinnedTableProcessor
 from ..model.modeling import InvRatModel
 from ..model.networks.frozen_trunks import FrozenTrunk, SketchTrunk
 from ..model.networks.trunk import Trunk
+from .onnx_ops import OPSET, TRANSLATIONS, stand_in_for
 
-logger = logging.getLogger(__name__)
+NOISY_LIBRARIES = ("torch", "torch.export", "torch.onnx", "onnx_ir", "onnxscript", "transformers")
+TOKEN_INPUTS = ("input_ids", "attention_mask")
+TOKEN_OUTPUTS = ("rationale_mask", "rationale_scores", "unit_ids", "contributions", "shares")
 
 
-def export_onnx(model: InvRatModel, path: str | os.PathLike[str]) -> None:
-    """The graph takes the model's inputs in a batch of any shape, and gives the fields of `InvRatOutput`."""
-    table = model.additive_part
-    example, shapes = {}, []
-    if model.config.inputs.has_tokens:
-        example = {
-            "input_ids": torch.zeros(3, 7, dtype=torch.long),
-            "attention_mask": torch.ones(3, 7, dtype=torch.long),
-        }
-        shapes = [{0: "batch", 1: "tokens"}] * 2
-    if table is not None:
-        example["input_values"] = table.processor.edges.new_zeros(3, *table.processor.shape)
-        shapes.append({0: "batch"})
-    graph = _Graph(model) if model.config.inputs.has_tokens else _TableGraph(model)
-    with torch.no_grad(), _quiet():
+def in_floats(model: InvRatModel) -> InvRatModel:
+    """Return a copy that computes as its graph will: in float32, on a CPU."""
+    exact = copy.deepcopy(model, {id(model.tokenizer): model.tokenizer}).to("cpu", torch.float32).eval()
+    exact.config.int8 = False
+    return exact
+
+
+def export_onnx(model: InvRatModel, path: str | os.PathLike[str], begin: Callable[[str], None]) -> None:
+    """Write a graph that takes the model's inputs in a batch of any shape, and gives the fields of `InvRatOutput`.
+
+    Args:
+        model: From `in_floats`.
+        begin: Is told of each of the three stages as it starts.
+    """
+    example, axes = {}, {}
+    if model.token_flags is not None:
+        for name in TOKEN_INPUTS:
+            example[name] = torch.ones(3, 7, dtype=torch.long)
+            axes[name] = {0: "batch", 1: "tokens"}
+    if model.additive_part is not None:
+        processor = model.additive_part.processor
+        example["input_values"] = processor.edges.new_zeros(3, *processor.shape)
+        axes["input_values"] = {0: "batch"}
+    with torch.no_grad(), _quick_and_quiet():
+        begin("Tracing")
+        names = list(model(**example, output_details=True))  # this also fills the caches, which must not be traced
+        graph = _Graph(model).eval()
+        graph.register_forward_hook(lambda *_: begin("Translating"))
         program: Any = torch.onnx.export(
-            graph.eval(),
-            tuple(example.values()),
+            graph,
+            kwargs=example,
             input_names=list(example),
-            output_names=list(model(**{name: tensor.to(model.device) for name, tensor in example.items()})),
-            dynamic_shapes=tuple(shapes),
-            opset_version=ops.version,
-            custom_translation_table={torch.ops.aten.sort.stable: _stable_sort, operator.le: _at_most},
+            output_names=names,
+            dynamic_shapes=axes,
+            opset_version=OPSET,
+            custom_translation_table=TRANSLATIONS,
             optimize=False,  # its rewriting is slow, and a runtime does that as it loads
             verbose=False,
         )
-    logger.info("Simplifying the graph.")
-    with _quiet():
+        begin("Writing")
         optimizer.fold_constants(program.model)
         optimizer.remove_unused_nodes(program.model)
-    program.model.metadata_props["labels"] = json.dumps(
-        [model.config.id2label[at] for at in range(model.config.num_labels)]
-    )
+        program.model.metadata_props.update(_metadata(model))
+        program.save(path)
+
+
+def _metadata(model: InvRatModel) -> dict[str, str]:
+    """Return all that a server needs to make the graph's inputs, and to read its outputs."""
+    config = model.config
+    stored = {"labels": json.dumps([config.id2label[at] for at in range(config.num_labels)])}
+    if config.thresholds:
+        stored["thresholds"] = json.dumps(config.thresholds)
     if model.tokenizer is not None:
-        program.model.metadata_props.update(_tokenizing(model))
-    if model.config.thresholds:
-        program.model.metadata_props["thresholds"] = json.dumps(model.config.thresholds)
-    if table is not None:
+        backend = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
+        backend.no_truncation()
+        backend.no_padding()
+        stored["tokenizer"] = backend.to_str()
+        stored["encode_special_tokens"] = json.dumps(model.tokenizer.split_special_tokens)  # which that JSON lacks
+        stored["banned_terms"] = json.dumps(config.banned_terms or [])
+    if columns := model.processor.columns:
         known = ("name", "categories", "is_date")
-        features = [{key: column[key] for key in known if key in column} for column in table.processor.columns]
-        program.model.metadata_props["features"] = json.dumps(features)
-    program.save(path)
-
-
-def _tokenizing(model: InvRatModel) -> dict[str, str]:
-    """Return all that a server needs to get from a text to token ids, and back to spans."""
-    backend = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
-    backend.no_truncation()
-    backend.no_padding()
-    return {
-        "tokenizer": backend.to_str(),
-        "encode_special_tokens": json.dumps(model.tokenizer.split_special_tokens),  # which that JSON lacks
-        "banned_terms": json.dumps(model.config.banned_terms or []),
-    }
+        stored["features"] = json.dumps([{key: column[key] for key in known if key in column} for column in columns])
+    return stored
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter's remarks are about its own workings."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
-
-
-def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
-    """Sort stably in ONNX, whose TopK breaks ties by position."""
-    return ops.TopK(
-        values, ops.Shape(values, start=dim, end=dim + 1 or None), axis=dim, largest=descending, sorted=True
-    )
-
-
-def _at_most(size: Any, bound: Any) -> Any:
-    """The tracer's own bound on a size overflows once anything is added to it."""
-    bound = min(bound, 2**62) if isinstance(bound, int) else bound
-    return ops.LessOrEqual(size, bound)
+def _quick_and_quiet() -> Iterator[None]:
+    """Hide the exporter's remarks on its own workings, and spare it work that the graph does not need."""
+    with ExitStack() as undo:
+        for library in map(logging.getLogger, NOISY_LIBRARIES):
+            undo.callback(library.setLevel, library.level)
+            library.setLevel(logging.ERROR)
+        undo.enter_context(warnings.catch_warnings(action="ignore"))
+        # Each node would also name the files of the machine that it was traced on.
+        undo.enter_context(patch.object(torch.fx.config, "do_not_emit_stack_traces", True))
+        if gc.isenabled():  # tracing makes millions of objects, and sweeping them takes a fifth of its time
+            undo.callback(gc.enable)
+            gc.disable()
+        yield
 
 
 class _Graph(nn.Module):
+    """A copy of the model in which no tensor's size decides what is called."""
+
     def __init__(self, model: InvRatModel) -> None:
         super().__init__()
-        self.model = copy.deepcopy(model).to("cpu", torch.float32)
+        shared = [model.tokenizer, *model.parameters()]
+        self.model = copy.deepcopy(model, {id(part): part for part in shared})
+        for trunk in self.model.trunks():
+            trunk.encoder = stand_in_for(trunk.encoder)
         for part in self.model.modules():
-            if isinstance(part, SketchTrunk):
-                part.__class__ = _NeverEmptySketchTrunk
-            elif isinstance(part, NgramTable):
-                part.__class__ = _BisectingTable
-            elif isinstance(part, FrozenTrunk):
-                part.__class__ = _OneGridFrozenTrunk
-            elif isinstance(part, Trunk):
-                part.__class__ = _OneGridTrunk
-            elif isinstance(part, GRUEncoder):
-                part.__class__ = _OnnxGRU
-        if self.model.table_head is not None:
-            _make_traceable(self.model.table_head)
+            if type(part) in _TRACEABLE_TRUNKS:
+                part.__class__ = _TRACEABLE_TRUNKS[type(part)]
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor, input_values: Tensor | None = None) -> tuple[Any, ...]:
+    def forward(
+        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, input_values: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        if input_ids is None or attention_mask is None:
+            return tuple(self.model(input_values=input_values, output_details=True).values())
         # One more column of padding stands in for the model's own care of a batch of empty texts.
-        output = self.model(pad(input_ids, (0, 1)), pad(attention_mask, (0, 1)), input_values=input_values)
-        return tuple(
-            values if name.startswith(("logits", "column")) else values[:, :-1] for name, values in output.items()
-        )
-
-
-def _make_traceable(table: Any) -> None:
-    table.processor.__class__ = _CountingProcessor
-    table(input_values=torch.zeros(1, *table.processor.shape))  # what the processor caches must not be traced
-
-
-class _TableGraph(nn.Module):
-    def __init__(self, model: InvRatModel) -> None:
-        super().__init__()
-        self.model = copy.deepcopy(model).to("cpu", torch.float32).eval()
-        _make_traceable(self.model)
-
-    def forward(self, input_values: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.model(input_values=input_values).values())
-
-
-class _CountingProcessor(BinnedTableProcessor):
-    def ranges(self, values: Tensor, edges: Tensor) -> Tensor:
-        return (values[..., None] > edges).long().sum(2)
+        input_ids, attention_mask = pad(input_ids, (0, 1)), pad(attention_mask, (0, 1))
+        output = self.model(input_ids, attention_mask, input_values=input_values, output_details=True)
+        return tuple(values[:, :-1] if name in TOKEN_OUTPUTS else values for name, values in output.items())
 
 
 class _OneGridTrunk(Trunk):
-    """A graph cannot choose how many calls to make, so all windows are padded to the longest."""
+    """Pads all windows to the longest, since a graph cannot choose how many calls to make."""
 
     def forward(
         self,
@@ -181,7 +159,6 @@ class _OneGridTrunk(Trunk):
 
 
 class _OneGridFrozenTrunk(FrozenTrunk):
-    runs_int8 = False
     _layout = _OneGridTrunk._layout  # type: ignore[assignment]
 
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:
@@ -200,43 +177,8 @@ def _never_empty(encode: Any, tokens: Tensor, numbers: Tensor, count: int) -> tu
     return vectors[:-2], None if parts is None else parts[:-2]
 
 
-class _BisectingTable(NgramTable):
-    """ONNX has no search in sorted values."""
-
-    def search(self, keys: Tensor) -> Tensor:
-        below, last = torch.zeros_like(keys), len(self.keys) - 1  # how many are known to be smaller
-        for power in reversed(range(last.bit_length())):
-            below = below + 2**power * (self.keys[(below + 2**power - 1).clamp(max=last)] < keys)
-        return below
-
-
-class _OnnxGRU(GRUEncoder):
-    """ONNX's own operator. The exporter would unroll `nn.GRU` for the example's length."""
-
-    reads_unpadded = False
-
-    def forward(self, inputs_embeds: Tensor, attention_mask: Tensor, **_: Any) -> BaseModelOutput:
-        (rows, width), hidden = attention_mask.shape, self.forwards.hidden_size
-
-        def stacked(name: str) -> Tensor:
-            reset, update, new = torch.stack([getattr(gru, name) for gru in (self.forwards, self.backwards)]).chunk(
-                3, 1
-            )
-            return torch.cat([update, reset, new], dim=1)
-
-        biases = torch.cat([stacked("bias_ih_l0"), stacked("bias_hh_l0")], dim=1)
-        states = torch.onnx.ops.symbolic(
-            "GRU",
-            [
-                inputs_embeds.transpose(0, 1),
-                stacked("weight_ih_l0"),
-                stacked("weight_hh_l0"),
-                biases,
-                attention_mask.sum(1).int(),
-            ],
-            {"direction": "bidirectional", "hidden_size": hidden, "linear_before_reset": 1},
-            dtype=torch.float32,
-            shape=(width, 2, rows, hidden),
-            version=ops.version,
-        )
-        return BaseModelOutput(last_hidden_state=states.permute(2, 0, 1, 3).flatten(2))
+_TRACEABLE_TRUNKS: dict[type, type] = {
+    Trunk: _OneGridTrunk,
+    FrozenTrunk: _OneGridFrozenTrunk,
+    SketchTrunk: _NeverEmptySketchTrunk,
+}

@@ -79,7 +79,9 @@ class RationaleExtractionPipeline(Pipeline):
 
     def _answer(self, inputs: Iterator[Any], size: int, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
         self._classes = self.model.config.id2label  # reading the config is slow beside a table's row
-        processor = self.model.eval().processor  # a trainer leaves it drawing masks at random
+        if self.model.training:  # a trainer leaves it drawing masks at random
+            self.model.eval()
+        processor = self.model.processor
         # Upstream's batching pads for tokenizers and image processors only.
         while batch := list(islice(inputs, size)):
             for loaded in processor.parts(processor.load(batch)):

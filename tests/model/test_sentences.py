@@ -105,7 +105,7 @@ def test_emoji_that_the_encoder_lacks_still_vote_unless_banned(ban, accuracy, tm
 def test_running_in_integers_leaves_the_callers_threads_as_they_were(request):
     request.addfinalizer(lambda: torch.set_num_threads(1))
     torch.set_num_threads(2)
-    cpu.int8_states(tiny_transformer("bert"), [torch.tensor([[2, 9, 3]])])
+    cpu.int8_states(tiny_transformer("bert"), [(torch.tensor([[2, 9, 3]]), torch.tensor([3]))])
     assert torch.get_num_threads() == 2
 
 

@@ -1,7 +1,8 @@
 """Run a frozen encoder quickly on a CPU: a BERT in 8-bit integers through CTranslate2, and others through oneDNN.
 
-In integers, each token has a scale of its own and integer sums are exact. So in a batch with no padding, a row's
-states are those that it has alone, to the last bit.
+In integers, each token has a scale of its own and integer sums are exact. The width to which a row is padded can
+change the last bit of its attention, which rounding to integers would magnify. So that width follows from the row's
+own length, and its states are the same in any batch, to the last bit.
 """
 
 import ctypes
@@ -9,7 +10,7 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 LARGEST_WEIGHT = 63  # with AVX2 alone, a sum of two products overflows 16 bits if weights are larger
+WIDTH_STEP = 8  # each call costs as much as 25 more tokens, so rows of about the same length share one
+TOKENS_PER_CALL = 512  # the layers' outputs then stay in a CPU's cache
 # Beside the modules and not in them, so that those can still be copied and pickled.
 _converted: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
 _converting = threading.Lock()
@@ -64,8 +67,10 @@ class OneDnnLinear(nn.Linear):
 
 
 def use_onednn(encoder: nn.Module) -> None:
+    """Have an encoder's linear layers run through oneDNN."""
     for layer in encoder.modules():
-        layer.__class__ = OneDnnLinear if type(layer) is nn.Linear else type(layer)
+        if type(layer) is nn.Linear:
+            layer.__class__ = OneDnnLinear
 
 
 def suits_int8(config: Any) -> bool:
@@ -89,12 +94,22 @@ def _ctranslate2() -> Any:
         return None
 
 
-def int8_states(encoder: Any, batches: Sequence[Tensor]) -> list[Tensor]:
-    """Return the (rows, width, hidden) last states of each (rows, width) batch of token ids."""
+def int8_batches(lengths: Tensor, widest: int) -> Iterator[tuple[Tensor, int]]:
+    """Yield the rows of each call, and the width that they are padded to."""
+    widths = (lengths // WIDTH_STEP * WIDTH_STEP + WIDTH_STEP - 1).clamp(max=widest)
+    for width in sorted(set(widths.tolist()), reverse=True):
+        for rows in (widths == width).nonzero()[:, 0].split(max(TOKENS_PER_CALL // width, 1)):
+            yield rows, width
+
+
+def int8_states(encoder: Any, batches: Sequence[tuple[Tensor, Tensor]]) -> list[Tensor]:
+    """Return the (rows, width, hidden) last states of each batch: (rows, width) token ids, and (rows,) lengths."""
     runtime = _runtime_of(encoder)
 
-    def states(ids: Tensor) -> Tensor:
-        return torch.from_numpy(np.array(runtime.forward_batch(ids.tolist()).last_hidden_state))
+    def states(batch: tuple[Tensor, Tensor]) -> Tensor:
+        arrays = [values.int().numpy() for values in batch]  # the views below do not keep them alive
+        ids, lengths = map(_ctranslate2().StorageView.from_array, arrays)
+        return torch.from_numpy(np.array(runtime.forward_batch(ids, lengths).last_hidden_state))
 
     threads = min(torch.get_num_threads(), runtime.num_encoders, len(batches))
     if threads == 1:
@@ -105,13 +120,25 @@ def int8_states(encoder: Any, batches: Sequence[Tensor]) -> list[Tensor]:
 
 def _runtime_of(encoder: Any) -> Any:
     """Convert an encoder once, and again if its weights have been replaced."""
-    state = [(weight.data_ptr(), weight.is_inference() or weight._version) for weight in encoder.parameters()]
+    state = _state_of(encoder)
     with _converting:
         if encoder not in _converted or _converted[encoder][0] != state:
             threads = torch.get_num_threads()
             _converted[encoder] = state, _convert(encoder)
             torch.set_num_threads(threads)  # the library shares PyTorch's OpenMP, and has just set that to one thread
         return _converted[encoder][1]
+
+
+def _state_of(encoder: nn.Module) -> list[tuple[int, int]]:
+    """Return what changes with any weight. `parameters()` would take a sixth of the time of a short text."""
+    modules: list[Any] = [encoder]
+    state = []
+    for module in modules:
+        modules.extend(child for child in module._modules.values() if child is not None)
+        for weight in module._parameters.values():
+            if weight is not None:
+                state.append((weight.data_ptr(), weight.is_inference() or weight._version))
+    return state
 
 
 def _convert(encoder: Any) -> Any:

@@ -43,11 +43,8 @@ class NgramTable(nn.Module):
         self.register_buffer("votes", torch.zeros(count + 1, classes))
 
     def rows(self, keys: Tensor) -> Tensor:
-        places = self.search(keys)
+        places = torch.searchsorted(self.keys, keys)
         return torch.where(self.keys[places] == keys, places, len(self.keys) - 1)
-
-    def search(self, keys: Tensor) -> Tensor:
-        return torch.searchsorted(self.keys, keys)
 
 
 AutoConfig.register(NgramEncoderConfig.model_type, NgramEncoderConfig, exist_ok=True)

@@ -283,7 +283,7 @@ class BinnedTableProcessor(TableProcessor):
     def bins(self, values: Tensor) -> Tensor:
         """(batch, columns): each value's bin within its column."""
         last = values.new_tensor(bin_counts(self.columns)).long() - 1
-        ranges = self.ranges(values, self.edges.to(values.device))
+        ranges = torch.searchsorted(self.edges.to(values.device), values.T.contiguous()).T
         found = torch.where(values.new_tensor(self.holds_codes) > 0, values.long(), ranges)
         return torch.where(values.isnan() | (found < 0), last, found.minimum(last))
 
@@ -291,9 +291,6 @@ class BinnedTableProcessor(TableProcessor):
     def bin_layout(self) -> tuple[list[int], list[bool]]:
         """Each column's number of bins, and whether they have an order."""
         return bin_counts(self.columns), ["edges" in column for column in self.columns]
-
-    def ranges(self, values: Tensor, edges: Tensor) -> Tensor:
-        return torch.searchsorted(edges, values.T.contiguous()).T
 
     @cached_property
     def edges(self) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from ..configuration import InvRatConfig
-from ..encoders.cpu import can_run_int8, int8_states, use_onednn
+from ..encoders.cpu import can_run_int8, int8_batches, int8_states, use_onednn
 from ..encoders.layers import lower_layers
 from ..encoders.ngrams import sketch
 from ..encoders.repository import POOLINGS, Dense
@@ -38,6 +38,8 @@ class FrozenTrunk(Trunk):
     """Reads each unit alone, and pools its states as the encoder's Sentence Transformers files say."""
 
     knows_meanings = True  # its vector of a lone word says what that means
+    rows_per_call = 2
+    tokens_per_call = 1024  # the layers' outputs then stay in a CPU's cache
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__(config)
@@ -46,16 +48,6 @@ class FrozenTrunk(Trunk):
     @property
     def runs_int8(self) -> bool:
         return self.config.int8 and can_run_int8(self.encoder)
-
-    @property
-    def tokens_per_call(self) -> int:  # type: ignore[override]
-        """Keep the layers' outputs within a CPU's cache."""
-        return 512 if self.runs_int8 else 1024
-
-    @property
-    def rows_per_call(self) -> int:  # type: ignore[override]
-        """Padding would change the last bit of a state, and rounding to integers would magnify that."""
-        return 0 if self.runs_int8 else 2
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -102,9 +94,16 @@ class FrozenTrunk(Trunk):
     def _encoder_inputs(self, ids: Tensor) -> dict[str, Tensor]:
         return {"input_ids": ids}
 
+    def _layout(self, starts: Tensor, lengths: Tensor, count: int) -> list[tuple[Tensor, Tensor]]:
+        if not self.runs_int8:
+            return super()._layout(starts, lengths, count)
+        frame = len(self.config.prefix_token_ids) + len(self.config.suffix_token_ids)
+        batches = int8_batches(lengths + frame, self.config.window + frame)
+        return [self._grid(starts[rows], lengths[rows], width - frame, count) for rows, width in batches]
+
     def _states(self, tokens: Tensor, layout: list[tuple[Tensor, Tensor]]) -> Iterable[Tensor]:
         if self.runs_int8:
-            return int8_states(self.encoder, [tokens[grid] for grid, _ in layout])
+            return int8_states(self.encoder, [(tokens[grid], attended.sum(1)) for grid, attended in layout])
         outputs = (self.encoder(**self._encoder_inputs(tokens[grid]), attention_mask=on.long()) for grid, on in layout)
         return (output.last_hidden_state.float() for output in outputs)
 
