@@ -99,7 +99,7 @@ def open_output(name: str | Path | None, for_spreadsheet: bool = False) -> Itera
 
 def write_json_lines(rows: Iterable[dict[str, Any]], file: TextIO) -> None:
     for row in rows:
-        print(json.dumps(_finite(row), default=str), file=file)  # ASCII escapes cover control characters too
+        print(json.dumps(finite(row), default=str), file=file)  # ASCII escapes cover control characters too
 
 
 def write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> None:
@@ -112,15 +112,15 @@ def write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, list | dict):
-        return json.dumps(_finite(value), ensure_ascii=False, default=str)
-    text = "" if _finite(value) is None else str(value)
+        return json.dumps(finite(value), ensure_ascii=False, default=str)
+    text = "" if finite(value) is None else str(value)
     return f"'{text}" if _FORMULA.match(text) and number(text) is None and not _AMOUNT.fullmatch(text) else text
 
 
-def _finite(value: Any) -> Any:
+def finite(value: Any) -> Any:
     """Replace NaN and infinity by None, since JSON has neither."""
     if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
+        return {name: finite(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_finite(item) for item in value]
+        return [finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
