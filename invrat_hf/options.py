@@ -239,6 +239,23 @@ class ExportOptions:
 
 
 @dataclass
+class ServeOptions:
+    host: str = option("127.0.0.1", "The address to listen on. With 0.0.0.0, other machines can reach it.")
+    port: int = option(8000, "The port to listen on. With 0, any free one.")
+    max_body_mb: float | None = option(None, "A larger request is refused. Defaults to 1, or for images to 20.")
+    batch_size: int | None = option(None, "The most inputs that the model reads at a time.")
+    device: str | None = option(None, "Such as cpu or cuda:0. Defaults to the best one present.")
+
+    def __post_init__(self) -> None:
+        require_at_least("max_body_mb", self.max_body_mb, 0.001)
+        require_at_least("batch_size", self.batch_size, 1)
+        if not 0 <= self.port < 2**16:
+            raise InvRatError(f"`port` is {self.port}. Give 0 to 65535.")
+        if not self.host.strip():  # as from a shell's unset variable; a socket would listen on every address
+            raise InvRatError("`host` is empty. Give an address, such as 127.0.0.1.")
+
+
+@dataclass
 class DataOptions:
     train_file: str | None = option(None, "A CSV, TSV, JSON, Parquet or xlsx file, or a dataset's folder or Hub id.")
     validation_file: str | None = option(None, "Without one, a stratified share of the training rows is held out.")
@@ -429,6 +446,7 @@ GROUPS: dict[str, tuple[type, ...]] = {
     "report": (ReportOptions, ReadOptions),
     "push": (PushOptions,),
     "export": (ExportOptions,),
+    "serve": (ServeOptions,),
     "benchmark": (BenchmarkOptions,),
 }
 

@@ -93,6 +93,12 @@ def export(**given: Any) -> None:
     print(export(**given))
 
 
+def serve(**given: Any) -> None:
+    from ..api.serve import serve
+
+    serve(**given)
+
+
 def benchmark(study: str, **given: Any) -> None:
     from .benchmark import STUDIES, run_study
 

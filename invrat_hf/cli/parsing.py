@@ -25,6 +25,7 @@ COMMANDS = {
     "report": "Write one HTML page of a model's rationales and scores, or of two models' side by side.",
     "push": "Upload a saved model to the Hub, with its card and results, and say what it holds of your rows.",
     "export": "Write a saved model as an ONNX graph, and check it under onnxruntime.",
+    "serve": "Answer HTTP requests with a saved model's labels and rationales, with a page to try it on.",
     "build": "Build a corpus from data that you have, as Parquet files with a dataset card.",
     "benchmark": "Run a named study, or go on with one, and write its results, tables and plots.",
     "demo": "Train RNP and InvRat on made-up reviews with a planted shortcut, and compare them.",
@@ -40,6 +41,7 @@ POSITIONALS = {
     },
     "push": {"folder": "the --output_dir of `invrat train`", "repository": "OWNER/NAME"},
     "export": {"model": OF_A_MODEL["model"]},
+    "serve": {"model": OF_A_MODEL["model"]},
     "benchmark": {"study": "its name. Give any other to list them"},
 }
 PRINTS_JSON = ("inspect", "audit", "diagnose")

@@ -90,13 +90,17 @@ class RationaleExtractionPipeline(Pipeline):
                     yield self.postprocess(dict(zip(output, values, strict=True)), item, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
+        self.check_options(options)
+        return {}, {}, options
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Refuse any option of a result that this model does not have."""
         config = self.model.config
         known = ["all_units", *config.target.options]
         if config.inputs.has_pixels:
             known.append("overlay")
         if unknown := [name for name in options if name not in known]:
             raise InvRatError(f"The {TASK} pipeline has no option {unknown[0]!r} for a {config.kind} model.")
-        return {}, {}, options
 
     def preprocess(self, loaded: Any) -> dict[str, Any]:
         return self.model.processor.model_inputs(loaded)

@@ -68,10 +68,13 @@ def decode_image(source: Any, least_side: int | None = None) -> Image.Image | np
 
 def is_image_file(path: Path) -> bool:
     """Say whether a file is named as an image of one of the `FORMATS`, or else starts as one."""
-    if Image.registered_extensions().get(path.suffix.lower()) in FORMATS:
-        return True
+    return Image.registered_extensions().get(path.suffix.lower()) in FORMATS or starts_as_image(path)
+
+
+def starts_as_image(file: Path | io.BytesIO) -> bool:
+    """Say whether a file has the header of one of the `FORMATS`."""
     try:
-        with Image.open(path, formats=FORMATS):
+        with Image.open(file, formats=FORMATS):
             return True
     except Exception:  # see `decode_image`
         return False
