@@ -61,7 +61,8 @@ from .inputs.tokenization import (
     require_fast,
     special_token_frame,
 )
-from .networks.wrapped import check_kind, class_names_of
+from .networks.given import class_names_of
+from .networks.wrapped import check_kind
 
 logger = logging.getLogger(__name__)
 
@@ -185,7 +186,7 @@ def check_unbanned(columns: Iterable[dict[str, Any]], terms: list[str] | None) -
 
 
 def _start_table(request: Request) -> Start:
-    is_function = callable(request.classifier) and not isinstance(request.classifier, torch.nn.Module)
+    is_function = not isinstance(request.classifier, torch.nn.Module | None)
     reader = Reader(verbatim=is_function, drops_ids=request.classifier is None)
     columns = table_columns(request.rows, request.ignore_columns, request.categorical_columns, reader, request.groups)
     if is_function:
