@@ -13,7 +13,9 @@ LABELS_SHOWN = 12
 def front_page(model: InvRatModel) -> str:
     """Return the page. It has a field for each text and column that the model reads, or one for an image."""
     config, names = model.config, model.processor.names
-    fields = [_labelled(name, f'<textarea name="{html.escape(name)}"></textarea>') for name in config.text_columns or ()]
+    fields = [
+        _labelled(name, f'<textarea name="{html.escape(name)}"></textarea>') for name in config.text_columns or ()
+    ]
     fields += [_labelled(name, f'<input name="{html.escape(name)}">') for name in names]
     if config.inputs.has_pixels:
         fields = [_labelled("image", '<input type="file" accept="image/*" required>')]

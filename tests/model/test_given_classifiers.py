@@ -5,9 +5,12 @@ import pandas
 import pytest
 import torch
 from helpers import TEXTS, make_trainer, reviews, subword_tokenizer, table, tiny_transformer
-from transformers import AutoModelForSequenceClassification
+from sklearn.linear_model import LogisticRegression
+from transformers import AutoModelForSequenceClassification, pipeline
 
 from invrat_hf import InvRatError, InvRatModel, explain
+from invrat_hf.api.saved_model import answerer_of
+from invrat_hf.model.inputs.kinds import TABLES
 
 
 def explainer(folder, classifier, rows, /, **start):
@@ -105,3 +108,31 @@ def test_scores_of_several_labels_are_never_rescaled_in_silence(tmp_path):
     for classifier in (sigmoids, lambda texts: np.full((len(texts), 2), 0.9)):
         with pytest.raises(InvRatError, match="multi-label"):
             explainer(tmp_path, classifier, reviews(), tokenizer=subword_tokenizer("bert"), num_labels=2)
+
+
+def test_an_estimator_is_read_alike_by_an_explainer_and_by_the_audit(tmp_path):
+    frame = table().to_pandas()[["age", "noise", "label"]]
+    features = frame.drop(columns="label")
+    estimator = LogisticRegression(C=0.01).fit(features, frame.label)
+
+    results = explain(explainer(tmp_path, estimator, frame, encoder="mlp", rows=frame, imputer="constant"), features)
+    labels, scores = zip(*answerer_of(estimator, TABLES)(features), strict=True)
+
+    assert [result["label"] for result in results] == list(labels) == list(estimator.predict(features))
+    for found in ([result["score"] for result in results], scores):
+        assert found == pytest.approx(estimator.predict_proba(features).max(1), abs=1e-5)
+
+
+@pytest.mark.parametrize("num_labels", [1, 2])
+def test_a_pipeline_is_read_alike_by_an_explainer_and_by_the_audit(num_labels, tmp_path):
+    classifier = tiny_transformer("bert", AutoModelForSequenceClassification, num_labels=num_labels).eval()
+    tokenizer, texts = subword_tokenizer("bert"), ["the soup", "we was", "dreadful", "super"]
+    classify = pipeline("text-classification", classifier, tokenizer=tokenizer)
+    logits = classifier(**tokenizer(texts, padding=True, return_tensors="pt")).logits.detach()
+    expected = logits.sigmoid()[:, 0] if num_labels == 1 else logits.softmax(1)[:, 1]
+
+    results = explain(explainer(tmp_path, classify, reviews(), texts=reviews()["text"], unit="word"), texts)
+    scores = [score for _, score in answerer_of(classify)(texts)]
+
+    assert [second(result) for result in results] == pytest.approx(expected.tolist(), abs=1e-5)
+    assert scores == pytest.approx(expected.maximum(1 - expected).tolist(), abs=1e-5)

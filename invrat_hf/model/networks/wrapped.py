@@ -1,11 +1,10 @@
-"""A classifier that the user already has, as a frozen predictor."""
+"""Make a classifier that the user already has into a frozen predictor."""
 
 import copy
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -14,14 +13,12 @@ from ...errors import InvRatError
 from ..encoders.token_windows import framed_windows
 from ..inputs.frames import is_frame
 from ..inputs.units import Kept, Originals, Processor, Units
+from .given import NO_MULTI_LABEL, GivenClassifier
 from .outputs import ImputedOutput, PredictorOutput
 
 logger = logging.getLogger(__name__)
 
-SLACK, CHECKED_ROWS = 0.02, 64
-NO_MULTI_LABEL = (
-    "A multi-label classifier is explained one label at a time: give a function for that one's probability."
-)
+CHECKED_ROWS = 64
 
 
 class Classifier(nn.Module):
@@ -58,7 +55,7 @@ class Classifier(nn.Module):
         )
 
     def answer(self, loaded: Sequence[Any], token_flags: Tensor | None, device: torch.device) -> Tensor:
-        """(batch,) classes for whole inputs."""
+        """Return the (batch,) classes of whole inputs."""
         inputs, *attention_mask = (tensor.to(device) for tensor in self.processor.batch(loaded).values())
         units, _ = self.processor.find_units(inputs, next(iter(attention_mask), None), None, token_flags)
         units.originals = Originals(loaded)
@@ -66,11 +63,11 @@ class Classifier(nn.Module):
 
 
 class FunctionClassifier(Classifier):
-    """Such as scikit-learn's `predict_proba`."""
+    """A function, an estimator or a pipeline, which gets the inputs as they were written."""
 
-    def __init__(self, processor: Processor, function: Callable[[Any], Any]) -> None:
+    def __init__(self, processor: Processor, classifier: Any) -> None:
         super().__init__(processor)
-        self.function, self._has_warned = function, False
+        self.given = GivenClassifier(classifier)
 
     def logits(self, inputs: Tensor, read: Tensor, kept: Kept | None) -> Tensor:
         return self.call(self.processor.plain_again(inputs, read, kept))
@@ -79,20 +76,7 @@ class FunctionClassifier(Classifier):
         return self.call(self.processor.plain(loaded)).argmax(1)  # with no detour through tokens or scaling
 
     def call(self, inputs: Any) -> Tensor:
-        answers = np.asarray(self.function(inputs))
-        if answers.dtype.kind == "f" and answers.shape in ((len(inputs),), (len(inputs), 1)):  # of the second class
-            answers = np.c_[1 - answers, answers]
-        shape = (len(inputs), self.processor.config.num_labels)
-        if answers.shape != shape or answers.dtype.kind not in "fiu" or not (answers >= 0).all():
-            raise InvRatError(
-                f"The classifier must give {shape} probabilities, for inputs and num_labels, as predict_proba does. "
-                f"It gave {answers.dtype} values of shape {answers.shape}."
-            )
-        if ((answers > 0.5 + SLACK) & (answers <= 1)).sum(1).max() > 1 and answers.max() <= 1:
-            raise InvRatError(f"The classifier gives one input several labels. {NO_MULTI_LABEL}")
-        if not (self._has_warned or np.allclose(answers.sum(1), 1, atol=SLACK)):
-            self._has_warned = True
-            logger.warning(f"The classifier's scores do not add up to 1, and are rescaled to. {NO_MULTI_LABEL}")
+        answers = self.given.probabilities(inputs, self.processor.config.num_labels)
         return torch.tensor(answers, dtype=torch.float32).clamp(min=1e-6).log()
 
 
@@ -120,7 +104,7 @@ class TokenModuleClassifier(Classifier):
             self.model = module
 
     def logits(self, inputs: Tensor, read: Tensor, kept: Kept | None) -> Tensor:
-        """The mean over a long text's windows."""
+        """Average the logits over a long text's windows."""
         module, config = self._called[0].to(inputs.device), self.processor.config
         parts = [
             (windows.texts, _logits(module(**windows.inputs)).float())
@@ -131,11 +115,7 @@ class TokenModuleClassifier(Classifier):
 
 
 def wrap_classifier(classifier: Any, processor: Processor) -> Classifier:
-    if not callable(classifier):
-        raise InvRatError(
-            f"A classifier is a Hub id, a torch module or a function, not {type(classifier).__name__}. "
-            "Of a scikit-learn model, pass its predict_proba."
-        )
+    """Return the predictor that calls this classifier."""
     if not isinstance(classifier, nn.Module):
         return FunctionClassifier(processor, classifier)
     if processor.config.inputs.has_tokens:
@@ -144,7 +124,7 @@ def wrap_classifier(classifier: Any, processor: Processor) -> Classifier:
 
 
 def check_on_own_rows(classifier: Classifier | None, rows: Any) -> None:
-    """A function of a table must answer the rows that we hand it as it answers the user's own frame."""
+    """Warn if a function of a table answers the rows that we hand it otherwise than the user's own frame."""
     if isinstance(classifier, FunctionClassifier) and is_frame(rows):
         processor, first = classifier.processor, rows.head(CHECKED_ROWS)
         loaded = processor.load(processor.as_inputs(first))
@@ -166,17 +146,8 @@ def check_kind(classifier: Any) -> None:
         raise InvRatError("The classifier is a regression. Give a function that turns its output into probabilities.")
 
 
-def class_names_of(classifier: Any) -> list[str] | None:
-    if names := getattr(getattr(classifier, "config", None), "id2label", None):
-        if len(names) == 1:  # one logit, for yes
-            return ["LABEL_0", "LABEL_1"] if names[0] == "LABEL_0" else [f"not {names[0]}", names[0]]
-        return [names[number] for number in range(len(names))]
-    classes = getattr(getattr(classifier, "__self__", None), "classes_", None)  # scikit-learn's
-    return None if classes is None else [str(name) for name in classes]
-
-
 def frozen(module: nn.Module) -> nn.Module:
-    """A copy, so that the user's own keeps its mode, its device and its gradients."""
+    """Return a frozen copy, so that the user's own keeps its mode, its device and its gradients."""
     module = copy.deepcopy(module).requires_grad_(False).eval()
     if isinstance(module, PreTrainedModel):
         module.config.return_dict = True
