@@ -26,14 +26,32 @@ class Server:
         ids = np.array([tokens.ids], dtype=np.int64)
         values = self.session.run(None, {"input_ids": ids, "attention_mask": np.ones_like(ids)})
         output = {field.name: value[0] for field, value in zip(self.session.get_outputs(), values, strict=True)}
-        runs = self._runs(text, tokens.offsets, output)
-        return {
-            "label": self.settings["labels"][output["logits"].argmax()],
-            "rationale": [_span(text, tokens.offsets, run, output["unit_ids"]) for run in runs],
-        }
+        labels = self.settings["labels"]
+        probabilities = dict(zip(labels, output["probabilities"].tolist(), strict=True))
+        if output["rationale_mask"].ndim == 1:
+            label = labels[output["logits"].argmax()]  # under a threshold, that need not be the likeliest class
+            rationale = self._rationale(text, tokens.offsets, output)
+            return {
+                "label": label,
+                "score": probabilities[label],
+                "rationale": rationale,
+                "probabilities": probabilities,
+            }
+
+        # With several labels, each output has a last axis for the label.
+        thresholds, by_label = self.settings.get("thresholds", [0.5] * len(labels)), {}
+        for place in np.argsort(-output["probabilities"]):
+            score = probabilities[labels[place]]
+            if score > thresholds[place]:
+                own = {name: output[name][:, place] for name in ("rationale_mask", "unit_ids", "contributions")}
+                by_label[labels[place]] = {"score": score, "rationale": self._rationale(text, tokens.offsets, own)}
+        return {"labels": list(by_label), "by_label": by_label, "probabilities": probabilities}
+
+    def _rationale(self, text: str, offsets: list[tuple[int, int]], output: dict[str, np.ndarray]) -> list[Any]:
+        return [_span(text, offsets, run, output["unit_ids"]) for run in self._runs(text, offsets, output)]
 
     def _runs(self, text: str, offsets: list[tuple[int, int]], output: dict[str, np.ndarray]) -> Iterator[list[int]]:
-        """The tokens of each span. Phrases and sentences, which have contributions, are never joined."""
+        """Yield the tokens of each span. Phrases and sentences, which have contributions, are never joined."""
         run: list[int] = []
         for token in np.flatnonzero(output["rationale_mask"]).tolist():
             if run:

@@ -97,7 +97,9 @@ def test_the_graph_answers_as_the_model_does(model, tmp_path):
     session = onnxruntime.InferenceSession(invrat_hf.export(model, output=str(tmp_path / "model.onnx")))
     values = model.processor(customers(50, seed=1)[0])["input_values"]
     for name, found in zip(
-        output := model(input_values=values), session.run(None, {"input_values": values.numpy()}), strict=True
+        output := model(input_values=values, output_details=True),
+        session.run(None, {"input_values": values.numpy()}),
+        strict=True,
     ):
         assert found == pytest.approx(output[name].detach().numpy(), abs=1e-4)
     features = json.loads(session.get_modelmeta().custom_metadata_map["features"])

@@ -1,4 +1,6 @@
 import json
+import re
+import runpy
 import subprocess
 import sys
 from importlib import import_module
@@ -6,9 +8,22 @@ from importlib import import_module
 import onnxruntime
 import pytest
 import torch
-from helpers import ROOT, TEXTS, encode, fitted, frozen_model, make_model
+from helpers import (
+    ROOT,
+    TEXTS,
+    close,
+    encode,
+    fitted,
+    frozen_model,
+    make_model,
+    reviews,
+    subword_tokenizer,
+    table,
+    ticket_rows,
+    tiny_transformer,
+)
 
-from invrat_hf import explain
+from invrat_hf import InvRatError, InvRatModel, explain, export, train
 from invrat_hf.cli import main
 
 
@@ -41,7 +56,7 @@ def test_onnxruntime_gives_the_same_labels_and_rationales_at_any_shape(
         named = {
             output.name: torch.tensor(values) for output, values in zip(session.get_outputs(), outputs, strict=True)
         }
-        torch.testing.assert_close(named, dict(model(**inputs)), rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(named, dict(model(**inputs, output_details=True)), rtol=1e-4, atol=1e-4)
 
     alone = (tmp_path / "model.onnx").rename(tmp_path_factory.mktemp("alone") / "model.onnx")
     texts = [
@@ -51,14 +66,59 @@ def test_onnxruntime_gives_the_same_labels_and_rationales_at_any_shape(
         "The soup was superb. " * 200,
     ]
     served = subprocess.run([sys.executable, ROOT / "examples/serve_onnx.py", alone, *texts], stdout=subprocess.PIPE)
-    expected = [
-        {
-            "label": result["label"],
-            "rationale": [{key: span[key] for key in ("start", "end", "text")} for span in result["rationale"]],
+    assert list(map(json.loads, served.stdout.splitlines())) == as_the_example_gives(explain(model, texts))
+
+
+def as_the_example_gives(results):
+    def trimmed(answer):
+        kept = {name: answer[name] for name in ("label", "labels", "score", "probabilities") if name in answer}
+        if "by_label" in answer:
+            return kept | {"by_label": {name: trimmed(own) for name, own in answer["by_label"].items()}}
+        return kept | {
+            "rationale": [{key: span[key] for key in ("start", "end", "text")} for span in answer["rationale"]]
         }
-        for result in explain(model, texts)
-    ]
-    assert list(map(json.loads, served.stdout.splitlines())) == expected
+
+    return close(json.dumps(list(map(trimmed, results))))
+
+
+def example_server(model, folder):
+    return runpy.run_path(ROOT / "examples/serve_onnx.py")["Server"](export(model, output=folder / "model.onnx"))
+
+
+def test_a_threshold_a_soft_maximum_and_a_cut_encoder_hold_in_the_graph(tmp_path):
+    encoder = tiny_transformer("bert", num_hidden_layers=3)
+    start = {"tokenizer": subword_tokenizer("bert"), "freeze_encoder": True, "int8": False, "encoder_layers": 2}
+    model = InvRatModel.from_encoder(encoder, num_labels=2, **start)
+    fitted(model, tmp_path, reviews(300), detect="negative", false_positive_rate=0.05)
+    assert (model.config.detected, any(model.config.decision_shift)) == ([0], True)
+    texts = [*reviews(60)["text"], *TEXTS]
+    trusting = explain(model, texts)
+    model.config.doubts_disagreement = True
+    results = explain(model, texts)
+
+    assert list(map(example_server(model, tmp_path), texts)) == as_the_example_gives(results)
+    assert any(result["score"] < 0.5 for result in results)  # the threshold has decided some
+    assert [result["score"] for result in results] != [result["score"] for result in trusting]
+    assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_the_example_gives_several_labels_of_which_one_is_detected(tmp_path, caplog):
+    rows = ticket_rows(300)
+    model = train(rows[["text", "tags"]], label_column="tags", encoder="ngrams", detect="billing")
+    texts = [*rows.text[:20], ""]
+    with caplog.at_level("INFO", "invrat_hf"):
+        assert list(map(example_server(model, tmp_path), texts)) == as_the_example_gives(explain(model, texts))
+    assert re.findall(r"(\w+) the graph", caplog.text) == ["Tracing", "Translating", "Writing", "Checking"]
+
+
+def test_a_graph_that_disagrees_with_the_model_is_not_kept(tmp_path, monkeypatch):
+    model = train(table().remove_columns("env"))
+    translations = import_module("invrat_hf.api.onnx_ops").TRANSLATIONS
+    search = translations[torch.ops.aten.searchsorted.Tensor]
+    monkeypatch.setitem(translations, torch.ops.aten.searchsorted.Tensor, lambda edges, values: search(edges, -values))
+    with pytest.raises(InvRatError, match="disagrees"):
+        export(model, output=tmp_path / "model.onnx")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch, capsys):

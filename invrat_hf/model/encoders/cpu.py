@@ -86,10 +86,14 @@ def can_run_int8(encoder: Any) -> bool:
 
 @cache
 def _ctranslate2() -> Any:
+    """Return the library, or None if it cannot run here."""
     try:
         usable_cores()
-        return import_module("ctranslate2")
-    except (ImportError, OSError) as error:
+        ctranslate2 = import_module("ctranslate2")
+        if "int8" not in ctranslate2.get_supported_compute_types("cpu"):
+            raise ImportError("it has no 8-bit integers for this processor")
+        return ctranslate2
+    except (ImportError, OSError, AttributeError) as error:  # it imports without its extension, and is then empty
         logger.warning(f"CTranslate2 cannot be used ({error}), so the encoder runs in floats, at about half the speed.")
         return None
 
@@ -134,7 +138,7 @@ def _state_of(encoder: nn.Module) -> list[tuple[int, int]]:
     modules: list[Any] = [encoder]
     state = []
     for module in modules:
-        modules.extend(child for child in module._modules.values() if child is not None)
+        modules += filter(None, module._modules.values())
         for weight in module._parameters.values():
             if weight is not None:
                 state.append((weight.data_ptr(), weight.is_inference() or weight._version))
