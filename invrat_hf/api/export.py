@@ -1,5 +1,6 @@
 """Write a saved model as an ONNX graph, and check it under onnxruntime."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -28,7 +29,20 @@ CHECKED_ROWS = 9
 CHECKED_TOKENS = 40
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Put off sweeping the millions of objects that tracing makes, which would take a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @command(*GROUPS["export"])
+@_no_garbage_collection()
 def export(model: Model, **keywords: Any) -> Path:
     """Write a model of texts, or an additive one, as an ONNX graph, and check it under onnxruntime.
 

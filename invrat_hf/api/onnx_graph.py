@@ -1,7 +1,6 @@
 """Write a model as one ONNX graph, from token ids or a table's values to labels and rationales."""
 
 import copy
-import gc
 import json
 import logging
 import os
@@ -103,9 +102,6 @@ def _quick_and_quiet() -> Iterator[None]:
         undo.enter_context(warnings.catch_warnings(action="ignore"))
         # Each node would also name the files of the machine that it was traced on.
         undo.enter_context(patch.object(torch.fx.config, "do_not_emit_stack_traces", True))
-        if gc.isenabled():  # tracing makes millions of objects, and sweeping them takes a fifth of its time
-            undo.callback(gc.enable)
-            gc.disable()
         yield
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import torch
@@ -16,6 +17,11 @@ from ..encoders.repository import POOLINGS, Dense
 from ..inputs.records import behind_separator
 from ..inputs.units import Units
 from .trunk import Trunk, windows
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Turn mixed precision off, if it is on. An export would trace an idle `autocast` block twice over."""
+    return torch.autocast(device.type, enabled=False) if torch.is_autocast_enabled(device.type) else nullcontext()
 
 
 class SketchTrunk(nn.Module):
@@ -66,7 +72,7 @@ class FrozenTrunk(Trunk):
         """Return (count, hidden) vectors of length 1, and each token's part in its unit's."""
         if len(tokens) == 0:
             return tokens.new_zeros(count, self.config.feature_size, dtype=torch.float), None
-        with torch.autocast(tokens.device.type, enabled=False):
+        with full_precision(tokens.device):
             return self.encode(tokens, numbers, count)
 
     def encode(self, tokens: Tensor, numbers: Tensor, count: int) -> tuple[Tensor, Tensor | None]:

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from ..configuration import InvRatConfig
 from ..encoders.ngrams import NgramEncoderConfig, NgramTable, ngram_keys
 from ..inputs.units import Asked, Units, count_true
-from .frozen_trunks import FrozenTrunk, PairTrunk, SketchTrunk
+from .frozen_trunks import FrozenTrunk, PairTrunk, SketchTrunk, full_precision
 from .outputs import no_and_yes
 from .pooling import PooledVotes
 
@@ -70,7 +70,7 @@ class VotingPredictor(nn.Module):
     def unit_votes(self, units: Units) -> UnitVotes:
         """Encode a batch's units and cast their votes, once for both players."""
         if self not in units.memos:
-            with torch.no_grad(), torch.autocast(units.inputs.device.type, enabled=False):
+            with torch.no_grad(), full_precision(units.inputs.device):
                 units.memos[self] = self._cast(units) if units.asked is None else self._on_labels(units, units.asked)
         return units.memos[self]
 
