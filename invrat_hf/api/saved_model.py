@@ -28,6 +28,7 @@ from .keywords import without_library_bars
 
 Model = InvRatModel | str | os.PathLike[str]  # the object, a folder or a Hub id
 BATCH = 16  # texts that another library's classifier is asked about at a time
+SCORED_SPLITS = ("test", "validation")
 
 
 def open_source(
@@ -56,8 +57,12 @@ def read_for(
     model: InvRatModel, data: Any, options: ScoringOptions, reading: ReadOptions
 ) -> tuple[Dataset, Columns, str]:
     """The rows, their columns, and what messages call them."""
-    source = open_source(model, data, options, reading)
-    rows = source.rows_for(["test", "validation"], source.request.expected)
+    return read_scored(model, open_source(model, data, options, reading), options)
+
+
+def read_scored(model: InvRatModel, source: Source, options: ScoringOptions) -> tuple[Dataset, Columns, str]:
+    """Do the same for a source that is already open."""
+    rows = source.rows_for(SCORED_SPLITS, source.request.expected)
     columns = columns_in(model, rows.column_names, options, source.name)
     if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
         raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")

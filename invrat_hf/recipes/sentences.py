@@ -13,7 +13,7 @@ from ..auditing.wordings import meanings_by
 from ..data.spans import RATIONALE
 from ..data.spooling import subset
 from ..fitting.choices import deepest_unless_beaten, lead_of, shallowest_as_good, unseen_hits
-from ..fitting.constants import AS_GOOD, FOLDS, MIN_COMPARED_ROWS, SINGLE_UNIT_SHARE, STEADIER_ERRORS, UNDECIDED_ERRORS
+from ..fitting.constants import AS_GOOD, FOLDS, MIN_COMPARED_ROWS, SINGLE_UNIT_SHARE, STEADIER_ERRORS
 from ..fitting.data import UnitData
 from ..model.configuration import InvRatConfig
 from ..model.encoders.layers import cut_config, depth_of
@@ -171,7 +171,7 @@ class SentenceRecipe(NgramRecipe):
             self._solve_with(whole, model, job, wider)
             return
         # A subject shows at any depth, and is found best by all the layers.
-        if self._solve_with(lower, model, job, wider) > UNDECIDED_ERRORS:
+        if self._solve_with(lower, model, job, wider) > STEADIER_ERRORS:
             if self._solve_with(whole, model, job, wider) > STEADIER_ERRORS:
                 return
             self._solve_with(lower, model, job, wider)
@@ -207,7 +207,9 @@ class SentenceRecipe(NgramRecipe):
             return replace(job.units_of(question.wider, is_larger), vectors=larger_features())
 
         can_grow = is_larger.sum() > len(data.rows) and not job.is_trial
-        return choose_subjects(model, job, self.questions, trunk, larger if can_grow else None)
+        return choose_subjects(
+            model, job, self.questions, subset(job.encoded, self.is_sampled), trunk, larger if can_grow else None
+        )
 
     def _better_trunk(self, model: InvRatModel, job: Job, wider: UnitData) -> CachedTrunk:
         """Compare the encoder's depths on a sample of the rows, unless something has settled the depth."""
