@@ -100,17 +100,18 @@ class _Piece(NamedTuple):
     is_strong: bool = False
 
     def html(self) -> str:
+        text = "<br>".join(html.escape(printable(line)) for line in self.text.replace("\r\n", "\n").split("\n"))
         if self.colour is None:
-            return html.escape(self.text)
+            return text
         style = f"background:{self.colour};color:#000"
         if self.is_strong:
             style += ";font-weight:bold"
-        return f'<mark style="{style}">{html.escape(self.text)}</mark>'
+        return f'<mark style="{style}">{text}</mark>'
 
     def styled(self) -> tuple[str, str]:
         if self.colour is None:
-            return self.text, ""
-        return self.text, f"bold black on {self.colour}" if self.is_strong else f"black on {self.colour}"
+            return printable(self.text), ""
+        return printable(self.text), f"bold black on {self.colour}" if self.is_strong else f"black on {self.colour}"
 
 
 def _colour(vote: float) -> str:
@@ -125,7 +126,7 @@ def _text_pieces(text: str, spans: Sequence[Mapping[str, Any]], with_words: bool
     for start, end in pairwise(edges):
         part = next((part for part in marked if part["start"] <= start < part["end"]), {})
         colour = _colour(part.get("share", part.get("contribution", 0))) if part else None
-        pieces.append(_Piece(printable(text[start:end]), colour, "share" in part))
+        pieces.append(_Piece(text[start:end], colour, "share" in part))
     return pieces
 
 
@@ -147,7 +148,7 @@ class _Line:
     def __repr__(self) -> str:
         pieces = chain.from_iterable(self._runs(with_words=False))
         text = "".join(f"[{piece.text}]" if piece.colour else piece.text for piece in pieces)
-        return f"{self._heading}: {text}{self._shares}"
+        return f"{self._heading}: {printable(text)}{self._shares}"
 
     def for_terminal(self, console: Console) -> Text:
         if not console.color_system or console.no_color:
