@@ -39,7 +39,6 @@ ORDER = (
     "tfidf",
     "table",
     "boosting",
-    "export",
 )
 
 
@@ -73,7 +72,6 @@ def timed(work: str, data: Path, model: str) -> dict[str, Any]:
         "boosting": lambda: HistGradientBoostingClassifier(max_iter=500, early_stopping=True).fit(
             features, table.label
         ),
-        "export": lambda: invrat_hf.export(model),
     }
     start = perf_counter()
     result = works[work]()
@@ -105,7 +103,6 @@ def main() -> None:
     for title, names in PAIRS.items():
         ours, other = (found[name]["seconds"] for name in names)
         print(f"{title}: {ours:.1f} s and {other:.1f} s, {ours / other:.2f} times")
-    print(f"export: {found['export']['seconds']:.0f} s")
     print(f"labels as in floats: {found['explain']['labels as in floats']:.1%}")
 
 

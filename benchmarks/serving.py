@@ -141,7 +141,10 @@ def serving(bench: Bench) -> str:
             texts = bench.texts(corpus, 800)
             with closing(HTTPConnection("127.0.0.1", port)) as connection:
                 direct, served = median_ms([extract, partial(post, connection)], texts[:200])
-            works = [partial(invrat_hf.explain, extract.model, texts), partial(from_many_clients, port, texts)]
+            works: list[Any] = [
+                partial(invrat_hf.explain, extract.model, texts),
+                partial(from_many_clients, port, texts),
+            ]
             check_same(works[0](), works[1]())
             rounds = [[len(texts) / seconds(work) for work in works] for _ in range(ROUNDS)]
             rates = [f"{median(own):.0f}" for own in zip(*rounds, strict=True)]
@@ -188,9 +191,10 @@ def export(bench: Bench) -> str:
         environment = os.environ | {"PYTHONPATH": str(checkout)}
         return float(subprocess.check_output([sys.executable, "-P", "-c", code], env=environment).split()[-1])
 
-    timed(bench.release, f"train({rows!r}, {folder!r})")
+    if not Path(folder, "config.json").exists():
+        timed(bench.release, f"train({rows!r}, {folder!r})")
     checkouts = (Path(invrat_hf.__file__).parents[1], bench.release)
-    rounds = [[timed(checkout, f"export({folder!r})") for checkout in checkouts] for _ in range(3)]
+    rounds = [[timed(checkout, f"export({folder!r})") for checkout in checkouts] for _ in range(ROUNDS)]
     table = [[f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"] for ours, theirs in rounds]
     return markdown(["export", "the release's", "ratio"], table)
 

@@ -74,7 +74,7 @@ def explain_to_file(model: Model, data: Any, keywords: dict[str, Any]) -> None:
 def each_explained(
     extract: RationaleExtractionPipeline, data: Any, options: ExplainOptions, reading: ReadOptions
 ) -> Iterator[Explained]:
-    """A batch at a time, so that a file of any size takes little memory."""
+    """Explain a batch at a time, so that a file of any size takes little memory."""
     model = extract.model
     if options.overlays and not model.config.inputs.has_pixels:
         raise InvRatError("`overlays` draws on images, and this model reads none. Leave it out.")
@@ -87,9 +87,11 @@ def each_explained(
         marks = decimal_marks(model.processor.columns, numbers)
         rows = ((with_marks(marks, given), row) for given, row in _read_splits(source, model, options))
     ahead, behind = tee(rows)  # it holds only the rows that the pipeline has taken and not yet answered
-    results = each_result(extract, (given for given, _ in ahead), **{"overlay": True} if options.overlays else {})
+    inputs = (given for given, _ in ahead)
     if options.overlays:
-        results = _save_overlays(results, Path(options.overlays))
+        results = _save_overlays(each_result(extract, inputs, overlay=True), Path(options.overlays))
+    else:
+        results = each_result(extract, inputs)
     return (
         Explained(given, row, result, model.config.freeze_encoder)
         for result, (given, row) in zip(results, behind, strict=True)
@@ -175,7 +177,7 @@ def _flatten(item: Explained) -> dict[str, Any]:
 
 
 def _join(result: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
-    """A column whose name the result uses, as `label` often is, comes through as `input_label`."""
+    """Add a row's columns to its result. One whose name is taken, as `label` often is, becomes `input_label`."""
     joined = dict(result)
     for name, value in row.items():
         free = name

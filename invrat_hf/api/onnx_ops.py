@@ -4,13 +4,14 @@ import operator
 from typing import Any
 
 import torch
-from onnxscript import opset20 as ops
+from onnxscript import opset20
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput
 
 from ..model.encoders.cpu import suits_int8
 from ..model.encoders.gru import GRUEncoder
 
+ops: Any = opset20  # its annotations leave out the Python numbers that it takes
 OPSET = ops.version
 LARGEST_SIZE = 2**62
 

@@ -56,7 +56,7 @@ def _given_columns(model: InvRatModel, options: PipelineOptions) -> dict[str, st
 def read_for(
     model: InvRatModel, data: Any, options: ScoringOptions, reading: ReadOptions
 ) -> tuple[Dataset, Columns, str]:
-    """The rows, their columns, and what messages call them."""
+    """Read the rows, and return them with their columns, and what messages call them."""
     return read_scored(model, open_source(model, data, options, reading), options)
 
 

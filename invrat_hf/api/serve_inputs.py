@@ -21,7 +21,7 @@ _DATA_ADDRESS = re.compile(r"\Adata:[\w/+.-]*;base64,")
 
 class Query(NamedTuple):
     inputs: list[Any]
-    parameters: dict[str, bool]  # the pipeline's options
+    parameters: dict[str, Any]  # the pipeline's options
 
 
 def read_query(model: InvRatModel, body: bytes, content_type: str) -> Query:

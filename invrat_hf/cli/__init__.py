@@ -18,12 +18,13 @@ from ..reporting.terminal import as_flags, printable
 from . import commands
 from .parsing import COMMANDS, parse
 
-USER_MISTAKE, SIGNALLED = 2, 128  # a shell adds the signal's number to the second
+USER_MISTAKE = 2
+SIGNALLED = 128  # a shell adds the signal's number to it
 WITHOUT_MODELS = ("inspect", "build")
 
 
 def _for_the_shell(message: str) -> str:
-    """A message names keywords, and may quote a user's file."""
+    """Respell a message's keywords as flags, and defuse whatever it quotes of a user's file."""
     return "\n".join(map(printable, as_flags(message).split("\n")))
 
 
@@ -47,7 +48,7 @@ def _signals_as_interrupts() -> Iterator[None]:
 
 
 def run_command(command: Callable[[], int | None]) -> int:
-    """The exit status."""
+    """Run a command with its log on standard error, and return its exit status."""
     logger, handler = logging.getLogger(__name__.partition(".")[0]), logging.StreamHandler()
     handler.setFormatter(_PlainText())
     level = logger.level

@@ -23,7 +23,8 @@ from ..training.trainer import InvRatTrainer
 from .parsing import COMMANDS
 
 METHODS = {"RNP": "rnp", "InvRat": "invrat"}
-TRAIN_RATES, TEST_RATES = (0.98, 0.75), (0.1,)
+TRAIN_RATES = (0.98, 0.75)
+TEST_RATES = (0.1,)
 SPARSITY = 0.27  # about the share of a review that its opinions take
 EXAMPLES = 3
 METRICS = {

@@ -173,7 +173,7 @@ def _truth(word: str) -> bool:
 
 
 def _flags_in(path: Path) -> list[str]:
-    """A file's settings as flags, so that both are converted and checked alike."""
+    """Return a file's settings as flags, so that both are converted and checked alike."""
     if path.suffix not in (".json", ".yaml", ".yml"):
         raise InvRatError(f"{path} is not a JSON or YAML settings file. To train on it, write --train_file {path}.")
     try:

@@ -74,7 +74,7 @@ class RationaleExtractionPipeline(Pipeline):
         return list(results) if isinstance(inputs, list | tuple) or is_series(inputs) else results
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
-        """The model saves the tokenizer and the code. Upstream's own copying could not follow its imports."""
+        """Save the model, with its tokenizer and code. Upstream's own copying could not follow its imports."""
         self.model.save_pretrained(save_directory, **kwargs)
 
     def _answer(self, inputs: Iterator[Any], size: int, options: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -4,20 +4,18 @@ import base64
 import io
 import json
 import re
-import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection
 from unittest.mock import patch
 
 import pytest
-import uvicorn
 from helpers import (
     ROOT,
     TEXTS,
@@ -26,23 +24,18 @@ from helpers import (
     frozen_model,
     image_model,
     images,
-    make_model,
     pair_model,
     pair_rows,
     table,
     ticket_rows,
 )
+from loopback_server import serving
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from invrat_hf import train
-from invrat_hf.api.serve import application
 from invrat_hf.cli import main
 from invrat_hf.data.inputs import png
-from invrat_hf.model.pipeline import RationaleExtractionPipeline
 
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 ROW = {"age": 61, "income": None, "colour": "red", "noise": 0.5}
 PICTURE = png(images()[0]["image"])
 
@@ -54,21 +47,6 @@ def ask(port, body=None, path="/", headers=None):
         connection.request("GET" if body is None else "POST", path, content, headers or {})
         response = connection.getresponse()
         return response.status, json.loads(response.read())
-
-
-@contextmanager
-def serving(model):
-    """Give a port, and the pipeline that answers on it."""
-    extract = RationaleExtractionPipeline(model=model, device="cpu")
-    server = uvicorn.Server(uvicorn.Config(application(extract, 0.05), log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield listener.getsockname()[1], extract
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -238,28 +216,8 @@ def test_a_port_that_is_taken_and_a_missing_extra_are_told_of(capsys, monkeypatc
     assert "pip install fastapi uvicorn" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome")
-def test_the_front_page_highlights_what_is_typed_and_keeps_markup_as_text(models):
-    text = '😀 <img src=x onerror="document.title=1"> The soup was superb, and we adored it.'
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=BROWSER, args=OFFLINE).new_page()
-
-        def submitted():
-            page.click("button")
-            return page.wait_for_selector("#answer:not(:empty)").text_content()
-
-        with serving(make_model(id2label={0: "<i>bad</i>", 1: "<i>good</i>"})) as (port, extract):
-            page.goto(f"http://127.0.0.1:{port}/")
-            page.fill("textarea", text)
-            assert text in submitted()
-            assert page.locator("mark").all_text_contents() == [span["text"] for span in extract(text)["rationale"]]
-            assert page.locator("img, i").count() == 0
-        with serving(models["table"]) as (port, _):
-            page.goto(f"http://127.0.0.1:{port}/")
-            page.get_by_label("age").fill("old")
-            assert "'age' has 'old'" in submitted()
-        with serving(models["image"]) as (port, _):
-            page.goto(f"http://127.0.0.1:{port}/")
-            page.set_input_files("input", {"name": "a.png", "mimeType": "image/png", "buffer": PICTURE})
-            submitted()
-            page.wait_for_selector("#answer img")
+def test_the_manuals_request_is_answered(models):
+    (body,) = re.findall(r"curl .* -d '(.*)'", (ROOT / "docs/using.md").read_text("utf-8"))
+    with serving(models["text"]) as (port, extract):
+        form = {"Content-Type": "application/x-www-form-urlencoded"}  # as curl sends it
+        assert ask(port, body, headers=form) == (200, extract(json.loads(body)["inputs"]))

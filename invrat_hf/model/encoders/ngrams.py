@@ -21,13 +21,13 @@ class NgramEncoderConfig(PreTrainedConfig):
 
 
 def ngram_keys(tokens: Tensor, numbers: Tensor, vocabulary: int) -> Tensor:
-    """(2, tokens): the key of each token, and of the pair that it ends, or -1 where it starts a unit."""
+    """Return (2, tokens) keys: of each token, and of the pair that it ends, or -1 where it starts a unit."""
     follows = numbers == pad(numbers, (1, 0), value=-1)[:-1]
     return torch.stack([tokens, torch.where(follows, (pad(tokens, (1, 0))[:-1] + 1) * vocabulary + tokens, -1)])
 
 
 def sketch(tokens: Tensor, numbers: Tensor, count: int, width: int) -> Tensor:
-    """(count, width): each unit's tokens, hashed. It is what the generator and the aware head know a unit by."""
+    """Hash each unit's tokens into (count, width) values, by which the generator and the aware head know it."""
     signs = (1 - 2 * (tokens // width % 2)).float()
     cells = signs.new_zeros(count * width).scatter_add(0, numbers * width + tokens % width, signs)
     return normalize(cells.view(count, width))

@@ -17,7 +17,7 @@ class Windows(NamedTuple):
 
 
 def window_size(config: Any, frame_size: int, longest: int) -> int:
-    """How many of a text's tokens a model can read at once."""
+    """Count how many of a text's tokens a model can read at once."""
     positions = getattr(config, "max_position_embeddings", longest)
     if not positions or positions < 0:  # XLNet has no limit
         return longest - frame_size
@@ -25,7 +25,7 @@ def window_size(config: Any, frame_size: int, longest: int) -> int:
 
 
 def framed_windows(ids: Tensor, read: Tensor, config: Any, reader_config: Any) -> Iterator[Windows]:
-    """Batches that hold `ids[read]` in order. A row with nothing to read still has a window."""
+    """Yield batches that hold `ids[read]` in order. A row with nothing to read still has a window."""
     prefix, suffix = (ids.new_tensor(frame) for frame in config.tokenizer_frame)
     size = window_size(reader_config, len(prefix) + len(suffix), config.longest_window)
     pieces = [

@@ -21,7 +21,7 @@ _FORMAT = "`embeddings` needs a text file with one word and its numbers on each 
 
 
 def names_vector_file(source: str) -> bool:
-    """True for a file here or in a Hub repository; False for an encoder's Hub id or folder."""
+    """Say whether this is a file, here or in a Hub repository, and not an encoder's Hub id or folder."""
     path = Path(source.partition(MEMBER_SEPARATOR)[0])
     return path.is_file() or (not path.is_dir() and path.suffix in _FILE_SUFFIXES)
 
@@ -37,7 +37,7 @@ class WordVectors:
         return [word for _, word, _ in self._entries()]
 
     def table(self, vocabulary: Mapping[str, int]) -> torch.Tensor:
-        """(vocabulary, size). Words that the file lacks get random vectors of the same scale."""
+        """Return (vocabulary, size) vectors. Words that the file lacks get random vectors of the same scale."""
         found: dict[int, array[float]] = {}
         for line, word, numbers in self._entries():
             index = vocabulary.get(word, vocabulary.get(word.lower()))

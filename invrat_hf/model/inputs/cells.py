@@ -24,7 +24,7 @@ _BOTH_WAYS = re.compile(r"([^\d.,]*[1-9]\d{0,2})([.,])(\d{3})([^\d.,]*)")
 
 
 def plain_cell(cell: Any, verbatim: bool = False) -> Any:
-    """A NumPy scalar as Python's own, and every way of saying "nothing" as None."""
+    """Return a NumPy scalar as Python's own, and every way of saying "nothing" as None."""
     cell = cell.item() if getattr(cell, "shape", None) == () else cell
     if isinstance(cell, str):
         return cell if verbatim else cell.strip() or None
@@ -46,7 +46,7 @@ def is_percentage(cell: Any) -> bool:
 
 
 def shown_mark(cell: Any) -> str | None:
-    """The decimal mark of a written number that can be read with only one of them."""
+    """Return the decimal mark of a written number that can be read with only one of them."""
     fitting = [mark for mark in DECIMAL_MARKS if read_number(cell, mark) is not None]
     return fitting[0] if len(fitting) == 1 else None
 
@@ -115,7 +115,7 @@ def with_marks(marks: Mapping[str, str], row: Any) -> Any:
 
 
 def read_cell(column: Column, cell: Any, warn: Callable[[str], None]) -> Any:
-    """A category, a date as it is written, a number, or None."""
+    """Read a cell as a category, a date as it is written, a number, or None."""
     cell = plain_cell(cell, "verbatim" in column)
     if "categories" in column:
         return cell if isinstance(cell, str | int | float | None) else str(cell)
@@ -169,7 +169,7 @@ def _exact(column: Column, cell: Any, value: float) -> float:
 
 
 def _plainly_written(column: Column, cell: Any) -> float | None:
-    """Most cells are, and lie within the training range, where the first reading stands."""
+    """Read a plain number within the training range, as most are. There the first reading stands."""
     if type(cell) not in (int, float, str) or column["decimal_mark"] != "." or "percent" in column:
         return None
     try:

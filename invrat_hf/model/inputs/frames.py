@@ -56,7 +56,7 @@ def with_named_columns(frame: Any) -> Any:
 
 
 def records(rows: Any) -> Any:
-    """A DataFrame as a list of rows; anything else as it is."""
+    """Turn a DataFrame into a list of rows, and leave anything else as it is."""
     rows = from_arrow(rows)
     return with_named_columns(rows).to_dict("records") if is_frame(rows) else rows
 
@@ -91,7 +91,7 @@ def date_at(seconds: float) -> str:
 
 
 def with_frame_types(columns: list[dict[str, Any]], rows: Any) -> list[dict[str, Any]]:
-    """The columns, each with a note under `given` of how the user's rows held it."""
+    """Return the columns, each with a note under `given` of how the user's rows held it."""
     if isinstance(rows, np.ndarray) and not rows.dtype.names:
         return [column | {"given": {"dtype": str(rows.dtype), "in_matrix": True}} for column in columns]
     frame = rows if is_frame(rows) else pandas.DataFrame(list(named_rows(rows)))

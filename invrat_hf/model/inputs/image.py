@@ -69,7 +69,7 @@ def common_shape(seen: Survey, longest_side: int | None) -> list[int]:
 
 
 def covered(rationale: Rationale, size: tuple[int, int]) -> np.ndarray:
-    """(height, width): True within the boxes."""
+    """Return a (height, width) mask that is True within the boxes."""
     mask = np.zeros(size[::-1], dtype=bool)
     for left, top, right, bottom in (item["box"] for item in rationale):
         mask[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)] = True
@@ -77,7 +77,7 @@ def covered(rationale: Rationale, size: tuple[int, int]) -> np.ndarray:
 
 
 def overlay(image: Any, rationale: Rationale) -> Image.Image:
-    """The image with its rationale tinted, and the rest faded."""
+    """Draw the image with its rationale tinted, and the rest faded."""
     picture = open_image(image).convert("RGB")
     pixels = np.asarray(picture, dtype=np.float32)
     tinted = pixels + TINT_SHARE * (np.array(TINT) - pixels)
@@ -149,7 +149,7 @@ class ImageProcessor(ArrayProcessor):
         return super().flatten(input_values) / (1 if input_values.is_floating_point() else 255)
 
     def rationale(self, loaded: Picture, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
-        """A box per run of kept units in a row, in the caller's own image."""
+        """Return a box per run of kept units in a row, in the caller's own image."""
         side = self.side
         kept, scores = (output[name][::side, ::side].tolist() for name in ("rationale_mask", "rationale_scores"))
         tops, lefts = map(self._edges, self.shape[1:], loaded.size[::-1])

@@ -90,7 +90,7 @@ def _eight_bits(pixels: np.ndarray, pixel_range: list[int] | None) -> np.ndarray
 
 
 def _on_a_ground(image: Image.Image) -> Image.Image:
-    """White, as a viewer shows it; or black, behind a drawing that is itself nearly white."""
+    """Lay an image on white, as a viewer does; or on black, if it is itself nearly white."""
     alpha = image.getchannel("A")
     is_light = alpha.getbbox() and ImageStat.Stat(image.convert("L"), alpha).mean[0] > NEARLY_WHITE
     ground = Image.new("RGB", image.size, "black" if is_light else "white")

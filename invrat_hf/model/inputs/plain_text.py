@@ -23,7 +23,7 @@ _HALF_CHARACTERS = regex.compile("[\ud800-\udfff]")
 
 
 def as_text(given: Any) -> str:
-    """A missing text is empty. Half an emoji becomes U+FFFD, so that every offset stays as it is."""
+    """Return a text, which is empty if it is missing. Half an emoji becomes U+FFFD, so that every offset stays."""
     if isinstance(given, str):
         return str(given) if given.isascii() else _HALF_CHARACTERS.sub("\ufffd", given)
     if plain_cell(given) is None:

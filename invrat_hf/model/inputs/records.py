@@ -75,7 +75,7 @@ class RecordProcessor(TextProcessor):
         return super().batch(loaded) | (self.table.batch([record.cells for record in loaded]) if self.table else {})
 
     def rationale(self, loaded: Any, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
-        """The spans, each with its `column`; then the columns that were heard, the loudest first."""
+        """List the spans, each with its `column`; then the columns that were heard, the loudest first."""
         parts = [piece for span in super().rationale(loaded, output, all_units) for piece in _by_column(span, loaded)]
         if self.table:
             mask, votes = output["column_mask"], output["column_contributions"]
@@ -129,7 +129,7 @@ def behind_separator(ids: Tensor, config: Any) -> Tensor:
 
 
 def _by_column(span: dict[str, Any], record: Record) -> Iterator[dict[str, Any]]:
-    """A sentence may run on into the next text, as after "Dr."."""
+    """Cut a span into its columns' pieces. A sentence may run on into the next text, as after "Dr."."""
     filled = [(name, start, end) for name, (start, end) in record.bounds.items() if record.text[start:end].strip()]
     followers = [start for _, start, _ in filled[1:]] + [len(record.text)]
     for (name, start, end), follower in zip(filled, followers, strict=False):

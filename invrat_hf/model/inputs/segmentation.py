@@ -131,7 +131,7 @@ def _split_at(allowed: Tensor, starts: Tensor, words: Tensor, max_words: int) ->
     places, seen = torch.arange(width, device=words.device).expand_as(words), words.cumsum(1)
 
     def first_from(marked: Tensor, beginnings: Tensor) -> Tensor:
-        """The first marked place at or after each beginning, or `width`."""
+        """Find the first marked place at or after each beginning, or `width`."""
         return nth(marked, pad(marked.cumsum(1), (1, 0)).gather(1, beginnings) + 1)
 
     def nth(marked: Tensor, numbers: Tensor) -> Tensor:
@@ -214,7 +214,7 @@ def number_units(
 
 
 def _spells(cues: list[list[int]], input_ids: Tensor, index: Tensor) -> Tensor:
-    """True at the tokens of any run of whole units that is one of the cues. `index` numbers the units."""
+    """Mark the tokens of any run of whole units that is one of the cues. `index` numbers the units."""
     starts = (index != _shift(index, 1)) & (index >= 0)
     ends = (index != _shift(index, -1)) & (index >= 0)
     found = torch.zeros_like(starts)

@@ -26,7 +26,7 @@ _OTHER = object()
 
 
 def widths(columns: Sequence[Column]) -> list[int]:
-    """A number is its scaled value and perhaps a flag for "missing". A category is one-hot, the last for "other"."""
+    """Count each column's values: a scaled number and any flag for a gap, or the categories and "other"."""
     return [len(column["categories"]) + 1 if "categories" in column else 1 + column["has_gaps"] for column in columns]
 
 
@@ -55,7 +55,7 @@ class TableProcessor(ArrayProcessor):
         return isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable) or is_series(inputs)
 
     def as_inputs(self, given: Any) -> Any:
-        """A matrix has its columns in the order of training."""
+        """Turn a frame into rows, or a matrix whose columns are in the order of training."""
         if (
             isinstance(given, np.ndarray)
             and given.ndim == 1
@@ -229,7 +229,7 @@ def _unscale(values: Tensor, column: Column) -> Tensor:
 
 
 def bin_counts(columns: Sequence[Column]) -> list[int]:
-    """A column's last bin is for any other category, or for a missing number."""
+    """Count each column's bins. The last is for any other category, or for a missing number."""
     return [len(column["categories"]) + 1 if "categories" in column else len(column["edges"]) + 2 for column in columns]
 
 
@@ -242,7 +242,7 @@ class BinnedTableProcessor(TableProcessor):
 
     @cached_property
     def dtype(self) -> str:  # type: ignore[override]
-        """float32 unless that has too few digits for some column, since Apple's GPUs have no other."""
+        """Choose float32 unless it has too few digits for some column, since Apple's GPUs have no other."""
         return "float64" if any(column.get("needs_float64") for column in self.columns) else "float32"
 
     @cached_property
@@ -273,7 +273,7 @@ class BinnedTableProcessor(TableProcessor):
     def find_units(
         self, inputs: Tensor, attention_mask: Tensor | None, within: Tensor | None, token_flags: Any
     ) -> tuple[Units, Tensor | None]:
-        """Their `inputs` are bins, numbered through all columns."""
+        """Return units whose `inputs` are bins, numbered through all columns."""
         starts = list(accumulate(bin_counts(self.columns)[:-1], initial=0))
         bins = self.bins(values := self.flatten(inputs)) + torch.tensor(starts, device=inputs.device)
         units = Units(bins, bins >= 0, self.unit_of_cell.to(bins.device).expand_as(bins))
@@ -281,7 +281,7 @@ class BinnedTableProcessor(TableProcessor):
         return units, None if within is None else within.float()
 
     def bins(self, values: Tensor) -> Tensor:
-        """(batch, columns): each value's bin within its column."""
+        """Find each value's bin within its column: (batch, columns)."""
         last = values.new_tensor(bin_counts(self.columns)).long() - 1
         ranges = torch.searchsorted(self.edges.to(values.device), values.T.contiguous()).T
         found = torch.where(values.new_tensor(self.holds_codes) > 0, values.long(), ranges)
@@ -289,12 +289,12 @@ class BinnedTableProcessor(TableProcessor):
 
     @property
     def bin_layout(self) -> tuple[list[int], list[bool]]:
-        """Each column's number of bins, and whether they have an order."""
+        """Return each column's number of bins, and whether they have an order."""
         return bin_counts(self.columns), ["edges" in column for column in self.columns]
 
     @cached_property
     def edges(self) -> Tensor:
-        """(columns, the most that one has), padded with infinity."""
+        """Return the bins' edges: (columns, the most that one has), padded with infinity."""
         edges = [column.get("edges", []) for column in self.columns]
         width = max(map(len, edges)) + 1
         return torch.tensor(
@@ -305,7 +305,7 @@ class BinnedTableProcessor(TableProcessor):
         return values.numpy()  # whose rows cost a tenth as much to make
 
     def rationale(self, loaded: Row, output: Mapping[str, Tensor], all_units: bool = False) -> Rationale:
-        """The loudest first."""
+        """List the columns that were heard, the loudest first."""
         outputs = (output[name].tolist() for name in ("rationale_mask", "rationale_scores", "contributions"))
         items = [
             {"feature": name, "value": loaded[name], "score": score, "contribution": contribution}

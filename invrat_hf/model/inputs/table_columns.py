@@ -247,7 +247,7 @@ def _is_id(name: str, cells: Cells) -> bool:
 def _describe(
     name: str, counts: Cells, is_categorical: bool, reader: Reader, own_mark: str | None, usual_mark: str | None
 ) -> Column:
-    """A column that does not show its decimal mark has that of the others."""
+    """Describe a column. One that does not show its decimal mark has that of the others."""
     if not counts.are_shared(counts.keys() - {None}):
         logger.info(f"Column {name!r} is empty in all rows or nearly, and is not used.")
         return {"categories": [None], "verbatim": True} if reader.verbatim else {"categories": []}

@@ -51,7 +51,7 @@ def padded(token_ids: Sequence[Sequence[int]], pad_token_id: int | None) -> dict
 
 
 def _words(span: dict[str, Any], offsets: list[tuple[int, int]], shares: list[float]) -> Rationale:
-    """A span's words and punctuation marks, each with the sum of its tokens' shares."""
+    """List a span's words and punctuation marks, each with the sum of its tokens' shares."""
     text, first = span["text"], span["start"]
     words = [
         {"start": first + found.start(), "end": first + found.end(), "text": found[0], "share": 0.0}
@@ -152,7 +152,7 @@ class TextProcessor(Processor):
         return list(map(deleting(terms).normalize_str, texts)) if (terms := self.config.banned_terms) else texts
 
     def _as_written(self, given: Tokenized, ids: list[int], read: list[bool], kept: list[bool]) -> str:
-        """Runs of kept tokens are cut from the text itself, and only fills are decoded."""
+        """Cut the runs of kept tokens from the text itself, and decode only the fills."""
         tokens = [token for token, (start, end) in enumerate(given.offsets) if start < end]
         if all(kept[token] for token in tokens):
             return given.text

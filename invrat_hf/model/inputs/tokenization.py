@@ -63,7 +63,7 @@ def build_word_tokenizer(
 
 
 def build_piece_tokenizer(texts: Iterable[str], groups: Groups = None) -> PreTrainedTokenizerFast:
-    """The same, but it spells a word that it lacks in common pieces. The library's trainers differ from run to run."""
+    """Build a tokenizer that spells a rare word in common pieces. The library's trainers differ from run to run."""
     counted, total = _count_words(texts, groups)
     words = [word for word, holders in counted.items() if holders.are_enough(total)][:MAX_VOCABULARY]
     in_words, shared, of_rare = Counter[str](), set[str](), defaultdict[str, Holders](Holders)
@@ -120,7 +120,7 @@ def require_fast(tokenizer: Any) -> None:
 
 
 def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:
-    """(size,): the `TokenFlag`s of each token id."""
+    """Return the `TokenFlag`s of each token id: (size,)."""
     decoder = tokenizer.backend_tokenizer.decoder
     flags = [int(TokenFlag.SPECIAL)] * size
     special = {*tokenizer.all_special_ids, tokenizer.added_tokens_encoder.get(MARK)}
@@ -138,12 +138,12 @@ def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:
 
 
 def surface_of(token: str, decoder: decoders.Decoder | None) -> str:
-    """The token's text as it reads after a word: " good" begins a new word, "ness" goes on."""
+    """Return the token's text as it reads after a word: " good" begins a new word, "ness" goes on."""
     return f" {token}" if decoder is None else decoder.decode(["a", token])[1:]
 
 
 def special_token_frame(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:
-    """The ids that the tokenizer puts before and after a text."""
+    """Return the ids that the tokenizer puts before and after a text."""
     encoded = tokenizer("a", return_special_tokens_mask=True)
     ids = encoded["input_ids"]
     of_the_text = [place for place, special in enumerate(encoded["special_tokens_mask"]) if not special]

@@ -18,7 +18,7 @@ PROCESSORS: dict[str, type["Processor"]] = {}
 
 
 def count_true(values: Tensor) -> Any:
-    """Sizes that depend on the input are taken with `item` and `shape`: `int` and `len` would fix them in an export."""
+    """Count with `item`. Like `len` in place of `shape`, `int` would fix the number in an export."""
     return values.sum().item()
 
 
@@ -68,14 +68,14 @@ class Units:
 
     @cached_property
     def sizes(self) -> Tensor:
-        """(batch, units): positions per unit; 0 pads the rows that have fewer units."""
+        """Count each unit's positions: (batch, units). 0 pads the rows that have fewer units."""
         width: Any = (self.index.max() + 1).clamp(min=1).item()
         sizes = torch.zeros(self.index.shape[0], width, device=self.index.device)
         return sizes.scatter_add(1, self.index.clamp(min=0), (self.index >= 0).to(sizes.dtype))
 
     @cached_property
     def present(self) -> Tensor:
-        """(batch, units): False where the grid is only padding."""
+        """Mark the (batch, units) cells that are not padding."""
         return self.sizes > 0
 
     def spread(self, values: Tensor) -> Tensor:
@@ -83,11 +83,11 @@ class Units:
         return pad(values, (1, 0)).gather(1, self.index + 1)
 
     def number(self, chosen: Tensor) -> Tensor:
-        """(batch, positions): number the `chosen` units through the batch from 0; -1 elsewhere."""
+        """Number the `chosen` units through the batch from 0: (batch, positions), with -1 elsewhere."""
         return self.spread(chosen.flatten().cumsum(0).view_as(chosen) * chosen) - 1
 
     def inside(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        """The inputs within the `chosen` units, end to end, and the `number` of each."""
+        """Return the inputs within the `chosen` units, end to end, and the `number` of each."""
         inputs, cells = self._members
         numbers = (chosen.flatten().cumsum(0) * chosen.flatten()).index_select(0, cells)
         places = numbers.nonzero()[:, 0]
@@ -95,7 +95,7 @@ class Units:
 
     @cached_property
     def _members(self) -> tuple[Tensor, Tensor]:
-        """The inputs within any unit, and that unit's cell in the flattened grid: padding is passed over once."""
+        """Return the inputs within any unit, and its cell in the flattened grid. Padding is passed over once."""
         places = (self.index >= 0).flatten().nonzero()[:, 0]
         first_cells = torch.arange(self.index.shape[0], device=places.device)[:, None] * self.sizes.shape[1]
         cells = (self.index + first_cells).flatten()
@@ -119,7 +119,7 @@ class Units:
         return moved
 
     def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
-        """(batch * fills, positions): the inputs with what `mask` drops filled in or removed, and which to read."""
+        """Return the (batch * fills, positions) inputs with what `mask` drops filled in, and which of them to read."""
         kept = self.spread(mask) > 0.5
         if fills is None:
             return self.inputs, kept
@@ -143,7 +143,7 @@ class ArrayUnits(Units):
         return type(self)(inputs, readable, index, originals=self.originals and self.originals.repeat(times))
 
     def imputed(self, mask: Tensor, fills: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Differentiable in the mask."""
+        """Fill the inputs in, differentiably in the mask."""
         keep = self.spread(mask)[:, None]
         filled = (keep * self.inputs[:, None] + (0 if fills is None else (1 - keep) * fills)).flatten(0, 1)
         return filled, self.readable[0].expand_as(filled)
@@ -177,21 +177,21 @@ class Processor(ABC):
 
     @classmethod
     def hands_on_originals(cls, config: Any) -> bool:
-        """Tokens and scaled numbers lose spellings and digits, which a user's own function or module must get."""
+        """Say whether a user's own classifier needs the spellings and digits that tokens and scaling lose."""
         return config.frozen_predictor and config.classifier_config is None
 
     def as_inputs(self, given: Any) -> Any:
-        """A DataFrame as a list of rows; anything else as it is."""
+        """Turn a DataFrame into a list of rows, and leave anything else as it is."""
         return records(given)
 
     @property
     def names(self) -> list[str]:
-        """The names of a table's features."""
+        """List the names of a table's features."""
         return []
 
     @property
     def columns(self) -> list[dict[str, Any]]:
-        """What training noted of each of those."""
+        """List what training noted of each of those."""
         return []
 
     def reset(self) -> None:
@@ -200,10 +200,10 @@ class Processor(ABC):
 
     @abstractmethod
     def is_one(self, inputs: Any) -> bool:
-        """Whether this is a single input, and not a collection."""
+        """Say whether this is a single input, and not a collection."""
 
     def pick(self, row: Any, column: str | None) -> Any:
-        """The input in one of a dataset's rows."""
+        """Return the input in one of a dataset's rows."""
         role = self.config.kind
         column = column or (self.config.columns or {}).get(role, role)
         if isinstance(row, dict) and column not in row:
@@ -222,7 +222,7 @@ class Processor(ABC):
         return [loaded]
 
     def by_input(self, values: Tensor) -> Iterable[Any]:
-        """The rows of one of the model's outputs."""
+        """Split one of the model's outputs into its rows."""
         return values
 
     @abstractmethod
@@ -231,7 +231,7 @@ class Processor(ABC):
 
     @abstractmethod
     def mask(self, loaded: Any, rationale: Rationale) -> Tensor:
-        """The reverse: one input's row of a `rationale_mask`."""
+        """Turn a rationale back into its input's row of a `rationale_mask`."""
 
     @abstractmethod
     def cues(self, inputs: Tensor, rationale_mask: Tensor) -> list[str]:
@@ -249,11 +249,11 @@ class Processor(ABC):
     def find_units(
         self, inputs: Tensor, attention_mask: Tensor | None, within: Tensor | None, token_flags: Any
     ) -> tuple[Units, Tensor | None]:
-        """The units, and with `within`, a `rationale_mask`, the (batch, units) mask that it stands for."""
+        """Return the units, and with `within`, a `rationale_mask`, the (batch, units) mask that it stands for."""
 
     @abstractmethod
     def shown(self, units: Units, values: Tensor) -> Tensor:
-        """(batch, units) values in the shape of the model's outputs."""
+        """Put (batch, units) values into the shape of the model's outputs."""
 
 
 class ArrayProcessor(Processor):
@@ -264,7 +264,7 @@ class ArrayProcessor(Processor):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """The shape of one input's `input_values`."""
+        """Return the shape of one input's `input_values`."""
 
     @property
     @abstractmethod
@@ -277,11 +277,11 @@ class ArrayProcessor(Processor):
 
     @abstractmethod
     def snap(self, values: Tensor) -> Tensor:
-        """The nearest (..., positions) values that a real input could have."""
+        """Return the nearest (..., positions) values that a real input could have."""
 
     @abstractmethod
     def natural(self, values: Tensor, kept: Kept | None = None) -> Tensor:
-        """(batch, positions) values as a user's torch module takes them."""
+        """Return (batch, positions) values as a user's torch module takes them."""
 
     @property
     def unit_count(self) -> int:
