@@ -75,7 +75,8 @@ def export(model: Model, **keywords: Any) -> Path:
         try:
             export_onnx(model, path, begin)
         except torch.onnx.OnnxExporterError as error:
-            raise InvRatError(f"This encoder cannot be exported; serve it with PyTorch. ({error.__cause__})") from error
+            reason = str(error.__cause__).partition("\n")[0]
+            raise InvRatError(f"This encoder cannot be exported. Serve it with PyTorch. ({reason})") from error
         begin("Checking")
         _check(model, path)
     return output

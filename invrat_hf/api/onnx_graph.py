@@ -1,12 +1,13 @@
 """Write a model as one ONNX graph, from token ids or a table's values to labels and rationales."""
 
 import copy
+import io
 import json
 import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any
 from unittest.mock import patch
 
@@ -100,6 +101,7 @@ def _quick_and_quiet() -> Iterator[None]:
             undo.callback(library.setLevel, library.level)
             library.setLevel(logging.ERROR)
         undo.enter_context(warnings.catch_warnings(action="ignore"))
+        undo.enter_context(redirect_stderr(io.StringIO()))  # where it fails, it prints the whole graph so far
         # Each node would also name the files of the machine that it was traced on.
         undo.enter_context(patch.object(torch.fx.config, "do_not_emit_stack_traces", True))
         yield
