@@ -74,12 +74,14 @@ class RationaleExtractionPipeline(Pipeline):
         return list(results) if isinstance(inputs, list | tuple) or is_series(inputs) else results
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
-        """The model saves the tokenizer and the code. Upstream's own copying could not follow its imports."""
+        """Save the model, with its tokenizer and code. Upstream's own copying could not follow its imports."""
         self.model.save_pretrained(save_directory, **kwargs)
 
     def _answer(self, inputs: Iterator[Any], size: int, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
         self._classes = self.model.config.id2label  # reading the config is slow beside a table's row
-        processor = self.model.eval().processor  # a trainer leaves it drawing masks at random
+        if self.model.training:  # a trainer leaves it drawing masks at random
+            self.model.eval()
+        processor = self.model.processor
         # Upstream's batching pads for tokenizers and image processors only.
         while batch := list(islice(inputs, size)):
             for loaded in processor.parts(processor.load(batch)):
@@ -88,13 +90,17 @@ class RationaleExtractionPipeline(Pipeline):
                     yield self.postprocess(dict(zip(output, values, strict=True)), item, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
+        self.check_options(options)
+        return {}, {}, options
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Refuse any option of a result that this model does not have."""
         config = self.model.config
         known = ["all_units", *config.target.options]
         if config.inputs.has_pixels:
             known.append("overlay")
         if unknown := [name for name in options if name not in known]:
             raise InvRatError(f"The {TASK} pipeline has no option {unknown[0]!r} for a {config.kind} model.")
-        return {}, {}, options
 
     def preprocess(self, loaded: Any) -> dict[str, Any]:
         return self.model.processor.model_inputs(loaded)
