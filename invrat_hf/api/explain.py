@@ -173,7 +173,8 @@ def _flatten(item: Explained) -> dict[str, Any]:
             flat["rationale_spans"] = [[span["start"], span["end"]] for span in parts]
         if item.has_shares:
             flat["word_shares"] = spelled_shares(parts)
-    return flat | {f"probability_{label}": value for label, value in result["probabilities"].items()}
+    flat |= {f"probability_{label}": value for label, value in result["probabilities"].items()}
+    return flat | {"familiar": result["familiar"]}
 
 
 def _join(result: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:

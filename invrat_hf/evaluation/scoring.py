@@ -168,6 +168,7 @@ def score(answers: Answers) -> dict[str, float]:
     truth, given = answers.encoded(answers.labels), answers.encoded(answers.predictions)
     metrics = target.metrics(truth, given, answers.environments)
     metrics |= target.probability_metrics(truth, given, answers.probabilities, names)
+    metrics |= by_familiarity(answers)
     if not target.has_one_rationale:
         shown = sum(len(span["text"]) for rationale in answers.rationales for span in rationale)
         return metrics | {"share_highlighted": float(shown / max(given.sum(1) @ list(map(len, answers.inputs)), 1))}
@@ -177,6 +178,16 @@ def score(answers: Answers) -> dict[str, float]:
     if answers.extract.model.given_classifier is not None:
         metrics |= agreement(answers.extract.model, answers.inputs, answers.rationales)
     return metrics
+
+
+def by_familiarity(answers: Answers) -> dict[str, float]:
+    """Give the share of the rows that are like those in training, and the accuracy on each side that has any."""
+    if answers.results[0].get("familiar") is None:
+        return {}
+    is_familiar = np.array([result["familiar"] for result in answers.results])
+    sides = {"familiar_accuracy": is_familiar, "unfamiliar_accuracy": ~is_familiar}
+    accuracies = {name: float(answers.right[side].mean()) for name, side in sides.items() if side.any()}
+    return {"share_familiar": float(is_familiar.mean())} | accuracies
 
 
 def _of_arrays(answers: Answers) -> dict[str, float]:

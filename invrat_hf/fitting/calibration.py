@@ -105,7 +105,8 @@ def threshold_at(false_positive_rate: float, scores: np.ndarray, counts: np.ndar
         scores: Of rows without the label, from fits that have not seen them.
         counts: How many rows each stands for.
     """
-    require_rows_for(false_positive_rate, len(scores))
+    if len(scores) == 0:
+        return 0.0
     order = np.argsort(-scores, kind="stable")
     ranks = (counts[order] / counts.mean()).cumsum()
     at_most = beta.ppf(RATE_CONFIDENCE, ranks, len(scores) + 1 - ranks)

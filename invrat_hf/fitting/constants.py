@@ -76,6 +76,11 @@ TABLE_GAIN_STD = 2.0
 RATE_SLACK = 2.0  # the true false-positive rate stays within this many times the one asked for,
 RATE_CONFIDENCE = 0.95  # with this probability
 
+# Familiarity
+UNFAMILIAR_SHARE = 0.025  # of new rows like those in training; half of the 5% that is promised
+FAMILIAR_AXES = 32
+UNITS_PER_AXIS = 10
+
 # Adapting
 ADAPTED_GAIN_STD = 0.5  # around 1
 LEAST_GAIN = 0.05

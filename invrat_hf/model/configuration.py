@@ -124,10 +124,12 @@ class InvRatConfig(PreTrainedConfig):
     doubts_disagreement: bool = False  # the training texts were single units; see `caution`
     logit_scale: float = 1.0  # the calibration
     logit_bias: list[float] | None = None
+    class_rates: list[float] | None = None  # that it is calibrated to
     decision_shift: list[float] | None = None  # added to the calibrated logits, to meet a false-positive rate
     false_positive_rate: dict[str, float] | None = None  # that was asked for, under the label's name
     thresholds: list[float] | None = None  # of several labels: the probability above which each is given
     validation_score: list[int] | None = None  # right answers and rows, for `evaluate` to compare with
+    familiarity: dict[str, Any] | None = None  # see `Familiarity`
     imputer_shapes: dict[str, list[int]] | None = None  # of what it stores; None until it is fitted
     frozen_predictor: bool = False  # the user's classifier is the predictor
     baseline_predictor: bool = False

@@ -26,6 +26,7 @@ from .inputs.units import Originals, Units
 from .masking.samplers import Selection
 from .migration import UNUSED_WEIGHTS
 from .networks.column_votes import ColumnPredictor, MarginGenerator, TableHead
+from .networks.familiarity import DISTANCE, Familiarity
 from .networks.outputs import PredictorOutput, Reading
 from .networks.patches import PatchGenerator, PatchPredictor
 from .networks.players import ArrayGenerator, AwareHead, Generator, IntrospectionGate, Predictor, UnitFilter
@@ -76,8 +77,9 @@ class InvRatOutput(ModelOutput):
         shares: Each token's own part in that. Only over a frozen encoder or n-grams.
         column_mask: (batch, columns): 1 at the columns beside a text that were heard.
         column_contributions: (batch, columns).
-        probabilities: (batch, classes), calibrated. This and the next come with `output_details=True`.
+        probabilities: (batch, classes), calibrated. This and the next two come with `output_details=True`.
         base: (batch,): what the contributions are added to.
+        familiar: (batch,): whether the input is like the training rows. Only for solved models, from format 4.
     """
 
     loss: Tensor | None = None
@@ -91,6 +93,7 @@ class InvRatOutput(ModelOutput):
     column_contributions: Tensor | None = None
     probabilities: Tensor | None = None
     base: Tensor | None = None
+    familiar: Tensor | None = None
 
 
 class InvRatModel(SavedModel):
@@ -123,6 +126,7 @@ class InvRatModel(SavedModel):
         self.generator: Any = generator(config)
         self.predictor: Any = self._saved_classifier() if config.frozen_predictor else predictor(config)
         self.table_head = None if config.table_config is None else TableHead(config)
+        self.familiarity = None if config.familiarity is None else Familiarity(config)
         self.aware_head: AwareHead | None = None
         self.unit_filter: UnitFilter | None = None
         self.aware_predictor: Predictor | None = None
@@ -329,7 +333,28 @@ class InvRatModel(SavedModel):
             output["probabilities"] = target.probabilities(output["logits"].float())
             if "contributions" in output and (base := self._base_logits(logits)) is not None:
                 output["base"] = target.by_input((base * direction).sum(1))
+            if self.familiarity is not None:
+                output["familiar"] = self.familiarity(
+                    self._signs(units.asked.units if units.asked else units, reading, input_values)
+                )
         return InvRatOutput(**output)
+
+    def signs_of(self, **inputs: Any) -> dict[str, Tensor]:
+        """Return each (batch,) sign by which `familiar` is decided."""
+        units = self.find_units(**inputs)[0]
+        reading = self.read(units, self.select(units, None).best.float()) if self.config.inputs.has_pixels else None
+        return self._signs(units, reading, inputs.get("input_values"))
+
+    def _signs(self, units: Units, reading: Any, input_values: Tensor | None) -> dict[str, Tensor]:
+        assert self.familiarity is not None
+        signs: dict[str, Tensor] = {}
+        if isinstance(self.predictor, VotingPredictor):
+            signs |= self.familiarity.of_texts(self.predictor.unit_votes(units), units.present)
+        if isinstance(self.predictor, PatchPredictor):
+            signs[DISTANCE] = self.familiarity.distances(reading.features.float())
+        if self.additive_part is not None and input_values is not None:
+            signs |= self.familiarity.of_columns(self.additive_part.processor, input_values)
+        return signs
 
     def _explained(
         self, units: Units, reading: Reading, scores: Tensor, direction: Tensor, input_ids: Tensor | None

@@ -24,11 +24,12 @@ class RationaleExtractionPipeline(Pipeline):
     extract("Slow to start, but a joy to watch.")
     # {"label": "pos", "score": 0.97, "rationale": [
     #     {"start": 15, "end": 34, "text": "but a joy to watch.", "score": 0.9, "contribution": 3.5}],
-    #  "probabilities": {"neg": 0.03, "pos": 0.97}}
+    #  "probabilities": {"neg": 0.03, "pos": 0.97}, "familiar": True}
     ```
 
-    The contributions and `base`, where there is one, add up to the label's log-odds. Over a frozen encoder each span
-    also has `words`, whose `share`s add up to its contribution.
+    The contributions and `base`, where there is one, add up to the label's lead over the mean of the other classes'
+    logits: with two, its log-odds. Over a frozen encoder each span also has `words`, whose `share`s add up to its
+    contribution. `familiar` is false where the input is unlike the training rows, and None where the model cannot tell.
 
     One input gives one result; a list, a DataFrame or its column gives a list. A generator, a dataset or its column
     gives an iterator; for a dataset, `text_column=` or `image_column=` names the column if it is not the one used in
@@ -127,4 +128,6 @@ class RationaleExtractionPipeline(Pipeline):
             return found
 
         probabilities = {names[at]: probability for at, probability in enumerate(output["probabilities"].tolist())}
-        return self._target.result(probabilities, output, explained, **options)
+        familiar = output.pop("familiar", None)
+        result = self._target.result(probabilities, output, explained, **options)
+        return result | {"familiar": None if familiar is None else bool(familiar)}

@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 from ..data.columns import WEIGHT
 from ..data.labels import label_numbers
 from ..data.spooling import sample_of
-from ..errors import InvRatError
-from ..fitting.calibration import unweighting_bias
+from ..errors import InvRatError, some_of
+from ..fitting.calibration import require_rows_for, unweighting_bias
 from ..fitting.constants import FOLDS
 from ..fitting.data import RowData
 from ..model.configuration import TRAINED_INSTEAD, InvRatConfig
@@ -26,6 +26,7 @@ from ..targets.base import UnseenLogits
 from .batching import model_batches
 from .flags import OF_THRESHOLDS
 from .job import Job, column_of, given_weights
+from .own_terms import OwnTerm
 
 logger = logging.getLogger(__name__)
 
@@ -75,9 +76,17 @@ class Recipe(ABC):
     def fit(self, model: InvRatModel, job: Job) -> None:
         """Solve, in place, for all that gradient steps do not learn. Any such steps have been taken."""
 
+    def is_fitted(self, model: InvRatModel) -> bool:
+        """Say whether training should adapt this model, which would forget all in a new fit."""
+        return False
+
     def answering(self, model: InvRatModel) -> InvRatModel:
         """Return the model, or a copy that gives the same answers sooner."""
         return model
+
+    def own_terms(self, model: InvRatModel, job: Job) -> list[OwnTerm]:
+        """Return the model's linear parts, with the job's features. Without any, adapting only recalibrates."""
+        return []
 
     def fold_trials(self, model: InvRatModel, job: Job) -> list[Trial]:
         """Return the fitted model without each fold, where that is quick."""
@@ -96,6 +105,12 @@ class SolvedRecipe(Recipe):
             others = " or ".join(name for name, cls in OBJECTIVES.items() if cls.suits_frozen_encoder)
             raise InvRatError(f"{objective.name} trains an encoder, as {others} need not. {TRAINED_INSTEAD}")
         return {}, {}
+
+    def prepare(self, model: InvRatModel, job: Job, objective: Objective) -> None:
+        check_threshold(job)
+
+    def is_fitted(self, model: InvRatModel) -> bool:
+        return model.config.logit_bias is not None
 
     @abstractmethod
     def tried(self, job: Job) -> np.ndarray:
@@ -131,37 +146,48 @@ def forget_calibration(config: InvRatConfig) -> None:
     config.update({"false_positive_rate": None, "validation_score": None, "doubts_disagreement": False})
 
 
-def detected_output(job: Job) -> int | None:
+def output_named(config: InvRatConfig, label: str) -> int:
     """Return the number of the class or label that `detect` names."""
-    if job.args.detect is None:
-        return None
     try:
-        return label_numbers([str(job.args.detect)], job.config.id2label, False)[0]
+        return label_numbers([str(label)], config.id2label, False)[0]
     except InvRatError as error:
-        names = list(job.config.id2label.values())[:30]
-        raise InvRatError(f"`detect` is {job.args.detect!r}. Name one of the labels: {names}.") from error
+        names = some_of(list(map(repr, config.id2label.values())), 30)
+        raise InvRatError(f"`detect` is {label!r}. Name one of the labels: {names}.") from error
 
 
 def calibrate(model: InvRatModel, job: Job, questions: Sequence[RowData], logits_of: UnseenLogits) -> None:
     """Fit the calibration and any threshold, to the logits of rows that the fit has not seen."""
     job.target.calibrate(model.config, questions, logits_of)
     if job.args.false_positive_rate is not None:
-        set_threshold(model, job, questions, logits_of(False))
+        set_threshold(model, job, questions, logits_of(False), job.args.detect, job.args.false_positive_rate)
 
 
-def set_threshold(model: InvRatModel, job: Job, questions: Sequence[RowData], logits: np.ndarray) -> None:
-    """Meet the `false_positive_rate`, given the uncalibrated logits of unseen rows."""
-    output = detected_output(job)
-    assert output is not None
+def set_threshold(
+    model: InvRatModel, job: Job, questions: Sequence[RowData], logits: np.ndarray, label: str, rate: float
+) -> None:
+    """Make the model give the label to this share of the rows that lack it, given unseen rows' uncalibrated logits."""
+    output = output_named(model.config, label)
     rows = questions[job.target.asked(output)[0]]
-    job.target.set_threshold(model.config, output, job.args.false_positive_rate, logits, rows)
-    model.config.false_positive_rate = {model.config.id2label[output]: job.args.false_positive_rate}
+    if not job.is_trial:  # a fit on fewer rows gets the highest threshold that those allow
+        require_rows_for(rate, int((rows.y != job.target.asked(output)[1]).sum()))
+    job.target.set_threshold(model.config, output, rate, logits, rows)
+    model.config.false_positive_rate = {model.config.id2label[output]: rate}
+
+
+def check_threshold(job: Job) -> None:
+    """Refuse a label that the rows lack, and a rate that they are too few for, before any is encoded."""
+    if job.args.detect is not None:
+        question, own_class = job.target.asked(output_named(job.config, job.args.detect))
+        if job.args.false_positive_rate is not None:
+            negatives = (job.target.questions(job.rows)[question].y != own_class).sum()
+            require_rows_for(job.args.false_positive_rate, int(negatives))
 
 
 def expect_bias(model: InvRatModel, rows: RowData) -> None:
     """Start the calibration from the bias that undoes these rows' weights."""
     forget_calibration(model.config)
     model.config.logit_bias = unweighting_bias(rows).tolist()
+    model.config.class_rates = (np.bincount(rows.y, rows.count, rows.classes) / rows.count.sum()).round(6).tolist()
 
 
 def labelled_validation(job: Job) -> Dataset | None:

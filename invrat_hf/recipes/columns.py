@@ -33,7 +33,9 @@ from .base import (
     without_logs,
 )
 from .batching import unpacked
+from .familiarity import usual_values
 from .job import Job
+from .own_terms import OwnTerm, column_term
 from .questions import Question, unseen_logits
 
 logger = logging.getLogger(__name__)
@@ -58,7 +60,8 @@ class ColumnRecipe(SolvedRecipe):
 
     def fit(self, model: InvRatModel, job: Job) -> None:
         config, rows = model.config, table_rows(job)
-        logits = fit_columns(model, job)
+        logits, bins = fit_columns(model, job)
+        usual_values(model.processor, bins).give_to(model)
         # Rows that the columns hardly tell apart take finer probabilities to rank.
         spread = float(np.sqrt(softmax(logits, axis=1).var(0).sum() / 2))
         config.settled_within = min(config.settled_within, round(SETTLED_SHARE * spread, 4))
@@ -77,7 +80,10 @@ class ColumnRecipe(SolvedRecipe):
             with without_logs():
                 fit_columns(other, job.trial_on(folds != fold))
             logits[folds == fold] = column_votes(other, subset(job.encoded, folds == fold)).logits
-        set_threshold(model, job, [job.rows], logits)
+        set_threshold(model, job, [job.rows], logits, job.args.detect, job.args.false_positive_rate)
+
+    def own_terms(self, model: InvRatModel, job: Job) -> list[OwnTerm]:
+        return [column_term(model, binned(model.processor, job.encoded))]
 
     def fold_trials(self, model: InvRatModel, job: Job) -> list[Trial]:
         if not has_folds(job):
@@ -102,13 +108,14 @@ def binned(processor: Any, encoded: Dataset) -> np.ndarray:
     return np.concatenate([processor.bins(batch).short() for batch in batches])
 
 
-def fit_columns(head: Any, job: Job) -> np.ndarray:
-    """Fit the votes of a model's `additive_part`. Return the (rows, classes) logits of the fitted rows."""
+def fit_columns(head: Any, job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the votes of a model's `additive_part`. Return the fitted rows' logits, and their (rows, columns) bins."""
     predictor, processor = head.predictor, head.processor
     chosen = sample_mask(len(job.train), FITTED_VALUES // max(len(processor.names), 3 * job.config.num_labels))
     if not chosen.all():
         logger.info(f"The votes are fitted on {chosen.sum():,} of the {len(chosen):,} training rows, drawn at random.")
-    columns = binned_columns(binned(processor, subset(job.encoded, chosen)), *processor.bin_layout)
+    bins = binned(processor, subset(job.encoded, chosen))
+    columns = binned_columns(bins, *processor.bin_layout)
     rows = table_rows(job).take(chosen)
     weights = rows.weight * independent_shares(rows.y, job.groups[chosen])
     fit = fit_additive(columns, rows.y, rows.offset, rows.env if job.drops_cues else None, weights)
@@ -128,7 +135,7 @@ def fit_columns(head: Any, job: Job) -> np.ndarray:
     for name, trust in table.damped.items():
         effect = f"its vote is damped to {trust:.0%}" if trust else "it has no vote"
         logger.warning(f"The link of column {name!r} to the label differs between environments, so {effect}.")
-    return fit.base + sum(votes[column.bins] for votes, column in zip(fit.votes, columns, strict=True))
+    return fit.base + sum(votes[column.bins] for votes, column in zip(fit.votes, columns, strict=True)), bins
 
 
 def column_votes(head: Any, encoded: Dataset) -> Any:

@@ -20,7 +20,9 @@ from ..fitting.stacking import Fit, fit_votes
 from ..model.modeling import InvRatModel
 from .base import SolvedRecipe, calibrate, expect_bias, validation_score
 from .batching import model_batches
+from .familiarity import usual_vectors
 from .job import Job, column_of
+from .own_terms import OwnTerm, picture_term
 from .unit_data import features_of, standardize
 
 logger = logging.getLogger(__name__)
@@ -49,10 +51,14 @@ class PatchRecipe(SolvedRecipe):
         generator, predictor = model.eval().generator, model.predictor
         generator.visible = _steady_places(model, job.encoded) if job.drops_cues else torch.ones_like(generator.visible)
         data, fit = _fit_head(predictor, _kept_vectors(model, job), job.folded_rows, job)
+        usual_vectors(data).give_to(model)
         expect_bias(model, data.rows)
         logits = fit.unseen_votes(data).astype(float)
         calibrate(model, job, [data.rows], lambda _: logits)
         model.config.validation_score = validation_score(model, job)
+
+    def own_terms(self, model: InvRatModel, job: Job) -> list[OwnTerm]:
+        return [picture_term(model, job, PICTURES_AT_ONCE)]
 
 
 def _kept_vectors(model: InvRatModel, job: Job) -> Tensor:

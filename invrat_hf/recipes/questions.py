@@ -21,7 +21,7 @@ from ..model.inputs.text import batch_bounds
 from ..model.modeling import InvRatModel
 from ..model.networks.pooling import PooledVotes
 from .background import background_units
-from .base import detected_output
+from .base import output_named
 from .job import Job
 from .unit_data import ngram_spellings
 from .vector_cache import CachedTrunk
@@ -68,7 +68,7 @@ def fit_questions(
     basis = None if data.vectors is None else within_text_basis(data)
     is_spelled = model.config.ngram_count and wider.size.sum() <= SPELLED_TOKENS
     letters = letter_runs(ngram_spellings(model)) if is_spelled else None
-    output = detected_output(job)
+    output = None if job.args.detect is None else output_named(model.config, job.args.detect)
     named = dict([] if output is None else [job.target.asked(output)])
 
     questions, each = [], list(zip(job.target.questions(data.rows), job.target.questions(wider.rows), strict=True))

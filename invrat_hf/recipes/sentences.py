@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
+from scipy import sparse
 
 from ..auditing.wordings import meanings_by
 from ..data.spans import RATIONALE
@@ -28,12 +29,14 @@ from .base import (
     validation_score,
 )
 from .batching import token_sample
-from .columns import weigh_columns
+from .columns import binned, weigh_columns
+from .familiarity import usual_values, usual_vectors, usual_words
 from .job import Job
+from .own_terms import OwnTerm, column_term, text_term, unit_poolings
 from .questions import Question, fit_questions, fit_sampler, unseen_logits, write_weights
 from .screening import drop_cues
 from .subjects import choose_subjects, has_given_subject
-from .unit_data import choose_ngrams, features_of, standardize, unit_data, unit_vectors
+from .unit_data import add_ngrams, choose_ngrams, features_of, standardize, unit_data, unit_vectors
 from .vector_cache import CachedTrunk, with_trunk
 
 logger = logging.getLogger(__name__)
@@ -75,6 +78,26 @@ class NgramRecipe(SolvedRecipe):
         self.is_sampled = job.sample(self.token_budget(job.args))
         self.solve(model, job, unit_data(model, job.encoded, job.folded_rows))
         self._calibrate(model, job)
+        if not job.is_trial:
+            usual = usual_words(model, self.questions[0].wider) | usual_vectors(self.questions[0].data)
+            if (head := model.table_head) is not None:
+                usual |= usual_values(head.processor, binned(head.processor, job.encoded))
+            usual.give_to(model)
+
+    def own_terms(self, model: InvRatModel, job: Job) -> list[OwnTerm]:
+        terms = [self.text_term(model, job)]
+        if (head := model.table_head) is not None:
+            terms.append(column_term(head, binned(head.processor, job.encoded)))
+        return terms
+
+    def text_term(self, model: InvRatModel, job: Job) -> OwnTerm:
+        """Return the term of the n-grams that these rows share, which the model's table is extended by."""
+        shared = add_ngrams(model, job)
+        data = unit_data(model, job.encoded, job.folded_rows)
+        holders = np.bincount((data.summing @ data.ngrams).indices, minlength=len(shared))
+        scales = shared * (np.log(len(data.rows) / holders.clip(1)) + 1)
+        features = data.ngrams @ sparse.diags_array(scales)
+        return text_term(model.predictor, [own @ features for own in unit_poolings(model, job, data)], scales)
 
     def drop_cues(self, model: InvRatModel, job: Job) -> None:
         drop_cues(model, job)
@@ -145,6 +168,12 @@ class SentenceRecipe(NgramRecipe):
 
     def answering(self, model: InvRatModel) -> InvRatModel:
         return with_trunk(model, self.cached_trunk(model))
+
+    def text_term(self, model: InvRatModel, job: Job) -> OwnTerm:
+        data = unit_data(model, job.encoded, job.folded_rows)
+        vectors = unit_vectors(model, job.encoded, self.cached_trunk(model), job.shows_progress)
+        features, poolings = features_of(model.predictor, vectors), unit_poolings(self.answering(model), job, data)
+        return text_term(model.predictor, [own @ features for own in poolings])
 
     def cached_trunk(self, model: InvRatModel) -> CachedTrunk:
         """Return the model's trunk behind a cache, which all of this run's fits and answers share."""

@@ -54,6 +54,16 @@ def choose_ngrams(model: InvRatModel, job: Job) -> None:
     model.predictor.ngrams, model.config.ngram_count = table.to(model.device), len(order)
 
 
+def add_ngrams(model: InvRatModel, job: Job) -> np.ndarray:
+    """Extend the predictor's table by the n-grams that these rows share, with no votes. Return True at all of those."""
+    old, shared = model.predictor.ngrams, torch.from_numpy(shared_ngrams(model, job)[0]).to(model.device)
+    keys = torch.cat([old.keys, shared]).unique()
+    table = NgramTable(len(keys) - 1, model.config.num_labels)
+    table.keys, table.votes = keys, old.votes[old.rows(keys)]
+    model.predictor.ngrams, model.config.ngram_count = table, len(keys) - 1
+    return torch.isin(keys, shared).cpu().numpy()
+
+
 def ngram_spellings(model: InvRatModel) -> list[str]:
     """Spell each row of the table of n-grams, with a space where a word starts. Pairs are spelled as ''."""
     keys, decoder = model.predictor.ngrams.keys, model.tokenizer.backend_tokenizer.decoder

@@ -60,6 +60,10 @@ class Target(ABC):
         """Join the questions' (..., classes) votes or logits into the model's (..., outputs)."""
 
     @abstractmethod
+    def split(self, logits: np.ndarray) -> list[np.ndarray]:
+        """Split the model's (rows, outputs) logits into each question's (rows, classes)."""
+
+    @abstractmethod
     def asked(self, output: int) -> tuple[int, int]:
         """Return the question and the class that one of the model's outputs stands for."""
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from ..data.labels import label_numbers, label_warnings
 from ..fitting.calibration import fit_calibration, new_source_bias, threshold_at
@@ -48,15 +49,21 @@ class Classes(Target):
     def joined(self, by_question: Sequence[np.ndarray]) -> np.ndarray:
         return by_question[0]
 
+    def split(self, logits: np.ndarray) -> list[np.ndarray]:
+        return [logits]
+
     def asked(self, output: int) -> tuple[int, int]:
         return 0, output
 
     def calibrate(self, config: InvRatConfig, questions: Sequence[RowData], logits_of: UnseenLogits) -> None:
-        expected_bias = np.array(config.logit_bias)
+        expected_bias, rows = np.array(config.logit_bias), questions[0]
         rounds = 1 if SAMPLERS[config.sampler].has_fixed_size else 2  # where reading stops depends on the calibration
         for _ in range(rounds):
-            config.logit_scale, bias = fit_calibration(logits_of(True), questions[0], expected_bias)
-            config.logit_bias = (bias + new_source_bias(questions[0])).tolist()
+            config.logit_scale, bias = fit_calibration(logits_of(True), rows, expected_bias)
+            config.logit_bias = (bias + new_source_bias(rows)).tolist()
+
+        rates = np.bincount(rows.y, rows.count / rows.count.mean(), rows.classes) + 1 / rows.classes
+        config.class_rates = softmax(np.log(rates) + new_source_bias(rows)).round(6).tolist()
 
     def set_threshold(self, config: InvRatConfig, output: int, rate: float, logits: np.ndarray, rows: RowData) -> None:
         calibrated, lacks = logits * config.logit_scale + config.logit_bias, rows.y != output

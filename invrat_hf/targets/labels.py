@@ -56,6 +56,9 @@ class Labels(Target):
     def joined(self, by_question: Sequence[np.ndarray]) -> np.ndarray:
         return np.stack([own[..., 1] - own[..., 0] for own in by_question], -1)
 
+    def split(self, logits: np.ndarray) -> list[np.ndarray]:
+        return [np.c_[-own, own] / 2 for own in logits.T]
+
     def asked(self, output: int) -> tuple[int, int]:
         return output, 1
 

@@ -25,6 +25,7 @@ from ..model.inputs.text import MOST_CELLS
 from ..model.modeling import InvRatModel, InvRatOutput
 from ..objectives import OBJECTIVES
 from ..recipes import Job, recipe_for
+from ..recipes.adapting import adapt_model
 from ..recipes.base import forget_calibration
 from ..recipes.batching import Collator, token_counts
 from ..recipes.encoding import encode_rows, is_encoded
@@ -58,7 +59,7 @@ class InvRatTrainer(SharingTrainer):
     control: Any
     _sample: RationaleSample | None = None
     _answering: InvRatModel | None = None  # during an evaluation; see `Recipe.answering`
-    _job: Job | None = None  # of the last call of `train`
+    _job: Job | None = None  # of the last fit from the start
 
     def __init__(
         self,
@@ -198,8 +199,14 @@ class InvRatTrainer(SharingTrainer):
 
     def _fit(self) -> None:
         _ = self.origin  # it describes the run as it began, and a fit may cut the encoder
-        self._job = self._job_for(self.model)
-        self.plan.recipe.fit(self.model.eval(), self._job)
+        model, recipe, job = self.model.eval(), self.plan.recipe, self._job_for(self.model)
+        if recipe.is_fitted(model):
+            logger.info("The model has been fitted before, so it is adapted to these rows.")
+            adapt_model(model, job, recipe)
+            self._job = None
+        else:
+            recipe.fit(model, job)
+            self._job = job
 
     def _prepare_input(self, data: Any) -> Any:
         is_double = isinstance(data, Tensor) and data.dtype == torch.float64
