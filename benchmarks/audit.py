@@ -100,7 +100,9 @@ def advice_table(data: Path, work: Path) -> str:
         rows = read_parquet(data / f"{name}.parquet")
         train, test = (rows.loc[rows.split == split, ["text", "label", "source"]] for split in ("train", "test"))
         found = saved(work / f"{name}.json", partial(invrat_hf.audit, train, env_column="source"))
-        of_sources = found.get("all_sources") or next((own for own in found["suspects"] if "environment" in own), {})
+        of_sources: Any = found.get("all_sources") or next(
+            (own for own in found["suspects"] if "environment" in own), {}
+        )
         commands = {"plain": found["plain_command"], "next": found["next_command"], "bans": of_sources.get("command")}
         cells = {}
         for run, command in commands.items():

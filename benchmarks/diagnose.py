@@ -42,7 +42,7 @@ def on_hateval(data: Path, seed: int) -> dict[str, Any]:
     return {
         **{name: found[name] for name in ("then", "now", "next_command")},
         "findings": [[finding["text"], round(finding["fall"], 3)] for finding in found["findings"]],
-        "repairs": [[repair["name"], round(repair["score"], 3)] for repair in found["repairs"]],
+        "repairs": [[repair["name"], round(repair["old"], 3), round(repair["new"], 3)] for repair in found["repairs"]],
         "on the other rows": accuracy,
         "seconds": seconds,
     }

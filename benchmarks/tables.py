@@ -26,9 +26,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import invrat_hf
+from invrat_hf.recipes import columns
 from invrat_hf.reporting.card import markdown
 from invrat_hf.targets.metrics import probability_metrics
-from invrat_hf.training import column_fit
 
 SEEDS, MIN_HELD_OUT = range(3), 100
 KNOWN_AT_ARREST = ["sex", "age", "age_cat", "race", "juv_fel_count", "juv_misd_count", "juv_other_count",
@@ -61,8 +61,8 @@ def with_categories(features: DataFrame) -> DataFrame:
 def logistic(_: int) -> Any:
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
     others = OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=10)
-    columns = make_column_transformer((numbers, make_column_selector(dtype_include="number")), remainder=others)
-    return make_pipeline(columns, LogisticRegression(max_iter=1000))
+    encoding = make_column_transformer((numbers, make_column_selector(dtype_include="number")), remainder=others)
+    return make_pipeline(encoding, LogisticRegression(max_iter=1000))
 
 
 RIVALS: dict[str, Callable[[int], Any]] = {
@@ -78,7 +78,9 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
 
 
 def scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    found = probability_metrics(list(map(str, labels)), np.c_[1 - probabilities, probabilities], ["0", "1"])
+    found = probability_metrics(
+        labels, (probabilities > 0.5).astype(int), np.c_[1 - probabilities, probabilities], ["0", "1"]
+    )
     return {
         "auc": roc_auc_score(labels, probabilities),
         "accuracy": float(np.mean((probabilities > 0.5) == labels)),
@@ -87,14 +89,14 @@ def scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
 
 
 def ours(features: DataFrame, labels: np.ndarray, train: np.ndarray, seed: int, **keywords: Any) -> dict[str, float]:
-    fit, fitting = column_fit.fit_additive, []
+    fit, fitting = columns.fit_additive, []
 
     def timed_fit(*arguments: Any) -> Any:
         found, seconds = timed(fit, *arguments)
         fitting.append(seconds)
         return found
 
-    with patch.object(column_fit, "fit_additive", timed_fit):
+    with patch.object(columns, "fit_additive", timed_fit):
         rows = features.assign(label=labels)[train]
         model, whole = timed(invrat_hf.train, rows, seed=seed, disable_tqdm=True, **keywords)
     results, explaining = timed(invrat_hf.explain, model, features[~train])

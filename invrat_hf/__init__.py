@@ -14,6 +14,7 @@ __all__ = [
     "InvRatModel",
     "InvRatTrainer",
     "InvRatTrainingArguments",
+    "adapt",
     "audit",
     "diagnose",
     "evaluate",
@@ -29,6 +30,7 @@ __all__ = [
 
 if "invrat_command" not in sys.modules:  # the command imports only what it needs, once it has read its flags
     from .api import registration  # noqa: F401
+    from .api.adapt import adapt
     from .api.audit import audit
     from .api.diagnose import diagnose
     from .api.estimator import InvRatClassifier

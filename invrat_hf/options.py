@@ -154,6 +154,7 @@ class TrialOptions:
 @dataclass
 class ComparisonOptions:
     text_column: str | None = option(None, "Defaults to the name that the model was trained with, else to text.")
+    text_pair_column: str | None = option(None, "The same for a pair's second text, which is text_pair.")
     label_column: str | None = option(None, "Defaults to the name that the model was trained with, else to label.")
     ignore_columns: list[str] | None = option(None, "A table's columns that are not features.")
     categorical_columns: list[str] | None = option(None, "A table's columns whose numbers are codes, and not sizes.")
@@ -166,11 +167,17 @@ class DiagnoseOptions(ComparisonOptions):
     repaired: str | None = option(
         None, "The training rows to write, with the best repair applied: .parquet (repaired.parquet), .jsonl or .csv."
     )
+    to_label: str | None = option(None, "If the new rows have no labels, those worth labelling go here (to_label.csv).")
     output: str | None = option(None, "Also write the findings to this HTML page.")
 
     def __post_init__(self) -> None:
-        if Path(self.repaired or "repaired.csv").suffix.lower() not in (".parquet", ".jsonl", ".csv"):
-            raise InvRatError("End `repaired` in .parquet, .jsonl or .csv.")
+        _require_file_of_rows("repaired", self.repaired)
+        _require_file_of_rows("to_label", self.to_label)
+
+
+def _require_file_of_rows(keyword: str, name: str | None) -> None:
+    if name is not None and Path(name).suffix.lower() not in (".parquet", ".jsonl", ".csv"):
+        raise InvRatError(f"End `{keyword}` in .parquet, .jsonl or .csv.")
 
 
 @dataclass
@@ -191,6 +198,25 @@ class PipelineOptions:
 class ScoringOptions(PipelineOptions):
     label_column: str | None = option(None, "Defaults to the name used in training, else to label.")
     env_column: str | None = option(None, "Defaults to the name used in training, else to env.")
+
+
+@dataclass
+class AdaptOptions(PipelineOptions):
+    label_column: str | None = option(None, "Defaults to the name used in training, else to label.")
+    output_dir: str | None = option(None, "The folder for the new model and its card.")
+    to_label: str | None = option(
+        None, "Write the rows that are worth labelling, of those without a label, to this file."
+    )
+    false_positive_rate: float | None = option(
+        None, "Set the threshold so that this share of the rows without the `detect` label get it."
+    )
+    detect: str | None = option(None, "That label. Defaults to the one that the model was trained to detect.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_file_of_rows("to_label", self.to_label)
+        if self.detect is not None and self.false_positive_rate is None:
+            raise InvRatError("`detect` names the label of a threshold. Give its rate too: `false_positive_rate=0.01`.")
 
 
 @dataclass
@@ -441,6 +467,7 @@ GROUPS: dict[str, tuple[type, ...]] = {
         BanOptions,
         MethodOptions,
     ),
+    "adapt": (AdaptOptions, ReadOptions),
     "explain": (ExplainOptions, ReadOptions),
     "evaluate": (EvaluateOptions, ReadOptions),
     "report": (ReportOptions, ReadOptions),

@@ -10,7 +10,7 @@ from datasets import Dataset
 from transformers import AutoConfig, Pipeline, PreTrainedModel, pipeline
 
 from ..auditing.trials import Answerer
-from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, require_column
+from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, label_column, require_column
 from ..data.labels import with_read_labels
 from ..data.reading import Source
 from ..errors import InvRatError
@@ -64,9 +64,17 @@ def read_scored(model: InvRatModel, source: Source, options: ScoringOptions) -> 
     """Do the same for a source that is already open."""
     rows = source.rows_for(SCORED_SPLITS, source.request.expected)
     columns = columns_in(model, rows.column_names, options, source.name)
-    if options.label_column is None and {"input_label", "score"} <= set(rows.column_names):
-        raise InvRatError(f"{source.name} looks like the output of `explain()`. Set `label_column='input_label'`.")
+    require_true_labels(rows.column_names, columns.label, options.label_column, source.name)
     return with_read_labels(rows, columns, source.name, True), columns, source.name
+
+
+def require_true_labels(names: list[str], label: str, given: str | None, source: str) -> None:
+    """Refuse to take a model's own answers, as `explain` writes them, for the labels, unless that column is `given`."""
+    has_answers = "rationale" in names and any(name.startswith("probabilit") for name in names)
+    if given is None and label_column(names, label) in (LABEL, "labels") and (has_answers or "by_label" in names):
+        own = next((name for name in (f"input_{LABEL}", "input_labels") if name in names), None)
+        repair = f"Set `label_column={own!r}`." if own else f"If you have corrected them, set `label_column={label!r}`."
+        raise InvRatError(f"{source} looks like the output of `explain()`, whose labels are a model's. {repair}")
 
 
 def load_pipeline(model: Model, options: PipelineOptions, classifier: Any = None) -> RationaleExtractionPipeline:
@@ -154,11 +162,14 @@ def answerer_of(model: Any, kind: InputKind = TEXTS) -> Answerer:
         model = load_pipeline(model, PipelineOptions())
     batch_size = BATCH
     if isinstance(model, RationaleExtractionPipeline):
-        if model.model.config.kind != kind.name:
-            raise InvRatError(f"This model reads a {model.model.config.kind}, and these rows are {kind.whole}s.")
-        if not is_plain(model.model):
+        config = model.model.config
+        if config.kind != kind.name:
+            raise InvRatError(f"This model reads a {config.kind}, and these rows are {kind.whole}s.")
+        if kind.has_pair and not config.inputs.has_pair:
+            raise InvRatError("This model reads single texts, and these rows are pairs. Remove their second texts.")
+        if not (target_for(config.problem_type).has_one_rationale if kind.has_pair else is_plain(model.model)):
             raise InvRatError("This command takes a model of one text and one class. Give a function that acts as one.")
-        batch_size = model.model.config.inputs.answered_at_once
+        batch_size = config.inputs.answered_at_once
     elif isinstance(model, PreTrainedModel | Pipeline) and not kind.has_tokens:
         raise InvRatError("This model reads texts, and the file has none. Name their column with `text_column`.")
     elif isinstance(model, PreTrainedModel):

@@ -14,7 +14,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+import pyarrow as pa
+from datasets import Dataset
+from pyarrow import parquet
+
 from ..data.columns import number
+from ..data.spooling import as_dataset
 from ..errors import InvRatError
 from ..model.saving import staged
 from ..reporting.terminal import printable
@@ -51,10 +56,10 @@ def _files_in(folder: Path) -> Iterator[Path]:
     return filter(Path.is_file, folder.rglob("*"))
 
 
-def default_output(path: Path, signature: bytes, keyword: str = "output") -> Path:
+def default_output(path: Path, signature: bytes) -> Path:
     """Return a file's usual name, unless a file has it that lacks the `signature` of all that the command writes."""
     if path.exists() and not (path.is_file() and signature in path.read_bytes()):
-        raise InvRatError(f"{path} exists, and this command did not write it. Name the file to write with `{keyword}`.")
+        raise InvRatError(f"{path} exists, and this command did not write it. Name the file to write with `output`.")
     return path
 
 
@@ -95,6 +100,35 @@ def open_output(name: str | Path | None, for_spreadsheet: bool = False) -> Itera
         file.seek(0)
         with replacing(name) as path, path.open("wb") as whole:
             shutil.copyfileobj(file.buffer, whole)  # type: ignore[type-var]
+
+
+def write_rows(table: pa.Table, path: Path) -> None:
+    """Write a table in the format that the path's ending names: Parquet, CSV, or else JSON lines."""
+    if path.suffix.lower() == ".parquet":
+        with replacing(path) as written:
+            parquet.write_table(table, written)
+        return
+    rows, is_csv = table.to_pylist(), path.suffix.lower() == ".csv"
+    if any(isinstance(cell, dict) and cell.get("bytes") for row in rows[:1] for cell in row.values()):
+        raise InvRatError(f"These pictures have no files, so {path} cannot hold them. End its name in .parquet.")
+    with open_output(path, for_spreadsheet=is_csv) as file:
+        (write_csv if is_csv else write_json_lines)(rows, file)
+
+
+def as_before_writing(rows: Dataset, source: str) -> Dataset:
+    """Take out of a CSV file's rows the marks by which `write_csv` keeps a spreadsheet from running them."""
+    if not source.lower().endswith(".csv"):
+        return rows
+
+    def plain(cell: Any) -> Any:
+        return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+    table, strings = rows.with_format("arrow")[:], (pa.string(), pa.large_string())
+    columns = {
+        plain(name): pa.array(map(plain, cells.to_pylist()), cells.type) if cells.type in strings else cells
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    }
+    return as_dataset(pa.table(columns))
 
 
 def write_json_lines(rows: Iterable[dict[str, Any]], file: TextIO) -> None:

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from ..options import GROUPS
-from ..reporting.terminal import command_line
+from ..reporting.terminal import adapting_words, command_line
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +58,24 @@ def train(output_dir: str = "trainer_output", **given: Any) -> None:
     if (model := train(output_dir=output_dir, **given)) is not None:
         _print_json(model.results)
         logger.info(f"Saved the model. Next: invrat report {output_dir} FILE")
+
+
+def adapt(model: str, new: str, **given: Any) -> None:
+    from ..api.adapt import adapt
+
+    if (adapted := adapt(model, new, **given)) is None:
+        logger.info(f"Then: {command_line(adapting_words(model, given['to_label']), _reading(given))}")
+        return
+    _print_json(results := adapted.results or {})
+    logger.info(results["conclusion"])
+    if "output_dir" in given:
+        logger.info(f"Saved the new model in {given['output_dir']}.")
+    else:
+        logger.warning("The new model was not saved. To keep it, give `output_dir`.")
+
+
+def _reading(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name.endswith("_column")}
 
 
 def explain(model: str, file: str, **given: Any) -> None:

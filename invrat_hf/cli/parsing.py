@@ -20,6 +20,7 @@ COMMANDS = {
     "audit": "Find the shortcuts in a labelled file, and test whether a model uses them.",
     "diagnose": "Say why a classifier does worse on new rows than on old ones, and try the repairs.",
     "train": "Train a model on a labelled file, and save it.",
+    "adapt": "Adapt a saved model to a new source with a few labelled rows, or pick the rows to label.",
     "explain": "Write each row's label and rationale beside its own columns, or highlight them.",
     "evaluate": "Score a saved model on a labelled file: the metrics as JSON, and a verdict in words.",
     "report": "Write one HTML page of a model's rationales and scores, or of two models' side by side.",
@@ -35,6 +36,7 @@ OF_A_MODEL = {"model": "a trained model's folder or Hub id", "file": FILE}
 POSITIONALS = {
     **{name: {"file": FILE} for name in ("inspect", "audit")},
     **dict.fromkeys(("explain", "evaluate", "report"), OF_A_MODEL),
+    "adapt": {"model": OF_A_MODEL["model"], "new": f"rows of the new source: {FILE}"},
     "diagnose": {
         "old": "labelled rows like those that the model learned from: a file, or a dataset's folder or Hub id",
         "new": "the rows on which it does worse, with or without labels",
@@ -56,10 +58,12 @@ MOST_NEEDED = {
     "columns": """text_column text_pair_column image_column label_column env_column group_column weight_column
         feature_columns categorical_columns ignore_columns problem_type""",
     "against shortcuts": "about ban ban_file suspect suspect_column objective gap_weight",
-    "the model": "encoder unit sparsity keep",
+    "the model": "encoder encoder_layers detect false_positive_rate unit sparsity keep",
 }
 # Each of these names one thing, and a second is no change of mind. A later number or method overrides an earlier one.
-_NAMES_ONE = re.compile(r".*_(file|column|rating|name)|model|repaired|against|judge|classifier|output|overlays|source")
+_NAMES_ONE = re.compile(
+    r".*_(file|column|rating|name)|model|repaired|to_label|against|judge|classifier|output|overlays|source"
+)
 
 
 class _Store(argparse.Action):

@@ -5,27 +5,26 @@ changed, then the share of rows that are of a new kind. What a step gives back o
 so the parts add up. Only the model's errors on the new rows count, since it may have been trained on the old ones.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2_contingency, false_discovery_control, fisher_exact, norm, rankdata
+from scipy.stats import chi2_contingency, false_discovery_control, fisher_exact, norm
 
-from ..auditing.trials import Answer, Answerer
 from ..cues.table import neg_log_p
-from .comparison import Comparison
+from .comparison import WITHIN, Comparison
 
 Finding = dict[str, Any]
 
 LEVEL = 0.01  # of false alarms, for each of the three kinds of change
-CANDIDATES, MOST_LINKS = 200, 8
+CANDIDATES = 200
+MOST_LINKS = 8
 LEAST_FALL = 0.01  # that a finding accounts for
 MOST_WEIGHT = 10.0  # of a step, or a few rows would stand for a whole group
 UNLIKE = 0.95  # a row is of a new kind if it is more unlike the old rows than this share of them are
-EXAMPLES, WORDINGS, WITHIN = 3, 5, 0.95
-TRIED_ROWS, TO_LABEL = 200, 50
-RESTS = 0.1  # of the answers to the rows that hold it
+EXAMPLES = 3
+WORDINGS = 5  # that are named of a new kind of row
 
 
 @dataclass
@@ -162,7 +161,7 @@ def _new_kinds(rows: Answered, weights: np.ndarray, before: float, fell: bool) -
     unlike, usual = rows.new & is_unlike, rows.new & ~is_unlike
     if fell and unlike.sum() > usual.sum():  # too few of the old kind are left to compare with
         reference = before
-    elif unlike.any() and usual.any() and _errs_more(rows, is_unlike):
+    elif unlike.any() and usual.any() and errs_more(rows, is_unlike):
         reference = min(rows.accuracy(weights * usual), before)
     else:
         return []
@@ -180,7 +179,7 @@ def _new_kinds(rows: Answered, weights: np.ndarray, before: float, fell: bool) -
     return [found | names | {"repairs": {}, "repairs_of_rarer": repairs}]
 
 
-def _errs_more(rows: Answered, among: np.ndarray) -> bool:
+def errs_more(rows: Answered, among: np.ndarray) -> bool:
     """Say whether these new rows have clearly more errors than others of the same label (Mantel and Haenszel)."""
     groups, is_wrong = among.astype(int), rows.answers != rows.labels
     sizes, errors = rows.table(groups, rows.new), rows.table(groups, rows.new & is_wrong)
@@ -197,7 +196,7 @@ def changed_in_frequency(comparison: Comparison, inside: np.ndarray, outside: np
     counts = np.stack([comparison.table.holds.T @ side.astype(float) for side in (inside, outside)], 1)
     totals = np.array([inside.sum(), outside.sum()])
     shares, is_clear = counts / totals, neg_log_p(counts[:, None], totals[None]) > np.log(len(counts) / LEVEL)
-    gains = (shares[:, 0] - shares[:, 1]) * (is_clear & (shares[:, 0] > 2 * shares[:, 1]))
+    gains = (shares[:, 0] - shares[:, 1]) * (is_clear & (shares[:, 0] > 2 * shares[:, 1]) & ~comparison.is_overlooked)
     found, told = list[int](), set[int]()
     for cue in np.argsort(-gains, kind="stable")[: min((gains > 0).sum(), CANDIDATES)].tolist():
         own = comparison.holders(cue) & inside
@@ -210,39 +209,3 @@ def changed_in_frequency(comparison: Comparison, inside: np.ndarray, outside: np
             found.append(cue)
             told.update(comparison.alike(cue))
     return found
-
-
-def novelties(comparison: Comparison, answers: Sequence[Answer], answerer: Answerer) -> list[Finding]:
-    """Return what is far commoner in the new rows, each with the answers that change without it."""
-    is_new, found = comparison.is_new, []
-    first = int(is_new.argmax())
-    for cue in changed_in_frequency(comparison, is_new, ~is_new):
-        holders = comparison.holders(cue)
-        rows = np.flatnonzero(holders & is_new)[:TRIED_ROWS]
-        after = answerer(comparison.without(rows, cue))
-        turned = [(row, label) for row, (label, _) in zip(rows, after, strict=True) if label != answers[row - first][0]]
-        sides = {"then": ~is_new, "now": is_new}
-        rates = {
-            name: {"rows": int(holders[at].sum()), "share": float(holders[at].mean())} for name, at in sides.items()
-        }
-        examples = [
-            comparison.example(row, cue) | {"answer": answers[row - first][0], "without": label}
-            for row, label in turned[:EXAMPLES]
-        ]
-        changed = len(turned) / len(rows)
-        found.append({"kind": "novelty", "changed": changed, "examples": examples} | comparison.describe(cue) | rates)
-    return sorted(found, key=lambda finding: -finding["changed"] * finding["now"]["share"])
-
-
-def rests_on(novelty: Finding) -> bool:
-    return bool(novelty["changed"] >= RESTS and novelty["changed"] * novelty["now"]["share"] >= LEAST_FALL)
-
-
-def worth_labelling(comparison: Comparison, answers: Sequence[Answer], lines: Sequence[int]) -> list[dict[str, Any]]:
-    """Return the new rows that are both unlike the old ones and answered least surely."""
-    first = int(comparison.is_new.argmax())
-    worth = rankdata(comparison.unlikeness[first:]) - rankdata([score for _, score in answers])
-    return [
-        {"row": lines[row], "answer": answers[row][0], "score": answers[row][1]} | comparison.example(first + row, None)
-        for row in np.argsort(-worth, kind="stable")[:TO_LABEL].tolist()
-    ]

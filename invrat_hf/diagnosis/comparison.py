@@ -19,6 +19,7 @@ from ..cues.ngrams import find_cues, outside_boilerplate
 from ..cues.table import CueTable
 
 MIN_ROWS = 10  # that hold a cue
+WITHIN = 0.95  # of its rows, from which a cue is only a part of another
 
 
 class Comparison(ABC):
@@ -30,12 +31,23 @@ class Comparison(ABC):
         self.is_new = is_new
 
     @cached_property
+    def is_overlooked(self) -> np.ndarray:
+        """(cues,): True at those that do not make a row one of a new kind."""
+        return np.zeros(len(self.table.cues), bool)
+
+    def overlook(self, cues: Sequence[int]) -> None:
+        """Let these cues, and those that hardly occur without one of them, no longer tell new rows from old."""
+        for cue in cues:
+            self.is_overlooked |= self.table.holds.T @ self.holders(cue).astype(float) >= WITHIN * self.table.sizes
+            self.is_overlooked[self.alike(cue)] = True
+
+    @cached_property
     def unlikeness(self) -> np.ndarray:
         """(rows,): how surely each is taken for a new one, by a classifier that has not seen it."""
-        if not self.table.cues:
+        if self.is_overlooked.all():
             return np.zeros(len(self.is_new))
         learner, folds = LogisticRegression(class_weight="balanced"), StratifiedKFold(shuffle=True, random_state=0)
-        features = normalize(sparse.csr_matrix(self.table.holds, dtype=float))
+        features = normalize(sparse.csr_matrix(self.table.holds[:, ~self.is_overlooked], dtype=float))
         return np.asarray(cross_val_predict(learner, features, self.is_new, cv=folds, method="decision_function"))
 
     def holders(self, cue: int) -> np.ndarray:
@@ -57,6 +69,10 @@ class Comparison(ABC):
     @abstractmethod
     def example(self, row: int, cue: int | None) -> dict[str, Any]:
         """Return a row's `text`, and the `spans` of the cue in it."""
+
+    @abstractmethod
+    def inputs(self, rows: np.ndarray) -> Any:
+        """Return these rows' inputs."""
 
     @abstractmethod
     def without(self, rows: np.ndarray, cue: int) -> Any:
@@ -91,14 +107,35 @@ class TextComparison(Comparison):
     def example(self, row: int, cue: int | None) -> dict[str, Any]:
         return excerpt(self.texts[row], None if cue is None else self.table.cues[cue].pattern)
 
-    def without(self, rows: np.ndarray, cue: int) -> list[str]:
+    def inputs(self, rows: np.ndarray) -> list[Any]:
+        return [self.texts[row] for row in rows]
+
+    def without(self, rows: np.ndarray, cue: int) -> list[Any]:
+        wording = self._any_wording(cue)
+        return [deleted(self.texts[row], wording) for row in rows]
+
+    def _any_wording(self, cue: int) -> Wording:
         own = self.table.cues[cue]
         whole = map(Wording.of_term, self._wordings(cue) if can_be_banned(own, self._wordings(cue)) else ())
-        wording = any_of([Wording.of(own), *whole])
-        return [deleted(self.texts[row], wording) for row in rows]
+        return any_of([Wording.of(own), *whole])
 
     def _wordings(self, cue: int) -> list[str]:
         return wordings_of(self.table, cue, self.texts.__getitem__)
+
+
+class PairComparison(TextComparison):
+    """Looks for cues in both texts of each pair."""
+
+    def __init__(self, pairs: Sequence[dict[str, str]], is_new: np.ndarray) -> None:
+        super().__init__(["\n".join(pair.values()) for pair in pairs], is_new)
+        self.pairs = pairs
+
+    def inputs(self, rows: np.ndarray) -> list[Any]:
+        return [self.pairs[row] for row in rows]
+
+    def without(self, rows: np.ndarray, cue: int) -> list[Any]:
+        wording = self._any_wording(cue)
+        return [{side: deleted(text, wording) for side, text in pair.items()} for pair in self.inputs(rows)]
 
 
 class TableComparison(Comparison):
@@ -130,6 +167,9 @@ class TableComparison(Comparison):
         cells = sorted(self.evidence.loaded[row].items(), key=lambda cell: cell[0] != first)
         spelled = [f"{name} = {'missing' if cell is None else cell}" for name, cell in cells[:6]]
         return {"text": ", ".join(spelled) + ", ..." * (len(cells) > 6), "spans": [[0, len(spelled[0])]] * bool(first)}
+
+    def inputs(self, rows: np.ndarray) -> DataFrame:
+        return self.frame.iloc[rows]
 
     def without(self, rows: np.ndarray, cue: int) -> DataFrame:
         """Give the cue's column an old row's value in each of the rows."""

@@ -1,86 +1,88 @@
-"""Try repairs: train with each, and score it on new rows that neither it nor its findings have seen."""
+"""Name the repairs that findings suggest, and rank them by their answers to old and new rows."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas
-from pandas import DataFrame
-from tqdm.auto import tqdm
 
-from ..errors import InvRatError
-from ..evaluation.answer_checks import Z
+from ..evaluation.balanced import Estimate, balanced_mean, mean_of
 from ..options import joined_keywords
 from .causes import Finding
 
-logger = logging.getLogger(__name__)
-
 AS_IT_IS = "none"
-MOST_SUSPECTS = 3
+ENVIRONMENTS = "environments"
+ADAPT = "adapt"
 TITLES = {
     AS_IT_IS: "train on the old rows as they are",
     "ban": "ban the wordings that were found",
     "ignore": "leave out the columns that were found",
     "suspect": "take what was found for a suspect",
-    "environments": "add the new rows, with old and new as environments",
-    "weighted": "add the new rows, with as much weight as all the old",
-    "new only": "train on the new rows alone",
+    ENVIRONMENTS: "add the new rows, as an environment of their own",
+    ADAPT: "adapt the model to the new rows",
 }
+MOST_SUSPECTS = 3
 
 
 @dataclass
 class Repair:
     name: str
-    rows: DataFrame  # to train on
-    keywords: dict[str, Any] = field(default_factory=dict)  # of `train`
+    keywords: dict[str, Any] = field(default_factory=dict)  # of `train`, that its findings add
 
 
-def repairs_for(findings: Sequence[Finding], old: DataFrame, new: DataFrame) -> Iterator[Repair]:
+def repairs_for(findings: Sequence[Finding]) -> Iterator[Repair]:
     offered = list(chain.from_iterable([own["repairs"], *own.get("repairs_of_rarer", ())] for own in findings))
     for name, most in (("ban", None), ("ignore", MOST_SUSPECTS), ("suspect", MOST_SUSPECTS)):
         if each := [own[name] for own in offered if name in own][:most]:
-            yield Repair(name, old, joined_keywords(*each))
-    both, sizes = pandas.concat([old, new], ignore_index=True), [len(old), len(new)]
-    env, weight = (free_name(name, both) for name in ("period", "weight"))
-    yield Repair("environments", both.assign(**{env: np.repeat(["old", "new"], sizes)}), {"env_column": env})
-    weights = np.repeat([1.0, round(max(len(old) / len(new), 1), 2)], sizes)
-    yield Repair("weighted", both.assign(**{weight: weights}), {"weight_column": weight})
-    yield Repair("new only", new)
+            yield Repair(name, joined_keywords(*each))
+    yield from map(Repair, (ENVIRONMENTS, ADAPT))
 
 
-def free_name(name: str, rows: DataFrame) -> str:
-    taken = {str(column).strip().casefold() for column in rows.columns}
-    return next(own for count in range(len(taken) + 1) if (own := "new_" * count + name) not in taken)
+@dataclass
+class Scoring:
+    """Scores answers by their balanced accuracy on the old rows that are held out, and on the new rows."""
+
+    labels: np.ndarray  # (rows,)
+    sides: dict[str, np.ndarray]  # the places of the old and the new
+
+    def scores(self, answers: np.ndarray) -> dict[str, float]:
+        each = self._on_each_side(answers == self.labels)
+        found: dict[str, float] = {}
+        for name, estimate in (each | {"score": mean_of(list(each.values()))}).items():
+            found |= {name: estimate.value, f"{name}_margin": estimate.margin}
+        return found
+
+    def lead(self, answers: np.ndarray, others: np.ndarray) -> Estimate:
+        """Compare two sets of answers row by row, which gives a narrower interval than either has."""
+        differences = (answers == self.labels).astype(float) - (others == self.labels)
+        return mean_of(list(self._on_each_side(differences).values()))
+
+    def commonest(self) -> np.ndarray:
+        """Return the answers of always giving the old rows' commonest label."""
+        return np.full_like(self.labels, np.bincount(self.labels[self.sides["old"]]).argmax())
+
+    def serves_both(self, answers: np.ndarray) -> bool:
+        """Say whether the answers clearly beat the commonest label, and are behind it on neither side."""
+        own, guessed = (self._on_each_side(each == self.labels) for each in (answers, self.commonest()))
+        is_ahead = all(own[side].value > guessed[side].value for side in self.sides)
+        return is_ahead and self.lead(answers, self.commonest()).is_above_zero
+
+    def _on_each_side(self, hits: np.ndarray) -> dict[str, Estimate]:
+        return {name: balanced_mean(hits[places], self.labels[places]) for name, places in self.sides.items()}
 
 
-def try_repairs(
-    halves: Sequence[tuple[np.ndarray, list[Repair]]],
-    hits: Callable[[Repair, np.ndarray], np.ndarray],
-    unrepaired: np.ndarray,
-) -> list[dict[str, Any]]:
-    """Return each repair's score, the best first.
-
-    Each half has its new rows, and the repairs that were made from the other. `hits` trains one, and says which of
-    those rows it gets right. Where a half has no such repair, its rows keep their `unrepaired` answers.
-    """
-    right, refused = {AS_IT_IS: unrepaired}, set[str]()
-    trials = [(rows, repair) for rows, repairs in halves for repair in repairs]
-    for rows, repair in tqdm(trials, desc="Trying repairs", unit=" runs", disable=None, leave=False):
-        try:
-            right.setdefault(repair.name, unrepaired.copy())[rows] = hits(repair, rows)
-        except InvRatError as error:
-            logger.info(f"It was not possible to {TITLES[repair.name]}: {error}")
-            refused.add(repair.name)
-    scored = [_scored(name, own, unrepaired) for name, own in right.items() if name not in refused]
-    return sorted(scored, key=lambda repair: -repair["score"])
-
-
-def _scored(name: str, right: np.ndarray, unrepaired: np.ndarray) -> dict[str, Any]:
-    """The gain's interval is the narrower, since it compares answers to the same rows."""
-    found: dict[str, Any] = {"name": name, "text": TITLES[name]}
-    for key, values in (("score", right.astype(float)), ("gain", right.astype(float) - unrepaired)):
-        found |= {key: float(values.mean()), f"{key}_margin": float(Z * values.std() / len(values) ** 0.5)}
-    return found
+def ranked(answers: Mapping[str, np.ndarray], scoring: Scoring) -> list[dict[str, Any]]:
+    """Score each repair's answers, and put the best first. One that does not serve both sides comes behind none."""
+    repairs: list[dict[str, Any]] = []
+    for name, own in answers.items():
+        gain = scoring.lead(own, answers[AS_IT_IS])
+        repairs.append({"name": name, "text": TITLES[name], **scoring.scores(own)})
+        repairs[-1] |= {"gain": gain.value, "gain_margin": gain.margin, "serves_both": scoring.serves_both(own)}
+    repairs.sort(key=lambda repair: (not repair["serves_both"] and repair["name"] != AS_IT_IS, -repair["score"]))
+    best = answers[repairs[0]["name"]]
+    for repair in repairs[1:]:
+        is_close = not scoring.lead(best, answers[repair["name"]]).is_above_zero
+        repair["tied"] = is_close and (repair["serves_both"] or repair["name"] == AS_IT_IS)
+    repairs[0]["tied"] = any(repair["tied"] for repair in repairs[1:])
+    return repairs

@@ -184,7 +184,7 @@ def by_familiarity(answers: Answers) -> dict[str, float]:
     """Give the share of the rows that are like those in training, and the accuracy on each side that has any."""
     if answers.results[0].get("familiar") is None:
         return {}
-    is_familiar = np.array([result["familiar"] for result in answers.results])
+    is_familiar = np.array([result["familiar"] for result in answers.results], bool)
     sides = {"familiar_accuracy": is_familiar, "unfamiliar_accuracy": ~is_familiar}
     accuracies = {name: float(answers.right[side].mean()) for name, side in sides.items() if side.any()}
     return {"share_familiar": float(is_familiar.mean())} | accuracies

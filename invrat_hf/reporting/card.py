@@ -112,7 +112,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         **_usage(config),
         imitation=IMITATION * REGIMES[results["settings"].get("regime", "free")].imitates,
         limits="".join(f"- {limit}\n" for limit in _limits(config)),
-        scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or "It has not been scored.",
+        scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or _without_scores(results),
         overlap=f"\n\n{notice}" if (notice := overlap_notice(results)) else "",
         environments=_environments(results, splits),
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
@@ -126,6 +126,14 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         citations="\n".join(f"- {citation}" for citation in results["citations"]),
     )
     return with_model_id(f"---\n{header.to_yaml()}\n---\n\n{body}", name)
+
+
+def _without_scores(results: Mapping[str, Any]) -> str:
+    if "conclusion" not in results:
+        return "It has not been scored."
+    return (
+        f"It was adapted to a new source, after the training that is told of below. {_literal(results['conclusion'])}"
+    )
 
 
 def _base_models(config: InvRatConfig) -> dict[str, dict[str, str | None]]:

@@ -1,5 +1,6 @@
 """Text for a terminal: a user's own, which must stay text, and keywords spelled as flags and commands."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -82,8 +83,22 @@ def _one_line(name: str, value: str) -> str:
     return " ".join(_CONTROLS.sub(" ", value).split())  # neither names nor bans depend on their spacing
 
 
-def training_words(file: str) -> list[str]:
+def training_words(file: str, folder: str = "model") -> list[str]:
     """Return the start of a command that trains on the file, into a folder that is not there yet."""
-    names = chain(["model"], (f"model-{number}" for number in count(2)))
-    folder = next(name for name in names if not Path(name).exists())
-    return ["train", *_flag_words("train_file", file), "--output_dir", folder]
+    return ["train", *_flag_words("train_file", file), "--output_dir", str(free_path(Path(folder)))]
+
+
+def adapting_words(model: str, file: str, folder: str = "model") -> list[str]:
+    """Return the same for a command that adapts the model to the file."""
+    return ["adapt", *map(as_positional, (model, file)), "--output_dir", str(free_path(Path(folder)))]
+
+
+def as_positional(path: str) -> str:
+    """Spell a path so that it is not taken for a flag."""
+    return f"./{path}" if path.startswith("-") else path
+
+
+def free_path(path: Path) -> Path:
+    """Return the path, or if it is taken the first such one with a number that is not."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(own for own in chain([path], numbered) if not os.path.lexists(own))

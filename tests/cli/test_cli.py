@@ -47,7 +47,7 @@ def test_evaluate_repeats_the_scores_of_training(trained, capsys):
     metrics = json.loads(capsys.readouterr().out)
     results = json.loads((trained / "model" / "all_results.json").read_text())
     assert {"accuracy", "macro_f1", "bias_highlighted", "flip_rate"} <= set(metrics)
-    assert set(metrics.pop("verdict")) == {*results["verdict"], "shift"}
+    assert set(metrics.pop("verdict")) == {*results["verdict"], "shift"} - {"new_environment"}
     assert {name: results[f"test_{name.replace('agrees 50%', '3')}"] for name in metrics} == metrics
     assert "eval_worst_env_accuracy" in results
 

@@ -114,9 +114,10 @@ class _AllScores:
         if 0 < (positions := getattr(config, "max_position_embeddings", -1)) < self._limit:
             self._limit = positions - 2  # RoBERTa's first two are not for tokens
 
-    def __call__(self, texts: list[str]) -> Any:
+    def __call__(self, texts: list[Any]) -> Any:
         tokenizer, config = self._classify.tokenizer, self._classify.model.config
-        if not self._has_warned and max(map(len, tokenizer(texts, verbose=False)["input_ids"])) > self._limit:
+        whole = [text if isinstance(text, str) else " ".join(text.values()) for text in texts]  # or a pair
+        if not self._has_warned and max(map(len, tokenizer(whole, verbose=False)["input_ids"])) > self._limit:
             self._has_warned = True
             logger.warning(
                 f"The model reads {self._limit:,} tokens, so longer texts are cut, and edits past that do nothing."
