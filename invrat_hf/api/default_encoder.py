@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -102,9 +103,14 @@ def table_encoder(keywords: Mapping[str, Any]) -> str:
     return MLP if suggests_trained_encoder(keywords) else ADDITIVE
 
 
+@cache
+def _language_identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
 def is_english(texts: Iterable[str]) -> bool:
     """Say whether most of the texts could be English, and hardly any is plainly in another language."""
-    rank = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True).rank
+    rank = _language_identifier().rank
     judged = english = foreign = 0
     for text in islice(filter(str.strip, texts), JUDGED_TEXTS):
         chances = dict(rank(text[:JUDGED_CHARACTERS].lower()))

@@ -16,6 +16,7 @@ from ..data.inputs import as_rows
 from ..diagnosis.matching import as_classes
 from ..diagnosis.repairs import ADAPT, AS_IT_IS, ENVIRONMENTS, TITLES, Repair
 from ..errors import InvRatError
+from ..model.encoders.layers import depth_of
 from ..model.inputs.bans import deleting
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
@@ -26,7 +27,7 @@ from ..reporting.terminal import adapting_words, command_line, free_path, traini
 from .adapt import adapt
 from .old_and_new import NAME_OTHER_COLUMNS, OldAndNew, columns_with_a_role
 from .saved_model import answerer_of
-from .train import train
+from .train import trial_model
 from .writing import write_rows
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,9 @@ class Repairing:
             own = _without(own, ("env_bins", "env_min_rows"))
             if not own.keys() & {"suspect", "suspect_column", *BUILD_ENVIRONMENTS}:
                 own = _without(own, OF_INVARIANCE)  # there is nothing to be invariant to
-        self.keywords = own | rows.keywords
+        self.keywords, self.depth = own | rows.keywords, {}
+        if self.own_model and self.own_model.config.encoder_name and not encoder:  # the trials do not choose it again
+            self.depth = {"encoder_layers": depth_of(self.own_model.config.encoder_config) or None}
         if encoder:
             self.keywords |= {"encoder": encoder} | ({"freeze_encoder": True} if rows.kind.has_pair else {})
 
@@ -90,7 +93,7 @@ class Repairing:
                     continue
                 if repair.name == ENVIRONMENTS or repr(repair) not in made:
                     frame, keywords = self.training_of(repair, self.seen, new)
-                    made[repr(repair)] = self._trained(frame, self._depth | keywords, disable_tqdm=True)
+                    made[repr(repair)] = self._trained(frame, keywords, disable_tqdm=True)
                 own[asked] = self.answers(made[repr(repair)], asked)
             except InvRatError as error:
                 if repair.name not in refused:
@@ -129,12 +132,6 @@ class Repairing:
     def column_keywords(self) -> dict[str, Any]:
         return {name: value for name, value in self.rows.keywords.items() if name.endswith("_column")}
 
-    @property
-    def _depth(self) -> dict[str, Any]:
-        """The depth that the stand-in chose, which saves each trial the choice."""
-        depth = (self.stand_in.results or {})["settings"].get("encoder_layers")
-        return {"encoder_layers": depth} if depth else {}
-
     def _adapted_answers(self, new: np.ndarray, asked: np.ndarray) -> np.ndarray:
         """Adapt the model itself for the new rows. For the old ones it is the stand-in, which has not seen them."""
         with without_logs():
@@ -148,9 +145,9 @@ class Repairing:
         return answers
 
     def _trained(self, frame: DataFrame, keywords: dict[str, Any], disable_tqdm: bool) -> InvRatModel:
-        quickly: dict[str, Any] = {"validation_share": 0.0, "save_strategy": "no", "disable_tqdm": disable_tqdm}
+        keywords = _without(keywords, ["false_positive_rate"]) | {"disable_tqdm": disable_tqdm}
         with without_logs():
-            return train(frame, **_without(keywords, ["false_positive_rate"]) | quickly)
+            return trial_model(frame, self.depth | keywords)
 
 
 def _without(keywords: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:

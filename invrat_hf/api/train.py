@@ -1,6 +1,7 @@
 """Train a model on labelled rows, and save it."""
 
 import copy
+import io
 import logging
 import os
 import random
@@ -135,6 +136,19 @@ def train(data: Any = None, output_dir: str | os.PathLike[str] | None = None, **
         model = _train(options, keywords)
     model.name_or_path = model.config.name_or_path = ""
     return model
+
+
+def trial_model(rows: Any, keywords: dict[str, Any]) -> InvRatModel:
+    """Train as `train` does, but sooner: on all the rows, at the depth that is given, with no verdict and no files."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _callers_random_state_kept():
+        quickly = {"dataset_name": rows, "output_dir": scratch, "validation_share": 0.0, "save_strategy": "no"}
+        options = train_options(keywords | quickly)
+        trainer = _trainer(_read(options, needs_labels=True)[0], options, keywords_to_keep(keywords))
+        trainer.model.open_settings.discard("encoder_layers")
+        with redirect_stdout(io.StringIO()):
+            trainer.train()
+    trainer.model.name_or_path = trainer.model.config.name_or_path = ""
+    return trainer.model.eval()
 
 
 def _train(options: TrainOptions, given: dict[str, Any]) -> Any:

@@ -25,8 +25,7 @@ BASELINES = {"model": "(the model as it is)", "commonest": "(always the commones
 NAMED = {
     "ban": "It deletes",
     "ignore_columns": "It leaves out",
-    "suspect": "The suspects are",
-    "suspect_column": "The suspects are",
+    "suspect_column": "It suspects",
 }
 
 
@@ -146,7 +145,8 @@ def _commands(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield what each command is for, and the command."""
     for repair in found["repairs"]:
         opening = f"To {repair['text']}."
-        for keyword, given in repair["keywords"].items():
+        for keyword in repair["keywords"].keys() & NAMED.keys():
+            given = repair["keywords"][keyword]
             opening += f" {NAMED[keyword]} {', '.join(map(repr, given if isinstance(given, list) else [given]))}."
         if not repair["serves_both"]:
             opening += " On the old or the new rows it is no better than guessing."

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-from huggingface_hub import hf_hub_download, is_offline_mode, metadata_load, try_to_load_from_cache
+import yaml
+from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
@@ -113,7 +114,9 @@ class Repository:
 
     def licence(self) -> str | None:
         with suppress(Exception):  # a card that cannot be had or parsed only leaves ours without a licence
-            return str((metadata_load(self.file("README.md") or "") or {})["license"])
+            header = Path(self.file("README.md") or "").read_text(encoding="utf-8-sig").split("\n---", 1)[0]
+            # Only this entry is parsed, since a header may list thousands of scores.
+            return str(yaml.safe_load(re.findall(r"^license:.*(?:\n[ -].*)*", header, re.MULTILINE)[0])["license"])
         return None
 
 

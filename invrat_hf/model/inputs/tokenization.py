@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -124,17 +124,23 @@ def token_flags(tokenizer: PreTrainedTokenizerBase, size: int) -> torch.Tensor:
     decoder = tokenizer.backend_tokenizer.decoder
     flags = [int(TokenFlag.SPECIAL)] * size
     special = {*tokenizer.all_special_ids, tokenizer.added_tokens_encoder.get(MARK)}
+    unknown = tokenizer.unk_token_id
     for token, index in tokenizer.get_vocab().items():
-        if index == tokenizer.unk_token_id:
+        if index == unknown:
             flags[index] = TokenFlag.STARTS_WORD | TokenFlag.ENDS_WORD
         elif index not in special:
             surface = surface_of(token, decoder)
-            flags[index] = sum(flag for flag, pattern in _FLAG_PATTERNS.items() if pattern.search(surface))
+            flags[index] = _flags_of(surface)
             if surface.startswith("\ufffd") and token.startswith(_SPACELESS_LEAD_BYTES):
                 flags[index] |= TokenFlag.STARTS_WORD
             if surface == " " and tokenizer.init_kwargs.get("space_starts_word"):  # so that every unit begins with one
                 flags[index] = TokenFlag.STARTS_WORD
     return torch.tensor(flags, dtype=torch.int32)
+
+
+@lru_cache(2**16)  # a diagnosis or a search builds many models over one vocabulary
+def _flags_of(surface: str) -> int:
+    return sum(flag for flag, pattern in _FLAG_PATTERNS.items() if pattern.search(surface))
 
 
 def surface_of(token: str, decoder: decoders.Decoder | None) -> str:
