@@ -22,6 +22,7 @@ from time import perf_counter, process_time
 from typing import Any
 
 import pandas
+import psutil
 import torch
 from common import data_parser, processor, saved
 from transformers import AutoModel, AutoTokenizer, pipeline
@@ -71,12 +72,14 @@ def seconds_of_children() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def median_ms(askers: Sequence[Callable[[str], Any]], texts: list[str]) -> list[float]:
+def median_ms(
+    askers: Sequence[Callable[[str], Any]], texts: list[str], clock: Callable[[], float] = perf_counter
+) -> list[float]:
     """Return each asker's median time for one text. A turn is several texts, so that its weights stay in the cache."""
     times: list[list[float]] = [[] for _ in askers]
     for turn in range(2 * ROUNDS):
         for ask, own in zip(askers, times, strict=True):
-            own += [seconds(partial(ask, text)) for text in texts[turn :: 2 * ROUNDS]]
+            own += [seconds(partial(ask, text), clock) for text in texts[turn :: 2 * ROUNDS]]
     return [median(own) * 1000 for own in times]
 
 
@@ -90,16 +93,18 @@ def one_text(bench: Bench) -> str:
 
     table = []
     for corpus in ("banking77", "hatexplain", "cebab"):
-        ours, theirs = median_ms([extract, plain], bench.texts(corpus, 300))
-        table.append([corpus, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"])
-    return markdown(["one text of", "pipeline, ms", "plain PyTorch, ms", "speed"], table)
+        for name, clock in (("wall", perf_counter), ("CPU", process_time)):
+            ours, theirs = median_ms([extract, plain], bench.texts(corpus, 300), clock)
+            table.append([corpus, name, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"])
+    return markdown(["one text of", "clock", "pipeline, ms", "plain PyTorch, ms", "speed"], table)
 
 
 @contextmanager
-def server(model: str) -> Iterator[int]:
+def server(model: str) -> Iterator[tuple[int, psutil.Process]]:
     with subprocess.Popen([*COMMAND, "serve", model, "--port", "0"], stderr=subprocess.PIPE, text=True) as process:
         try:
-            yield next(int(found[1]) for line in process.stderr or () if (found := re.search(r":(\d+)/", line)))
+            port = next(int(found[1]) for line in process.stderr or () if (found := re.search(r":(\d+)/", line)))
+            yield port, psutil.Process(process.pid)
         finally:
             process.terminate()
 
@@ -136,22 +141,24 @@ def check_same(found: Sequence[dict[str, Any]], expected: Sequence[dict[str, Any
 
 def serving(bench: Bench) -> str:
     extract, table = pipeline("rationale-extraction", model=bench.model, device="cpu"), []
-    with server(bench.model) as port:
+    with server(bench.model) as (port, process):
+
+        def of_both() -> float:
+            return process_time() + sum(process.cpu_times()[:2])
+
         for corpus in ("banking77", "cebab"):
             texts = bench.texts(corpus, 800)
             with closing(HTTPConnection("127.0.0.1", port)) as connection:
                 direct, served = median_ms([extract, partial(post, connection)], texts[:200])
-            works: list[Any] = [
-                partial(invrat_hf.explain, extract.model, texts),
-                partial(from_many_clients, port, texts),
+            alone, together = partial(invrat_hf.explain, extract.model, texts), partial(from_many_clients, port, texts)
+            check_same(together(), alone())
+            shares = [
+                median(seconds(alone, clock) / seconds(together, clock) for _ in range(ROUNDS))
+                for clock in (perf_counter, of_both)
             ]
-            check_same(works[0](), works[1]())
-            rounds = [[len(texts) / seconds(work) for work in works] for _ in range(ROUNDS)]
-            rates = [f"{median(own):.0f}" for own in zip(*rounds, strict=True)]
-            share = median(clients / alone for alone, clients in rounds)
-            table.append([corpus, f"{direct:.1f}", f"{served:.1f}", *rates, f"{share:.0%}"])
-    titles = ["texts of", "pipeline, ms", "server, ms", "explain, texts/s", f"{CLIENTS} clients, texts/s", "share"]
-    return markdown(titles, table)
+            table.append([corpus, f"{direct:.1f}", f"{served:.1f}", *(f"{share:.0%}" for share in shares)])
+    share = f"{CLIENTS} clients' share of explain's rate"
+    return markdown(["texts of", "pipeline, ms", "server, ms", share, "in CPU time, with the clients'"], table)
 
 
 def files(bench: Bench) -> str:
