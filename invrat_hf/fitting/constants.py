@@ -48,7 +48,7 @@ MEAN_SHIFT_STEPS = 5
 LEAST_SHARE = 1 / 6  # of the units, that a subject holds; of short texts it holds one unit each
 BETTER_SHARE = 0.5  # that is kept where no one subject is steadier, if that predicts better than all
 LEAD_ERRORS = 2.0  # by which it must do so
-STEADIER_ERRORS = 3.0  # by which a subject must be steadier. At 2, made-up environments passed one time in twenty
+STEADIER_ERRORS = 2.0  # that the gap and a subject's lead must both reach. The lead alone does so by chance
 UNDECIDED_ERRORS = 1.0  # from which the game is played again on more rows
 STEADIER_BY = 0.08  # of a link's strength; on many rows a difference too small to act on is clear too
 BOOTSTRAPS = 200
@@ -75,6 +75,17 @@ TABLE_GAIN_MEAN = 2.0  # the logit of a column's gain beside a text, before any 
 TABLE_GAIN_STD = 2.0
 RATE_SLACK = 2.0  # the true false-positive rate stays within this many times the one asked for,
 RATE_CONFIDENCE = 0.95  # with this probability
+
+# Familiarity
+UNFAMILIAR_SHARE = 0.025  # of new rows like those in training; half of the 5% that is promised
+FAMILIAR_AXES = 32
+UNITS_PER_AXIS = 10
+
+# Adapting
+ADAPTED_GAIN_STD = 0.5  # around 1
+LEAST_GAIN = 0.05
+ADAPTED_BIAS_STD = 1.0
+OWN_TERM_STDS = (1.0, 2.5, 6.0)
 
 # A table's votes
 GROUPS = 16  # into which a column's bins fall, where it votes with another; a year's months stay apart
