@@ -338,7 +338,6 @@ class MethodOptions:
         20.0, "Lambda, what the generator pays for the gap. 0 turns off all that environments do."
     )
     gap_function: str = option("identity", "invrat's h: identity or relu.")
-    gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
     drop_cues: bool = option(True, "Under invariance, also keep the generator from reading plain shortcuts.")
     detect: str | None = option(None, "A label for which one sentence is enough, however much else a text says.")
     false_positive_rate: float | None = option(

@@ -408,12 +408,10 @@ class InvRatModel(SavedModel):
             self.unit_filter.observe(selection.best)
         return selection
 
-    def read(
-        self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None, rehearse: bool = False
-    ) -> Any:
+    def read(self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None) -> Any:
         """Return what the predictor, or another, makes of the masked and imputed inputs."""
         fills = self.imputer(units, mask, imputations or self.config.inference_imputations)
-        return (by or self.predictor)(units, mask, fills, **({"rehearse": True} if rehearse else {}))
+        return (by or self.predictor)(units, mask, fills)
 
     def trunks(self) -> list[Trunk]:
         """List the trunks that read text."""

@@ -172,10 +172,7 @@ class Objective(ABC):
         mask = selection.mask.float().requires_grad_(generator_moves and estimator.uses_hard_mask_gradient)
         units, labels = units.repeat(draws), labels.repeat_interleave(draws)
         environments = None if environments is None else environments.repeat_interleave(draws)
-        rehearse = self.invariant and "adversary" in movers
-        play = Round(
-            model, units, selection, mask, opinion, labels, environments, weights, movers, rehearse, self.imputations
-        )
+        play = Round(model, units, selection, mask, opinion, labels, environments, weights, movers, self.imputations)
         losses = self._all_losses(play)
         penalty = torch.as_tensor(selection.penalty).mean()
         generator_loss = losses.generator.mean() + penalty

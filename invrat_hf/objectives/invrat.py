@@ -1,4 +1,4 @@
-"""InvRat's term for a trained encoder, which any objective that selects can carry."""
+"""InvRat's term in the gradient game, which any objective that selects can carry."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,30 +16,27 @@ GAP_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {"identity": torch.ones_l
 
 
 def invariance_losses(play: Round, args: Any) -> Losses:
-    """The generator pays lambda * h(L_i - L_e) (the paper's eq. 8): what being told the environment is worth."""
+    """Return the aware head's loss L_e, and the generator's lambda * h(L_i - L_e) (the paper's equation 8).
+
+    Args:
+        play: The round, in which the predictor has read the rationale.
+        args: The `InvRatTrainingArguments`, for lambda and h.
+    """
     model, head = play.model, play.model.aware_head
     assert head is not None
 
     def aware_of(mask: Tensor, shared: PredictorOutput) -> PredictorOutput:
-        aware_reading = (
-            shared if model.aware_predictor is None else play.read(mask, model.aware_predictor, play.rehearse)
-        )
-        return head(aware_reading, play.environments, not play.is_replay)
+        reading = shared if model.aware_predictor is None else play.read(mask, model.aware_predictor)
+        return head(reading, play.environments)
 
     aware = aware_of(play.mask, play.reading)
-    gaps = play.own_costs - play.costs(aware.above_noise(args.gap_floor))
-    counted = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
+    gaps = play.own_costs - play.costs(aware)
+    batch_gap = over_processes(gaps.detach().mean())  # h of a part of the batch would be another objective
 
     taught = aware if play.predictor_output is play.reading else aware_of(play.predictor_mask, play.predictor_output)
-    if model.aware_predictor is not None:
-        # Whitening magnifies the head's noise. Let into the encoder, it keeps this predictor behind the other.
-        taught = head(replace(taught, features=taught.features.detach()), play.environments, False)
-    # Once a shortcut is dropped the aware head would forget it, and the generator would take it back.
-    rehearsal = play.weighted(taught.rehearsal_loss(play.labels)).mean()
     aware_loss = play.loss(replace(taught, mask=taught.mask.detach()))  # which spares it the units' effects
     return Losses(
-        generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](counted) * gaps,
-        # Only the rehearsal's gradient counts: its value grows with the text and would swamp the logged loss.
-        predictors=aware_loss + (rehearsal - rehearsal.detach()),
+        generator=args.gap_weight * GAP_FUNCTIONS[args.gap_function](batch_gap) * gaps,
+        predictors=aware_loss,
         logged={"aware_loss": aware_loss, "gap": play.predictor_loss - aware_loss},
     )

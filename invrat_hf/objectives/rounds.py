@@ -41,18 +41,17 @@ class Round:
     environments: Tensor | None  # (draws,)
     weights: Tensor  # (batch,); 1 on average over the training set
     movers: Collection[str]  # the players whose turn it is
-    rehearse: bool  # the aware head will learn from the dropped units too
     imputations: int  # for each draw
     is_replay: bool = False  # only the generator's loss is wanted, and nothing may be remembered of it
     leaves_one_out: bool = False  # each cost comes once for every draw of an input, as it would be without that draw
 
-    def read(self, mask: Tensor, by: Any = None, rehearse: bool = False) -> PredictorOutput:
-        return self.model.read(self.units, mask, by, self.imputations, rehearse)
+    def read(self, mask: Tensor, by: Any = None) -> PredictorOutput:
+        return self.model.read(self.units, mask, by, self.imputations)
 
     @cached_property
     def reading(self) -> PredictorOutput:
         """The predictor's, of the rationale."""
-        return self.read(self.mask, rehearse=self.rehearse and self.model.aware_predictor is None)
+        return self.read(self.mask)
 
     @cached_property
     def own_costs(self) -> Tensor:
@@ -74,7 +73,7 @@ class Round:
         return self.own_costs.mean() if self.predictor_output is self.reading else self.loss(self.predictor_output)
 
     def with_mask(self, mask: Tensor) -> "Round":
-        return replace(self, mask=mask, is_replay=True, rehearse=False)
+        return replace(self, mask=mask, is_replay=True)
 
     def without_each_draw(self) -> "Round":
         other = replace(self, is_replay=True, leaves_one_out=True)

@@ -26,7 +26,7 @@ OF_STEPS = frozenset(
 OF_THE_GENERATOR = frozenset(
     {"schedule", "generator_learning_rate", "estimator", "mask_samples", "imputations", "sample_masks"}
 )
-OF_THE_GAP = frozenset({"gap_function", "gap_floor", "adversary_learning_rate"})
+OF_THE_GAP = frozenset({"gap_function", "adversary_learning_rate"})
 OF_INVARIANCE = frozenset({"gap_weight", "drop_cues"})
 OF_PARTS = frozenset({"sparsity_weight", "continuity_weight", "fill_value", "penalty_weight", "encoded_tokens"})
 OPTIONAL = OF_THRESHOLDS | OF_WEIGHTS | OF_STEPS | OF_THE_GENERATOR | OF_THE_GAP | OF_INVARIANCE | OF_PARTS

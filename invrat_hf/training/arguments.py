@@ -50,7 +50,6 @@ _METRIC_SCHEDULERS = ("reduce_lr_on_plateau", "greedy")
 _SAMPLING_STRATEGIES = ("random", "group_by_length", "sequential")
 _LOWEST = {
     "gap_weight": 0,
-    "gap_floor": 0,
     "penalty_weight": 0,
     "learning_rate": 0,
     "generator_learning_rate": 0,

@@ -39,7 +39,6 @@ RECORDED_OF_THE_RUN = (
     "per_device_train_batch_size",
     "gap_weight",
     "gap_function",
-    "gap_floor",
     "drop_cues",
     "detect",
     "false_positive_rate",

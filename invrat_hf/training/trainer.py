@@ -364,11 +364,6 @@ class _StepHooks(TrainerCallback):
             if hasattr(trunk.encoder, "log_path"):
                 trunk.encoder.log_path()
 
-    def on_optimizer_step(self, *_: Any, **__: Any) -> None:
-        trainer = self.trainer
-        if trainer.model.aware_head is not None:
-            trainer.model.aware_head.end_step("adversary" in trainer._movers, trainer.accelerator.reduce)
-
     def on_step_end(self, *_: Any, **__: Any) -> None:
         release_pages()
 

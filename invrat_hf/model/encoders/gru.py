@@ -274,9 +274,11 @@ class GRUEncoder(PreTrainedModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.GRU):
-            bound = module.hidden_size**-0.5
-            for weight in module.parameters():
-                init.uniform_(weight, -bound, bound)
+            # As in Keras, and so in InvRat's released code.
+            init.xavier_uniform_(module.weight_ih_l0)
+            init.orthogonal_(module.weight_hh_l0)
+            init.zeros_(module.bias_ih_l0)
+            init.zeros_(module.bias_hh_l0)
         elif isinstance(module, nn.Embedding):
             init.normal_(module.weight, std=0.1)
 

@@ -186,16 +186,19 @@ class PenaltySampler(Sampler):
         return Selection(best, mask, probabilities, probabilities, log_probability, starved=starved)
 
     def penalties(self, mask: Tensor, sizes: Tensor) -> dict[str, Tensor]:
-        share = (mask * sizes).sum(1) / sizes.sum(1).clamp(min=1)
-        neighbours = sizes[:, 1:] > 0
+        """Return the terms of InvRat's released code, each shared out among the texts.
+
+        The share kept is that of the whole batch, and the changes are averaged over its padded width.
+        """
+        excess = (mask * sizes).sum(1) - self.config.sparsity * sizes.sum(1)  # (batch,); in tokens
+        distance = excess * excess.sum().sign() / sizes.sum(1).mean().clamp(min=1)
         left, right = mask[:, :-1], mask[:, 1:]
         # The two are equal for 0s and 1s. The first also has a gradient where neighbours agree, which is right
         # for draws and would lock a deterministic mask in its first shape.
         changes = left + right - 2 * left * right if self.config.sample_masks else (left - right).abs()
-        scatter = (changes * neighbours).sum(1) / neighbours.sum(1).clamp(min=1)
         return {
-            "sparsity_loss": self.config.sparsity_weight * (share - self.config.sparsity).abs(),
-            "continuity_loss": self.config.continuity_weight * scatter,
+            "sparsity_loss": self.config.sparsity_weight * distance,
+            "continuity_loss": self.config.continuity_weight * changes.sum(1) / max(changes.shape[1], 1),
         }
 
 

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -50,14 +50,6 @@ class PredictorOutput(Reading):
     def loss(self, labels: Tensor) -> Tensor:
         """Return the (batch,) cross-entropy, differentiable in the predictor and in the mask."""
         return _cross_entropy(self.logits, labels)
-
-    def rehearsal_loss(self, labels: Tensor) -> Tensor:
-        """(batch,): a loss that trains `correction` on the dropped units, where the reading has them."""
-        return self.mask.new_zeros(len(labels))
-
-    def above_noise(self, floor: float) -> Self:
-        """Keep only the corrections that stand out, where the output has one for each unit."""
-        return self
 
     def summary(self) -> Tensor:
         """(batch, hidden): the features, max-pooled over each text."""
@@ -106,21 +98,9 @@ class UnitOutput(PredictorOutput):
         if not self.mask.requires_grad:
             return loss
         with torch.no_grad():
-            effects = (self._loss_if_flipped(self.votes + self.correction, labels) - loss[self.texts]) * self._flip
+            effects = (self._loss_if_flipped(labels) - loss[self.texts]) * self._flip
         mask = self.mask[self.texts, self.places]
         return loss.index_add(0, self.texts, (mask - mask.detach()) * effects)
-
-    def rehearsal_loss(self, labels: Tensor) -> Tensor:
-        losses = self._loss_if_flipped(self.votes.detach() + self.correction, labels)
-        return super().rehearsal_loss(labels).index_add(0, self.texts, losses * (1 - self._kept))
-
-    def above_noise(self, floor: float) -> Self:
-        # Most units' corrections are noise, or what all share. Times lambda, they would drown out the units' worth.
-        correction = torch.as_tensor(self.correction)
-        if not (floor and len(correction)):
-            return self
-        sizes = (correction - correction.mean(1, keepdim=True)).detach().norm(dim=1)
-        return replace(self, correction=correction * (sizes > floor * sizes.quantile(0.25))[:, None])
 
     def contributions(self, direction: Tensor) -> Tensor:
         along = _scale((self.votes * direction[self.texts]).sum(1) * self._kept, self._tally()[1][self.texts, 0])
@@ -140,11 +120,11 @@ class UnitOutput(PredictorOutput):
         total = votes.new_zeros(self.mask.shape[0], votes.shape[1]).index_add(0, self.texts, votes)
         return total, self.mask.detach().sum(1, keepdim=True)
 
-    def _loss_if_flipped(self, votes: Tensor, labels: Tensor) -> Tensor:
+    def _loss_if_flipped(self, labels: Tensor) -> Tensor:
         """(rows,): the text's loss if this one unit changed sides."""
         total, count = (value.detach()[self.texts] for value in self._tally())
         flip = self._flip[:, None]
-        return _cross_entropy(_scale(total + flip * votes, count + flip), labels[self.texts])
+        return _cross_entropy(_scale(total + flip * (self.votes + self.correction), count + flip), labels[self.texts])
 
 
 def margin(votes: Tensor) -> Tensor:

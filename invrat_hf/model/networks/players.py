@@ -1,6 +1,5 @@
 """The players of a trained encoder: the generator, the predictor, and the head that is told the environment."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +14,6 @@ from ..registry import IMPUTERS
 from .outputs import ImputedOutput, PooledOutput, PredictorOutput, UnitOutput
 from .trunk import Trunk
 
-MOMENTUM = 0.2  # of the feature statistics, per update
-RIDGE = 0.05  # times the mean variance; keeps whitening from blowing up the idle directions
 RATE_MOMENTUM = 0.03  # per batch
 
 
@@ -73,13 +70,8 @@ class Predictor(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
 
-    def forward(
-        self, units: Units, mask: Tensor, fills: Tensor | None = None, rehearse: bool = False
-    ) -> PredictorOutput:
-        """Read the units at which `mask`, (batch, units), is 1, and `fills` in place of the others.
-
-        `rehearse` is for `PredictorOutput.rehearsal_loss`.
-        """
+    def forward(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> PredictorOutput:
+        """Read the units at which `mask`, (batch, units), is 1, and `fills` in place of the others."""
         if IMPUTERS[self.config.imputer].fills_in:
             features = self.trunk.encode_masked(units, mask, fills)
             return ImputedOutput.of(features, self._vote(features), mask)
@@ -89,8 +81,8 @@ class Predictor(nn.Module):
 
         kept = mask.bool()
         features, cells = self.trunk.encode_alone(units, kept), kept.nonzero()
-        if mask.requires_grad or rehearse:
-            # Both ask what each dropped unit would have said; no gradient needs to follow it.
+        if mask.requires_grad:
+            # The gradient in the mask asks what each dropped unit would have said. None needs to follow that.
             dropped = units.present & ~kept
             with torch.no_grad():
                 dropped_features = self.trunk.encode_alone(units, dropped)
@@ -122,62 +114,24 @@ class AwareHead(nn.Module):
     """Adds a linear term per environment to a predictor's votes.
 
     The terms start at zero and sum to zero over environments, so the head can gain only from what differs
-    between them. It reads whitened features: a shortcut is a faint direction among strongly correlated
-    ones, and on raw features gradient descent fits it too slowly for the generator to feel the gap.
+    between them.
     """
-
-    mean: Tensor
-    moment: Tensor
-    whitening: Tensor
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
-        width = config.feature_size
-        self.weight = nn.Parameter(torch.empty(config.num_environments, config.num_labels, width + 1))
-        self.register_buffer("mean", torch.empty(width))
-        self.register_buffer("moment", torch.empty(width, width))
-        self.register_buffer("whitening", torch.empty(width, width))
-        self._seen: list[Tensor] = []
+        self.weight = nn.Parameter(torch.empty(config.num_environments, config.num_labels, config.feature_size + 1))
 
     def reset_parameters(self) -> None:
-        for tensor in (self.weight, self.mean, self.moment, self.whitening):
-            init.zeros_(tensor)
+        init.zeros_(self.weight)
 
-    def forward(self, reading: PredictorOutput, environments: Tensor, remember: bool = True) -> PredictorOutput:
+    def forward(self, reading: PredictorOutput, environments: Tensor) -> PredictorOutput:
         with torch.autocast(reading.features.device.type, enabled=False):
-            features = reading.features.float()
-            if remember:
-                self._seen.append(features.detach())
             present, places = environments.unique(return_inverse=True)
             weight = (self.weight - self.weight.mean(0))[present].flatten(0, 1)  # (present * classes, width + 1)
-            # Whitening the few weights comes to the same as whitening the many features.
-            terms = (features - self.mean) @ (self.whitening @ weight[:, :-1].T) + weight[:, -1]
-            rows = torch.arange(len(features), device=features.device)
-            terms = terms.unflatten(1, (len(present), -1))
+            terms = reading.features.float() @ weight[:, :-1].T + weight[:, -1]
+            terms = terms.unflatten(1, (len(present), -1))  # (rows, present, classes)
+            rows = torch.arange(len(terms), device=terms.device)
             return replace(reading, correction=terms[rows, places[reading.texts]])
-
-    def end_step(self, moved: bool, sum_over_processes: Callable[[Tensor], Tensor]) -> None:
-        """Update the whitening from what was seen since the last optimizer step, if this head moved.
-
-        Doing so between steps keeps accumulated batches equal to one large batch.
-        """
-        seen, self._seen = self._seen, []
-        if not (moved and seen):
-            return
-        features = nn.functional.pad(torch.cat(seen), (0, 1), value=1.0)
-        sums = sum_over_processes(features.T @ features)
-        averages = sums / sums[-1, -1]
-        if not averages.isfinite().all():
-            return
-        momentum = MOMENTUM if self.moment.any() else 1.0
-        self.mean.lerp_(averages[-1, :-1], momentum)
-        self.moment.lerp_(averages[:-1, :-1], momentum)
-        covariance = self.moment - self.mean.outer(self.mean)
-        # Single precision fails on dead units, and MPS has no other.
-        covariance = (covariance.cpu() if covariance.is_mps else covariance).double()
-        variances, axes = torch.linalg.eigh(covariance)
-        variances = variances.clamp(min=0)
-        self.whitening.copy_((axes * (variances + RIDGE * variances.mean() + 1e-6).rsqrt() @ axes.T).float())
 
 
 class UnitFilter(nn.Module):
