@@ -20,7 +20,8 @@ LETTER_RUNS = range(2, 6)  # the lengths of the runs by which forms of a word he
 TOLERATED_ERROR = 0.03  # the rise in leave-one-out error that is paid to avoid topics, since a shortcut lowers it too
 
 # Choices among fits, in standard errors
-AS_GOOD = 1.0  # on left-out sources, a cheaper model within this of the best is taken
+AS_GOOD = 1.0  # on left-out sources, a cheaper model within this of the best is taken,
+CLEARLY_WORSE = 2.0  # unless it is this far behind on the same rows
 CLEARLY_BETTER = 3.0  # a default gives way only to this, since several rivals are tried on the same rows
 MIN_COMPARED_ROWS = 200  # with fewer, any depth is within a standard error of the best
 
@@ -28,6 +29,7 @@ MIN_COMPARED_ROWS = 200  # with fewer, any depth is within a standard error of t
 SINGLE_UNIT_SHARE = 0.75  # of the texts; where so many are one unit, a sum of votes that disagree is a guess
 MIN_UNITS_PER_TEXT = 1.5  # with fewer, the rows cannot show how votes add up, nor have a subject to choose
 MAXIMUM_ROUNDS = 2  # of finding the units that decide, and fitting to those
+BACKGROUND_SHARE = 0.1  # what everyday sentences weigh, beside the rows without the detected label
 MAX_POOLING_CLASSES = 5  # among more, no one class is a flag that a single sentence raises
 
 # The game

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas
@@ -15,6 +14,8 @@ from sklearn.metrics import (
     precision_recall_fscore_support,
     roc_auc_score,
 )
+
+from ..fitting.data import Evening
 
 METRICS = {"accuracy": accuracy_score, "macro_f1": partial(f1_score, average="macro")}
 CALIBRATION_BINS = 10
@@ -36,9 +37,23 @@ def classification_metrics(
     return metrics
 
 
-def balanced_accuracy(labels: Any, right: np.ndarray) -> float:
-    """Return the mean, over the labels that occur, of the share of their rows that are `right`."""
-    return float(pandas.Series(right).groupby(np.asarray(labels)).mean().mean())
+def balanced_hits(truth: np.ndarray, given: np.ndarray, env: np.ndarray | None = None) -> np.ndarray:
+    """Return each row's part in the balanced accuracy, which is their mean.
+
+    Args:
+        truth: (rows,) classes, or (rows, labels) flags. Each label then counts as a question of no and yes.
+        env: (rows,) numbers. The classes are then evened within each environment that has several, before all are
+            pooled. Or a fit would pay for the mix of labels of the environment that it did not see.
+    """
+    hits = []
+    for own, answers in zip(truth.reshape(len(truth), -1).T, given.reshape(len(given), -1).T, strict=True):
+        classes = np.unique(own, return_inverse=True)[1]
+        weights = np.ones(len(own))
+        if env is not None:
+            weights = Evening(classes=False, mixes=True).weights(classes, env, weights)
+        totals = np.bincount(classes, weights)
+        hits.append((own == answers) * weights * len(own) / (len(totals) * totals[classes]))
+    return np.mean(hits, 0)
 
 
 def worst_group_accuracy(labels: Sequence[str], predictions: Sequence[str], groups: Sequence[str | None]) -> float:
@@ -53,7 +68,7 @@ def probability_metrics(
     """Score (rows, classes) probabilities. AUC is the mean over the classes that occur, each against the rest."""
     truth, probabilities = labels[:, None] == np.arange(len(classes)), np.nan_to_num(probabilities)
     right, sureness = labels == answers, probabilities[np.arange(len(answers)), answers]
-    metrics = {"balanced_accuracy": balanced_accuracy(labels, right)}
+    metrics = {"balanced_accuracy": float(balanced_hits(labels, answers).mean())}
     if (occurs := truth.any(0) & ~truth.all(0)).any():
         metrics["auc"] = float(
             np.mean([roc_auc_score(truth[:, at], probabilities[:, at]) for at in occurs.nonzero()[0]])
