@@ -71,6 +71,13 @@ class Recipe(ABC):
     def prepare(self, model: InvRatModel, job: Job, objective: Objective) -> None:  # noqa: B027
         """Do what must be done before the trainer builds an optimizer or loads a checkpoint."""
 
+    def resume(self, model: InvRatModel, saved: InvRatConfig) -> None:  # noqa: B027
+        """Take up from a checkpoint's config what its weights do not hold."""
+
+    def take_turn(self, model: InvRatModel, state: Any) -> dict[str, float] | None:
+        """Let the players that take no steps respond, if it is their turn at this `TrainerState`. Return its log."""
+        return None
+
     @abstractmethod
     def fit(self, model: InvRatModel, job: Job) -> None:
         """Solve, in place, for all that gradient steps do not learn. Any such steps have been taken."""

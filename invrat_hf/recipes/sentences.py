@@ -207,7 +207,7 @@ class SentenceRecipe(NgramRecipe):
             return replace(job.units_of(question.wider, is_larger), vectors=larger_features())
 
         can_grow = is_larger.sum() > len(data.rows) and not job.is_trial
-        return choose_subjects(model, job, self.questions, trunk, larger if can_grow else None)
+        return choose_subjects(model, job, self.questions, larger if can_grow else None, trunk)
 
     def _better_trunk(self, model: InvRatModel, job: Job, wider: UnitData) -> CachedTrunk:
         """Compare the encoder's depths on a sample of the rows, unless something has settled the depth."""

@@ -61,14 +61,14 @@ def choose_subjects(
     model: InvRatModel,
     job: Job,
     questions: Sequence[Question],
-    trunk: CachedTrunk,
     larger: Callable[[Question], UnitData] | None,
+    trunk: CachedTrunk | None = None,
 ) -> float:
     """Give each question its subject's line, and the generator all of them. A line of zeros keeps every unit.
 
     Args:
-        trunk: Encodes a description and marked rows.
         larger: Gives more of a question's rows, for a game that these leave undecided.
+        trunk: Encodes a description and marked rows, in place of the model's own.
 
     Returns:
         The highest `steadier_by` of the games that were played, or 0.
@@ -77,11 +77,11 @@ def choose_subjects(
     # With several labels the game is played once for each, which only environments repay.
     plays = _can_play(config, data) and (job.is_invariant or is_one)
     features, share = torch.from_numpy(data.vectors[:, :-1]), subject_share(config, data)
-    reader = with_trunk(model, trunk)
+    reader = model if trunk is None else with_trunk(model, trunk)
     about = None if config.about is None else described(reader, job)
     marks = marked_units(reader, job)
     covariance, steadier_by = features.T @ features / max(len(features), 1), 0.0
-    lines, config.keeps_subject = torch.zeros(len(questions), config.feature_size + 1), False
+    lines, config.keeps_subject = torch.zeros(len(questions), data.vectors.shape[1]), False
     has_environments = is_one and plays and data.rows.env.any() and questions[0].maximum is None
     is_given = about is not None or marks is not None or config.reads_pairs
     config.game = {} if has_environments and not is_given else None
@@ -142,7 +142,9 @@ def described(model: InvRatModel, job: Job) -> Tensor:
     starts = torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
     phrases = torch.cat([about[None], tokens[(starts[:, None] + torch.arange(len(about))) % len(tokens)]])
     numbers = torch.arange(len(phrases)).repeat_interleave(len(about))
-    vectors = model.predictor.trunk.vectors(phrases.flatten(), numbers, len(phrases))[0].cpu()
+    vectors = model.generator.vectors(
+        phrases.flatten().to(model.device), numbers.to(model.device), len(phrases), model.predictor
+    ).cpu()
     return vectors[0] - vectors[1:].mean(0)
 
 
@@ -164,7 +166,7 @@ def marked_units(model: InvRatModel, job: Job) -> Marks | None:
             for first, last in spans:
                 touched[row, : len(starts)] += (starts < last) & (ends > first)
         counts = torch.zeros(units.sizes.shape).scatter_add(1, units.index.clamp(min=0), touched * (units.index >= 0))
-        cast = model.predictor.unit_votes(units.to(model.device))
+        cast = model.generator.cast(units.to(model.device), model.predictor)
         parts.append((cast.features, margin(cast.votes), cast.cells[:, 0] + start, counts[units.present] > 0))
         start += len(touched)
 

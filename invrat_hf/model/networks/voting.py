@@ -25,7 +25,7 @@ class UnitVotes:
     tokens: Tensor  # (tokens,)
     numbers: Tensor  # (tokens,); each one's unit
     sizes: Tensor  # (units,)
-    token_votes: Tensor  # (tokens, classes); each one's part in its unit's vote, as far as that is known
+    token_votes: Any = None  # (tokens, classes); each one's part in its unit's vote, as far as that is known
 
 
 def on_grid(values: Tensor, cells: Tensor, grid: Tensor) -> Tensor:
@@ -139,7 +139,7 @@ class LinearGenerator(nn.Module):
 
     def forward(self, units: Units, predictor: Any, gate: Tensor | None = None) -> Tensor:
         """Return (batch, units) scores."""
-        cast = predictor.unit_votes(units)
+        cast = self.cast(units, predictor)
         loudness = predictor.pooled(on_grid(cast.votes, cast.cells, units.sizes), units.present.float()).loudness()
         if self.weight is not None and self.token_weight is not None:
             by_tokens = self.token_weight[cast.tokens].float() / cast.sizes[cast.numbers].sqrt()
@@ -151,6 +151,14 @@ class LinearGenerator(nn.Module):
             line = line[units.asked.labels[cast.cells[:, 0]]]
         relevance = (cast.features * line[..., :-1]).sum(1) + line[..., -1]
         return self.scores(loudness, on_grid(relevance, cast.cells, units.sizes)) * units.present
+
+    def cast(self, units: Units, predictor: Any) -> UnitVotes:
+        """Return the features that the lines are drawn in, and the votes."""
+        return predictor.unit_votes(units)
+
+    def vectors(self, tokens: Tensor, numbers: Tensor, count: int, predictor: Any) -> Tensor:
+        """Return the (count, hidden) vectors, not yet centred, of the units that `numbers` put these tokens in."""
+        return predictor.trunk.vectors(tokens, numbers, count)[0]
 
     def scores(self, loudness: Tensor, relevance: Tensor) -> Tensor:
         """Rank the units of other subjects below all the rest, the nearest first."""
