@@ -270,6 +270,7 @@ def _trainer(rows: Rows, options: TrainOptions, keywords: dict[str, Any]) -> Inv
     args = copy.copy(options.args)
     args.push_to_hub &= args.hub_strategy != HubStrategy.END  # our own push has the test scores
     model = first_model(rows, options.model, banned_terms(options.bans), args)
+    model.config.training_keywords = keywords  # by which the trainer tells the user's flags from a preset's
     trainer = InvRatTrainer(model, args, train_dataset=rows)
     model.config.training_keywords = {name: value for name, value in keywords.items() if trainer.plan.has_effect(name)}
     if args.log_level not in ("info", "debug"):
