@@ -1,7 +1,9 @@
 """The studies of planted shortcuts: polluted IMDB, other markers, rival methods and the paper's own settings."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,8 @@ from ..data.corpora import PlantedShortcut, PollutedImdb
 from ..data.planting import FLIPPED_TEXT, SHORTCUT_END
 from ..data.splits import row_keys
 from ..data.spooling import subset
-from .bench import Bench, Data, Run
+from ..training.checkpoints import STATE
+from .bench import Bench, Data, Result, Run
 from .exhibits import ACCURACY, MINUTES, VALIDATION, Card, Exhibit, Metric, Plot, Table, by_name
 from .linear import tfidf
 
@@ -52,8 +55,9 @@ SETTINGS = {
 }
 COMBINED = ("FR", "DR", "MCD")
 TRIAL = f"--num_train_epochs 2 {UNCHECKED}"
-# In full the preset takes hours on one core.
-PAPER_CUTS = "--hidden_size 200 --per_device_train_batch_size 125 --num_train_epochs 10"
+# As in the released code, which has 100 units each way and lets clean rows choose the epoch.
+PAPER = "--preset paper --hidden_size 200 --metric_for_best_model accuracy --logging_steps 1"
+STEADY_SHARES = (0.1, 0.3)
 
 
 class PlantedFamilies(PlantedShortcut):
@@ -246,20 +250,25 @@ def rivals(bench: Bench) -> list[Exhibit]:
 
 
 def paper(bench: Bench) -> list[Exhibit]:
-    """Run `--preset paper` on polluted IMDB, cut to size. As in the paper, clean rows choose the epoch."""
-    clean_validation = replace(IMDB, settings={})
-    budget = "--sampler budget"  # of phrases, unless words are asked for
-    methods = {
-        "InvRat, the published penalties": ("--sampler penalty", 1),
-        "InvRat, a budget of words": (f"{budget} --unit word", 2),
-        "RNP, a budget of words": (f"{budget} --unit word {RNP}", 2),
-        "InvRat, a budget of phrases": (budget, 2),
-        "RNP, a budget of phrases": (f"{budget} {RNP}", 2),
-        "InvRat, a budget of phrases, no turns": (f"{budget} --schedule joint", 1),
-    }
-    results = bench.measure(
-        Run(name, clean_validation, f"--preset paper {PAPER_CUTS} {flags} --metric_for_best_model accuracy", seed)
-        for name, (flags, seeds) in methods.items()
-        for seed in range(seeds)
+    """Run `--preset paper` on polluted IMDB; and on short reviews, with and without its one departure."""
+    on_imdb = bench.measure(
+        Run(name, replace(IMDB, settings={}), f"{PAPER} {flags}") for name, flags in (("InvRat", ""), ("RNP", RNP))
     )
-    return [Table("The paper's settings", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES))]
+    small = f"{PAPER} --hidden_size 96 --per_device_train_batch_size 125 --num_train_epochs 35"
+    on_products = bench.measure(
+        Run(f"Products, the generator at {rate}", replace(PRODUCTS, settings={}), flags, seed)
+        for rate, flags in (("3e-4", small), ("1e-3", f"{small} --generator_learning_rate 1e-3"))
+        for seed in range(3)
+    )
+    results = [_with_steady_steps(result) for result in (*on_imdb, *on_products)]
+    steady = Metric("Steps that keep 0.1 to 0.3", "steady_steps")
+    return [Table("The paper's settings", results, (VALIDATION, *SHORTCUT_METRICS, steady, MINUTES))]
+
+
+def _with_steady_steps(result: Result) -> Result:
+    """Add the share of the steps, after the first fifth, that kept about as much of their batch as was asked."""
+    history = json.loads((result.model / STATE).read_text())["log_history"]
+    shares = [entry["share_kept"] for entry in history if "loss" in entry]
+    lowest, highest = STEADY_SHARES
+    steady = fmean(lowest <= share <= highest for share in shares[len(shares) // 5 :])
+    return replace(result, scores=result.scores | {"steady_steps": steady})

@@ -17,6 +17,10 @@ from .registry import IMPUTERS, SAMPLERS
 from .targets import OneClass, SeveralLabels
 
 TRAINED_INSTEAD = "Use `encoder='gru'`, or for a table mlp and for images cnn."
+ABOUT_NEEDS = (
+    "`about` chooses among the sentences or phrases of single texts, which invrat or rnp train with any encoder but "
+    "ngrams. Leave it out, or leave out `unit`, `objective`, `schedule` and the like."
+)
 TABLE_SETTLED_WITHIN = 0.045  # rows are often ranked, which takes finer probabilities than their labels do
 SUB_CONFIGS = ("encoder_config", "classifier_config", "masked_lm_config", "table_config")
 
@@ -48,7 +52,7 @@ class InvRatConfig(PreTrainedConfig):
         freeze_encoder: Read each unit once with the encoder as it is, and learn linear votes of its vector and n-grams.
         int8: On a CPU, run a frozen BERT in 8-bit integers. `from_encoder` turns it on.
         settled_within: The `settle` sampler stops once further units would move the probability by less than this.
-        about: What the label is about, in a few words. A frozen encoder's rationales keep to that subject.
+        about: What the label is about, in a few words. Rationales of sentences or phrases keep to that subject.
         banned_terms: Words and phrases that are deleted from every text before it is read.
         text_columns: Each input is a dict that holds these texts, and the features of `rows` if those are given.
         reads_pairs: Each input is a dict of `text` and `text_pair`. It needs `freeze_encoder`.
@@ -116,6 +120,8 @@ class InvRatConfig(PreTrainedConfig):
     pixel_range: list[int] | None = field(default_factory=lambda: [0, 65535])  # see `open_image`; as up to format 3
     # Set by the trainer.
     ngram_count: int = 0
+    topic_size: int = 0  # above 0, the generator is a `TopicGenerator`
+    turns_taken: int = 0  # by that generator, in the last run
     relevance_per_label: bool = False  # see `LinearGenerator`
     keeps_subject: bool = False  # the rationale is every unit on the subject, however soon the answer is settled
     game: dict[str, Any] | None = None  # `steadier_by`, in the game's test; empty if environments went unused
@@ -257,13 +263,15 @@ class InvRatConfig(PreTrainedConfig):
             check_terms(terms)
             if not self.inputs.has_tokens:
                 raise InvRatError("`ban` deletes words from texts. Leave a table's column out with `ignore_columns`.")
-        if self.about is not None and (self.encoder_digest is None or self.reads_pairs):
-            raise InvRatError(
-                "`about` needs single texts and a frozen pretrained encoder, which knows what its words mean. Leave "
-                "out `encoder`, or add `freeze_encoder` to a Hub id."
-            )
+        if self.about is not None and not self._may_have_subject():
+            raise InvRatError(ABOUT_NEEDS)
         if not 0 <= self.dropout < 1:
             raise InvRatError(f"`dropout` must be at least 0 and below 1, not {self.dropout}.")
+
+    def _may_have_subject(self) -> bool:
+        if self.inputs.is_solved:
+            return self.encoder_digest is not None and not self.reads_pairs
+        return self.inputs.has_tokens
 
     def _check_solved(self) -> None:
         if SAMPLERS[self.sampler].words_only or self.chunk_length:

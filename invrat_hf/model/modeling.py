@@ -30,6 +30,7 @@ from .networks.outputs import PredictorOutput, Reading
 from .networks.patches import PatchGenerator, PatchPredictor
 from .networks.players import ArrayGenerator, AwareHead, Generator, IntrospectionGate, Predictor, UnitFilter
 from .networks.pooling import PooledVotes, caution
+from .networks.topics import TopicGenerator
 from .networks.trunk import Trunk, copy_weights
 from .networks.voting import LinearGenerator, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
@@ -119,8 +120,8 @@ class InvRatModel(SavedModel):
         self._classifier: list[Classifier] = []  # in a list, so that it is not saved unless it is the predictor
         self.sampler = SAMPLERS[config.sampler](config)
         self.imputer = IMPUTERS[config.imputer](config, self.processor)
-        generator, predictor = NETWORKS[config.inputs.variant]
-        self.generator: Any = generator(config)
+        predictor = NETWORKS[config.inputs.variant][1]
+        self.generator: Any = self._generator_class()(config)
         self.predictor: Any = self._saved_classifier() if config.frozen_predictor else predictor(config)
         self.table_head = None if config.table_config is None else TableHead(config)
         self.aware_head: AwareHead | None = None
@@ -440,7 +441,18 @@ class InvRatModel(SavedModel):
             if part not in before:
                 if isinstance(part, Predictor):
                     part.load_state_dict(predictor.state_dict())
+                elif part is self.generator:
+                    self._start_generator()
                 part.to(self.device).train(self.training)
+
+    def _generator_class(self) -> Any:
+        return TopicGenerator if self.config.topic_size else NETWORKS[self.config.inputs.variant][0]
+
+    def _start_generator(self) -> None:
+        """Give a generator that has replaced another its first weights."""
+        self._init_weights(self.generator.head)
+        if self.generator.trunk is not None:
+            self.generator.trunk.load_state_dict(self.predictor.trunk.state_dict())
 
     def _attach(self, classifier: Any) -> None:
         self._classifier = [wrap_classifier(classifier, self.processor)]
@@ -462,7 +474,9 @@ class InvRatModel(SavedModel):
             self.predictor = self._classifier[0]
         if not self.sampler.needs_generator:
             self.generator = None
-        elif config.folded and self.generator is not None:
+        elif self.generator is not None and not isinstance(self.generator, self._generator_class()):
+            self.generator = self._generator_class()(config)
+        if config.folded and self.generator is not None:
             self.generator.trunk = None
         scores = self.environment_scores
         if config.weighs_environments and (scores is None or len(scores) != config.num_environments):
@@ -488,6 +502,9 @@ class InvRatModel(SavedModel):
         if isinstance(module, AwareHead | UnitFilter):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
-            init.normal_(module.weight, std=0.02)
+            if getattr(self.config.encoder_config, "has_glorot_heads", False):
+                init.xavier_uniform_(module.weight)
+            else:
+                init.normal_(module.weight, std=0.02)
             if module.bias is not None:
                 init.zeros_(module.bias)

@@ -15,6 +15,7 @@ from .invrat import CITATION, invariance_losses
 from .rounds import ESTIMATORS, Losses, Reinforce, Round
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
+JOINT = "joint"  # the schedule under which all players step on every batch
 OVERRIDES = ("estimator", "mask_samples", "imputations", "regime")
 
 
@@ -72,6 +73,11 @@ class Objective(ABC):
         self.needs_environments = self.compares_environments or self.invariant
         self.has_adversary = self.has_own_adversary or self.invariant
 
+    @property
+    def may_alternate(self) -> bool:
+        """Whether the gap may be left to turns between the steps, as `AlternatingRecipe` takes them."""
+        return False
+
     def citations(self) -> list[str]:
         return [citation for citation in (self.citation, CITATION if self.invariant else None) if citation]
 
@@ -86,7 +92,7 @@ class Objective(ABC):
             )
         if model.config.frozen_predictor and not regime.freezes:
             raise InvRatError("This model's predictor is a frozen classifier. Set `regime` to self or fixed.")
-        if regime.freezes and (self.invariant or not self.composable or self.args.schedule != "joint"):
+        if regime.freezes and (self.invariant or not self.composable or self.args.schedule != JOINT):
             raise InvRatError(
                 "A frozen classifier cannot learn invariance or take turns. Use `objective='lex'` with no `schedule`, "
                 "or `regime='surrogate'`."
@@ -146,7 +152,7 @@ class Objective(ABC):
 
     def _all_losses(self, play: Round) -> Losses:
         losses = self.losses(play)
-        if self.invariant:
+        if self.invariant and play.model.aware_head is not None:  # or it responds between the steps
             losses += invariance_losses(play, self.args)
         penalties = play.model.sampler.penalties(play.mask, play.units.sizes)
         penalties = {name: play.by_input(penalty).mean(-1) for name, penalty in penalties.items()}

@@ -6,7 +6,7 @@ import torch
 
 from ..model.configuration import size_setting
 from ..model.modeling import InvRatModel
-from .base import Objective
+from .base import JOINT, Objective
 from .lex import LEX
 from .rounds import Losses, Round
 
@@ -23,6 +23,10 @@ class RNP(LEX):
     citation = "Lei, Barzilay and Jaakkola 2016. Rationalizing Neural Predictions. EMNLP."
     settings: ClassVar[dict[str, Any]] = {}
     by_kind: ClassVar[dict[str, dict[str, Any]]] = LEX.by_kind | {"text": {}}
+
+    @property
+    def may_alternate(self) -> bool:
+        return self.suits_frozen_encoder and self.args.schedule == JOINT
 
 
 class InvRat(RNP):

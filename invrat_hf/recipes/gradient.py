@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from ..data.spans import RATIONALE
-from ..data.spooling import sample_mask
+from ..data.spooling import sample_mask, values
 from ..errors import InvRatError
-from ..model.configuration import InvRatConfig
+from ..model.configuration import ABOUT_NEEDS, InvRatConfig
 from ..model.encoders.layers import depth_of
 from ..model.masking.imputers import stored_rows_notice
 from ..model.modeling import InvRatModel
@@ -56,7 +56,10 @@ class GradientRecipe(Recipe):
         return flags
 
     def settings(self, model: InvRatModel, objective: Objective) -> tuple[dict[str, Any], dict[str, Any]]:
+        if model.config.about is not None:
+            raise InvRatError(ABOUT_NEEDS)
         of_model, of_objective = objective.choices(model)
+        of_model |= {"topic_size": 0, "keeps_subject": False, "game": None}
         if objective.needs_environments:
             of_model["aware"] = objective.invariant
         if objective.invariant and objective.args.drop_cues and model.token_flags is None:
@@ -64,13 +67,16 @@ class GradientRecipe(Recipe):
         return of_model, of_objective
 
     def prepare(self, model: InvRatModel, job: Job, objective: Objective) -> None:
+        self._prepare_parts(model, job, objective)
+        if RATIONALE in job.train.column_names and any(values(job.train, RATIONALE)):
+            logger.warning("The training rows' marks, in the column 'rationale', are not used by this way of training.")
+
+    def _prepare_parts(self, model: InvRatModel, job: Job, objective: Objective) -> None:
         objective.prepare(model)
         if job.args.freeze_layers:
             freeze_lower_layers(model, job.args.freeze_layers)
         if job.args.false_positive_rate is not None and not job.validation:
             raise InvRatError("A threshold is set on validation rows. Give `validation_file` or a `validation_share`.")
-        if RATIONALE in job.train.column_names:
-            logger.warning("The training rows' marks, in the column 'rationale', are not used by this way of training.")
         drop_cues(model, job, in_families=False)
         if model.imputer.is_fitted_to_data and model.config.imputer_shapes is None:
             _fit_imputer(model, job)

@@ -15,7 +15,7 @@ from ..model.configuration import InvRatConfig
 from ..model.inputs.kinds import TEXT_PAIR
 from ..model.modeling import PLAYERS
 from ..objectives import OBJECTIVES
-from ..objectives.base import REGIMES
+from ..objectives.base import JOINT, REGIMES
 from ..objectives.invrat import GAP_FUNCTIONS
 from ..objectives.rounds import ESTIMATORS
 from ..options import MethodOptions
@@ -23,8 +23,6 @@ from .best_checkpoint import RULE
 
 logger = logging.getLogger(__name__)
 
-
-JOINT = "joint"
 _SHARDED = "Each player's gradient is taken on its own, which sharded training does not allow."
 REFUSED = {
     "label_smoothing_factor": "The objectives use plain cross-entropy.",

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..model.modeling import InvRatModel
 from .arguments import InvRatTrainingArguments
 
-AWARE_HEAD_LEARNING_RATE = 1e-3  # its inputs are whitened, so one rate suits every encoder
+AWARE_HEAD_LEARNING_RATE = 1e-3  # it starts at zero, and has no pretrained weights to spare
 
 
 @contextmanager
@@ -94,11 +94,10 @@ def parameter_groups(
     """
     players = model.players()
     head_only = players["adversary"] == [model.aware_head]
+    paced = model.config.inputs.defaults.generator_pace * (args.learning_rate or 0)
     rates = {
         "predictor": predictor_pace * (args.learning_rate or 0),
-        "generator": _either(
-            args.generator_learning_rate, model.config.inputs.defaults.generator_pace * (args.learning_rate or 0)
-        ),
+        "generator": _either(args.generator_learning_rate, getattr(model.generator, "default_learning_rate", paced)),
         "adversary": _either(
             args.adversary_learning_rate, AWARE_HEAD_LEARNING_RATE if head_only else args.learning_rate
         ),

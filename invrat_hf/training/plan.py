@@ -16,7 +16,7 @@ from ..model.modeling import InvRatModel
 from ..objectives import Objective
 from ..objectives.base import OVERRIDES
 from ..objectives.rounds import Pathwise
-from ..recipes import Recipe
+from ..recipes import Recipe, recipe_for
 from ..recipes.flags import OF_STEPS, OPTIONAL
 from .arguments import InvRatTrainingArguments
 from .best_checkpoint import RULE
@@ -36,6 +36,7 @@ RECORDED_OF_THE_RUN = (
     "penalty_weight",
     "schedule",
     "learning_rate",
+    "generator_learning_rate",
     "per_device_train_batch_size",
     "gap_weight",
     "gap_function",
@@ -59,7 +60,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "drop_cues": False,
         "schedule": "1:3:3",
         "learning_rate": 1e-3,
+        "generator_learning_rate": 3e-4,  # the one departure: at the full rate, the share kept swings
         "lr_scheduler_type": "constant",
+        "train_sampling_strategy": "random",
         "max_grad_norm": 0.0,
         "per_device_train_batch_size": 500,
         "num_train_epochs": 40.0,
@@ -110,19 +113,18 @@ class Plan:
 
 
 def with_preset(given: dict[str, Any], preset: str | None) -> dict[str, Any]:
-    """A preset also shapes the encoder, so it joins the given keywords before there is a model to `resolve` for."""
+    """Join a preset's keywords to the given ones. It also shapes the encoder, so this comes before any model."""
     if preset is None:
         return given
     require_choice("preset", preset, PRESETS)
-    # Under the published penalty the share that is kept swings between nothing and everything, so a budget holds it.
-    words = {"sampler": "budget", "unit": "word"} if given.get("chunk_length") is None else {"sampler": "chunk"}
-    return PRESETS[preset] | ({} if given.get("sampler") else words) | given
+    sampler = "penalty" if given.get("chunk_length") is None else "chunk"
+    return PRESETS[preset] | {"sampler": sampler} | given
 
 
-def resolve(
-    given: InvRatTrainingArguments, model: InvRatModel, objective: Objective, recipe: Recipe, rows: RowsSummary
-) -> Plan:
-    """Settle every setting that was left open. None of the arguments changes."""
+def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objective, rows: RowsSummary) -> Plan:
+    """Choose the recipe, and settle every setting that was left open. None of the arguments changes."""
+    for_chunks = _for_chunks(model, objective, rows)
+    recipe = recipe_for(model, changed(model.config, for_chunks), objective)
     args, objective, settings = copy.copy(given), copy.copy(objective), {}
     _assign(args, _pace(given, model.config, rows) | _validation(given, objective, rows))
     if not recipe.takes_steps:
@@ -134,27 +136,28 @@ def resolve(
         args.accelerator_config = replace(args.accelerator_config, dispatch_batches=False)
     if rows.count:
         of_recipe, of_objective = recipe.settings(model, objective)
-        settings = _names(model.config, rows) | of_recipe
+        settings = _names(model.config, rows) | of_recipe | for_chunks
         if objective.needs_environments:
             settings["num_environments"] = len(rows.environments)
-        if of_objective.get("estimator") == Pathwise.name:  # no other gains from the sentences' exact effects
-            settings |= _for_chunks(model, changed(model.config, settings), rows)
         _assign(objective, of_objective)
     objective.args = args
     return Plan(settings, changed(model.config, settings), args, objective, recipe, len(rows.environments) > 1)
 
 
 def warn_of_idle_flags(given: InvRatTrainingArguments, config: InvRatConfig, plan: Plan) -> None:
-    """Name the flags that were changed from their defaults and have no effect on this run."""
+    """Name the flags that the user changed from their defaults, and that have no effect on this run."""
     defaults = {field.name: field.default for field in (*fields(config), *fields(given))}
     defaults["dropout"] = config.inputs.defaults.dropout
+    keywords = config.training_keywords or {}
+    of_the_preset = PRESETS.get(keywords.get("preset", ""), {}).keys() - keywords.keys()
     idle = [
         name
-        for name in sorted(OPTIONAL - plan.accepted)
+        for name in sorted(OPTIONAL - plan.accepted - of_the_preset)
         if getattr(given if hasattr(given, name) else config, name) != defaults[name]
     ]
     if idle:
-        reason = " It is solved, and takes no gradient steps." if OF_STEPS.intersection(idle) else ""
+        is_solved = not plan.recipe.takes_steps and OF_STEPS.intersection(idle)
+        reason = " It is solved, and takes no gradient steps." if is_solved else ""
         named = ", ".join(f"`{name}`" for name in idle)
         logger.warning(f"{named} {'has' if len(idle) == 1 else 'have'} no effect on this model.{reason}")
 
@@ -181,12 +184,15 @@ def _names(config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
     }
 
 
-def _for_chunks(model: InvRatModel, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
+def _for_chunks(model: InvRatModel, objective: Objective, rows: RowsSummary) -> dict[str, Any]:
     """Choose sentences as the unit where texts have enough: a chunk is found far better by way of those."""
-    if not (config.chunk_length and config.sample_masks and "unit" in model.open_settings):
+    if not (model.config.chunk_length and "unit" in model.open_settings and rows.sentences >= FEWEST_SENTENCES):
         return {}
-    by_sentence = {"unit": "sentence", "sampler": "window"}
-    return by_sentence if rows.sentences >= FEWEST_SENTENCES and reads_units_alone(changed(config, by_sentence)) else {}
+    of_model, of_objective = objective.choices(model)
+    config, by_sentence = changed(model.config, of_model), {"unit": "sentence", "sampler": "window"}
+    # No other estimator gains from the sentences' exact effects.
+    is_exact = config.chunk_length and config.sample_masks and of_objective["estimator"] == Pathwise.name
+    return by_sentence if is_exact and reads_units_alone(changed(config, by_sentence)) else {}
 
 
 def _pace(args: InvRatTrainingArguments, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:

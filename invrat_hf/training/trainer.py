@@ -19,12 +19,12 @@ from ..data.columns import ENV
 from ..data.spooling import release_pages, subset
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
-from ..model.configuration import TRAINED_INSTEAD
+from ..model.configuration import TRAINED_INSTEAD, InvRatConfig
 from ..model.encoders.layers import depth_of
 from ..model.inputs.text import MOST_CELLS
 from ..model.modeling import InvRatModel, InvRatOutput
 from ..objectives import OBJECTIVES
-from ..recipes import Job, recipe_for
+from ..recipes import Job
 from ..recipes.base import forget_calibration
 from ..recipes.batching import Collator, token_counts
 from ..recipes.encoding import encode_rows, is_encoded
@@ -90,7 +90,7 @@ class InvRatTrainer(SharingTrainer):
         elif start.given_classifier is not None and rows.train is not None:
             name_classes(start.to(args.device), rows.train)
         self._rows = rows = split_rows(rows, args, objective)
-        self.plan = plan = resolve(args, start, objective, recipe_for(start), rows.summary)
+        self.plan = plan = resolve(args, start, objective, rows.summary)
         if rows.stream is not None and not plan.recipe.takes_steps:
             raise InvRatError(f"This model is fitted on all rows at once, and takes no stream. {TRAINED_INSTEAD}")
         if rows.train is not None:
@@ -155,7 +155,7 @@ class InvRatTrainer(SharingTrainer):
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
         model.tokenizer = self._tokenizer or model.tokenizer
-        self.plan = resolve(self.args, model, self._given_objective, recipe_for(model), self._rows.summary)
+        self.plan = resolve(self.args, model, self._given_objective, self._rows.summary)
         self._prepare(model)
         return model
 
@@ -180,6 +180,10 @@ class InvRatTrainer(SharingTrainer):
             require_finite(self.model)
             self._fit()
             return output
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+        self.plan.recipe.resume(self.model, InvRatConfig.from_pretrained(resume_from_checkpoint))
 
     def _solve(self, trial: Any) -> TrainOutput:
         """Fit a model that takes no steps. Callbacks hear of the start, the time taken and the end."""
@@ -364,7 +368,14 @@ class _StepHooks(TrainerCallback):
             if hasattr(trunk.encoder, "log_path"):
                 trunk.encoder.log_path()
 
-    def on_step_end(self, *_: Any, **__: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        trainer = self.trainer
+        if (found := trainer.plan.recipe.take_turn(trainer.model, state)) is not None:
+            # An earlier checkpoint may score better by the very units that the generator has now given up.
+            state.best_metric = state.best_global_step = state.best_model_checkpoint = None
+            should_log = control.should_log  # any entry resets it
+            trainer.log(found)
+            control.should_log = should_log
         release_pages()
 
     def on_prediction_step(self, *_: Any, **__: Any) -> None:

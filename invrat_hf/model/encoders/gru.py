@@ -245,6 +245,7 @@ class GRUEncoderConfig(PreTrainedConfig):
     model_type = "invrat-gru"
     uses_special_tokens: ClassVar[bool] = False
     is_fastest_on_cpu: ClassVar[bool] = True  # of those on Apple silicon
+    has_glorot_heads: ClassVar[bool] = True  # small first weights would start every word's score at the threshold
     default_learning_rate: ClassVar[float] = 2e-3
 
     vocab_size: int = 2

@@ -70,9 +70,18 @@ class Trunk(nn.Module):
         self.encoder.disable_input_require_grads()  # it would force a backward pass through frozen layers
 
     def encode_alone(self, units: Units, chosen: Tensor) -> Tensor:
-        """(chosen, hidden): each chosen unit, read with no context."""
+        """Return the (chosen, hidden) features of the chosen units, each read with no context."""
+        if self in units.memos and not torch.is_grad_enabled():
+            return units.memos[self][units.present.flatten().cumsum(0).view_as(chosen)[chosen] - 1]
         tokens, numbers = units.inside(chosen)
         return self(tokens, numbers, numbers, count_true(chosen))
+
+    def peek(self, units: Units) -> Tensor:
+        """Return the (present units, hidden) features with no gradient. A batch is encoded so only once."""
+        if self not in units.memos:
+            with torch.no_grad():
+                units.memos[self] = self.encode_alone(units, units.present)
+        return units.memos[self]
 
     def encode_in_context(self, units: Units) -> Tensor:
         """(present units, hidden): each unit, read as part of its text."""
