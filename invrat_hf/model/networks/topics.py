@@ -19,7 +19,7 @@ class TopicGenerator(nn.Module):
     Gradient steps teach the worth. The game sets the lines, over topics that training leaves as they are.
     """
 
-    default_learning_rate: ClassVar[float] = 0.03  # its inputs have a length of 1, so one rate suits every encoder
+    default_learning_rate: ClassVar[float] = 0.1  # its inputs have a length of 1, so one rate suits every encoder
     table: Tensor  # (vocabulary, topics); see `fitting.token_topics`
     centre: Tensor  # (topics,)
     spread: Tensor
