@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .constants import BETTER_SHARE, FOLDS, STEADIER_ERRORS
+from .constants import BETTER_SHARE, CLEARLY_BETTER, FOLDS
 from .game import Game, _steadier_by, _unseen_scores, aware_head, nearest_subject
 
 SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # of the units, that are tried in turn
@@ -46,7 +46,7 @@ def unsteady_few(game: Game) -> Unsteady | None:
             lines = [_toward_unsteady(game, aware_head(game, game.folds != fold)[0], share) for fold in range(FOLDS)]
             dropped = min(MARGIN * share, 1 - BETTER_SHARE)
             steadier_by = _steadier_by(game, (_unseen_scores(game, lines, dropped) < 0).float())
-            return Unsteady(line, dropped, steadier_by) if steadier_by > STEADIER_ERRORS else None
+            return Unsteady(line, dropped, steadier_by) if steadier_by > CLEARLY_BETTER else None
     return None
 
 

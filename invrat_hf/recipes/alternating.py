@@ -1,7 +1,7 @@
 """Train an encoder of phrases or sentences by turns: steps for the predictor, then the other players' best response."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -88,16 +88,15 @@ class AlternatingRecipe(GradientRecipe):
         generator, turn = model.generator, model.config.turns_taken
         if turn == 0:
             generator.steadiness.zero_()
-        question, found = _steady_votes(model, *_cast_votes(model, played)), {}
-        if played.is_invariant and len(played.train) >= MIN_GAME_ROWS and (line := _steady_line(question)) is not None:
-            generator.steadiness[turn] = line
-            units = len(question.votes)
-            question = _steady_votes(model, question.data, question.votes)
-            found["share_unsteady"] = 1 - len(question.votes) / units
-        found["steadier_by"] = choose_subjects(model, self._job, [question], None)
+        data, votes = _cast_votes(model, played)
+        if played.is_invariant and len(data.rows) >= MIN_GAME_ROWS:
+            generator.steadiness[turn] = _steady_line(_question(data, votes * _are_steady(model, data)))
+        are_steady = _are_steady(model, data)
+        question = _question(data, votes * are_steady)
+        steadier_by = choose_subjects(model, self._job, [question], played.encoded, None, None)
         if not model.config.keeps_subject:
             logger.info("No one subject is kept, so the generator chooses among all by their worth.")
-        return found
+        return {"share_unsteady": float((~are_steady).sum() / max(len(votes), 1)), "steadier_by": steadier_by}
 
 
 @dataclass(frozen=True)
@@ -142,23 +141,25 @@ def _cast_votes(model: InvRatModel, job: Job) -> tuple[UnitData, np.ndarray]:
     return UnitData(job.folded_rows, rows, sizes, vectors=topics), votes - votes.mean(1, keepdims=True)
 
 
-def _steady_votes(model: InvRatModel, data: UnitData, votes: np.ndarray) -> Question:
-    """Return the question of the units that the generator has not found to be shortcuts."""
-    is_steady = (data.vectors @ model.generator.steadiness.float().cpu().numpy().T >= 0).all(1)
-    data = replace(data, row=data.row[is_steady], size=data.size[is_steady], vectors=data.vectors[is_steady])
-    topics, votes = data.vectors, votes[is_steady]
+def _are_steady(model: InvRatModel, data: UnitData) -> np.ndarray:
+    """Return (units, 1), and False at those that the generator has found to be shortcuts."""
+    return (data.vectors @ model.generator.steadiness.float().cpu().numpy().T >= 0).all(1, keepdims=True)
+
+
+def _question(data: UnitData, votes: np.ndarray) -> Question:
+    topics = data.vectors
     ridge = VOTE_RIDGE * max(len(topics), 1) * np.eye(topics.shape[1], dtype=np.float32)
     weights = np.linalg.solve(topics.T @ topics + ridge, topics.T @ votes)
     return Question(data, data, _CastVotes({"vectors": weights[None]}, votes), None)
 
 
-def _steady_line(question: Question) -> Tensor | None:
-    """Return the (topics + 1,) line below which lie the few units that open most of the gap, if there are such."""
+def _steady_line(question: Question) -> Tensor:
+    """Return the (topics + 1,) line below which lie the few units that open most of the gap, or else zeros."""
     features = torch.from_numpy(question.data.vectors[:, :-1])
     topics = Topics.of(features.T @ features / len(features), torch.from_numpy(question.fit.weights["vectors"][0, :-1]))
     game = Game.of(question.data, question.votes, features @ topics.axes, by_environment=True)
     if not game.environments.any() or (few := unsteady_few(game)) is None:
-        return None
+        return torch.zeros(features.shape[1] + 1)
     logger.info(
         f"The generator gives up {few.share:.0%} of the units, which open most of the gap. The others' link to the "
         f"label is steadier by {few.steadier_by:.1f} standard errors."

@@ -7,6 +7,7 @@ aside in a text would then be another chance of a false alarm.
 from dataclasses import replace
 
 import numpy as np
+from datasets import Dataset
 
 from ..fitting.data import RowData, UnitData
 from ..model.modeling import InvRatModel
@@ -36,9 +37,14 @@ The file is attached. See the second paragraph. Sent from my tablet. The referen
 """
 
 
+def background_row(model: InvRatModel) -> Dataset:
+    """Return the sentences as one encoded row."""
+    return tokenized(model.tokenizer, [" ".join(SENTENCES.split())])
+
+
 def background_units(model: InvRatModel, trunk: CachedTrunk | None) -> UnitData:
     """Return the sentences as units of a single row, with the features that the model reads."""
-    encoded = tokenized(model.tokenizer, [" ".join(SENTENCES.split())])
+    encoded = background_row(model)
     nothing = np.zeros(1, int)
     data = unit_data(model, encoded, RowData(nothing, 2, np.ones(1), nothing, nothing))
     if trunk is None:

@@ -61,5 +61,5 @@ class TopicGenerator(nn.Module):
 
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int, predictor: Any) -> Tensor:
         """Return the (count, topics) directions of the units that `numbers` put these tokens in."""
-        own = self.table[tokens].float()
+        own, numbers = self.table[tokens].float(), numbers.to(self.table.device)
         return normalize(own.new_zeros(count, own.shape[1]).scatter_add(0, numbers[:, None].expand_as(own), own), dim=1)
