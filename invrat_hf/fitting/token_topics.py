@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 MOST_TOPICS = 100
+FREQUENCY_POWER = 0.75  # as in word2vec's table of words
 RIDGE = 1e-3  # of the mean variance, so that whitening leaves idle directions alone
 
 
@@ -18,17 +19,20 @@ def token_topics(embeddings: np.ndarray, counts: sparse.csr_array, texts_with: n
         texts: The number of all texts.
     """
     # Words of middling frequency name subjects. The commonest are in all of them, and rare ones add only noise.
-    weights = (np.log((texts + 2) / (texts_with + 1)) * np.sqrt(texts_with + 1)).astype(np.float32)[:, None]
-    is_shared = (texts_with > 0)[:, None]
-    mass = weights[:, 0] * (texts_with + 1 / len(texts_with))
+    rarity = np.log((texts + 2) / (texts_with + 1))
+    weights = (rarity * (texts_with + 1) ** FREQUENCY_POWER).astype(np.float32)
+    mass = weights * (texts_with + 1 / len(texts_with))
     shares = (mass / mass.sum()).astype(np.float32)
 
-    centred = embeddings - shares @ embeddings
+    own = _white_directions(embeddings, shares)
+    units = normalize(counts @ (own * weights[:, None]))
+    company = normalize(counts.T @ (units - units.mean(0))) * (texts_with > 0)[:, None]
+    return _white_directions(own + company, shares) * weights[:, None]
+
+
+def _white_directions(vectors: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Centre the vectors, whiten their main axes, and give each a length of 1. `shares` weigh them, and sum to 1."""
+    centred = vectors - shares @ vectors
     variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
     whitening = axes / np.sqrt(variances.clip(min=0) + RIDGE * variances.mean() + 1e-12)
-    own = normalize(centred @ whitening[:, -MOST_TOPICS:])
-
-    units = normalize(counts @ (own * weights))
-    company = normalize(counts.T @ (units - units.mean(0))) * is_shared
-    joined = own + company
-    return np.asarray(normalize(joined - shares @ joined) * weights, np.float32)
+    return np.asarray(normalize(centred @ whitening[:, -MOST_TOPICS:]), np.float32)
