@@ -24,11 +24,12 @@ class RationaleExtractionPipeline(Pipeline):
     extract("Slow to start, but a joy to watch.")
     # {"label": "pos", "score": 0.97, "rationale": [
     #     {"start": 15, "end": 34, "text": "but a joy to watch.", "score": 0.9, "contribution": 3.5}],
-    #  "probabilities": {"neg": 0.03, "pos": 0.97}}
+    #  "probabilities": {"neg": 0.03, "pos": 0.97}, "familiar": True}
     ```
 
-    The contributions and `base`, where there is one, add up to the label's log-odds. Over a frozen encoder each span
-    also has `words`, whose `share`s add up to its contribution.
+    The contributions and `base`, where there is one, add up to the label's lead over the mean of the other classes'
+    logits: with two, its log-odds. Over a frozen encoder each span also has `words`, whose `share`s add up to its
+    contribution. `familiar` is false where the input is unlike the training rows, and None where the model cannot tell.
 
     One input gives one result; a list, a DataFrame or its column gives a list. A generator, a dataset or its column
     gives an iterator; for a dataset, `text_column=` or `image_column=` names the column if it is not the one used in
@@ -74,12 +75,14 @@ class RationaleExtractionPipeline(Pipeline):
         return list(results) if isinstance(inputs, list | tuple) or is_series(inputs) else results
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
-        """The model saves the tokenizer and the code. Upstream's own copying could not follow its imports."""
+        """Save the model, with its tokenizer and code. Upstream's own copying could not follow its imports."""
         self.model.save_pretrained(save_directory, **kwargs)
 
     def _answer(self, inputs: Iterator[Any], size: int, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
         self._classes = self.model.config.id2label  # reading the config is slow beside a table's row
-        processor = self.model.eval().processor  # a trainer leaves it drawing masks at random
+        if self.model.training:  # a trainer leaves it drawing masks at random
+            self.model.eval()
+        processor = self.model.processor
         # Upstream's batching pads for tokenizers and image processors only.
         while batch := list(islice(inputs, size)):
             for loaded in processor.parts(processor.load(batch)):
@@ -88,13 +91,17 @@ class RationaleExtractionPipeline(Pipeline):
                     yield self.postprocess(dict(zip(output, values, strict=True)), item, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
+        self.check_options(options)
+        return {}, {}, options
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Refuse any option of a result that this model does not have."""
         config = self.model.config
         known = ["all_units", *config.target.options]
         if config.inputs.has_pixels:
             known.append("overlay")
         if unknown := [name for name in options if name not in known]:
             raise InvRatError(f"The {TASK} pipeline has no option {unknown[0]!r} for a {config.kind} model.")
-        return {}, {}, options
 
     def preprocess(self, loaded: Any) -> dict[str, Any]:
         return self.model.processor.model_inputs(loaded)
@@ -121,4 +128,6 @@ class RationaleExtractionPipeline(Pipeline):
             return found
 
         probabilities = {names[at]: probability for at, probability in enumerate(output["probabilities"].tolist())}
-        return self._target.result(probabilities, output, explained, **options)
+        familiar = output.pop("familiar", None)
+        result = self._target.result(probabilities, output, explained, **options)
+        return result | {"familiar": None if familiar is None else bool(familiar)}

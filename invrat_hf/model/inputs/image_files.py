@@ -68,10 +68,13 @@ def decode_image(source: Any, least_side: int | None = None) -> Image.Image | np
 
 def is_image_file(path: Path) -> bool:
     """Say whether a file is named as an image of one of the `FORMATS`, or else starts as one."""
-    if Image.registered_extensions().get(path.suffix.lower()) in FORMATS:
-        return True
+    return Image.registered_extensions().get(path.suffix.lower()) in FORMATS or starts_as_image(path)
+
+
+def starts_as_image(file: Path | io.BytesIO) -> bool:
+    """Say whether a file has the header of one of the `FORMATS`."""
     try:
-        with Image.open(path, formats=FORMATS):
+        with Image.open(file, formats=FORMATS):
             return True
     except Exception:  # see `decode_image`
         return False
@@ -87,7 +90,7 @@ def _eight_bits(pixels: np.ndarray, pixel_range: list[int] | None) -> np.ndarray
 
 
 def _on_a_ground(image: Image.Image) -> Image.Image:
-    """White, as a viewer shows it; or black, behind a drawing that is itself nearly white."""
+    """Lay an image on white, as a viewer does; or on black, if it is itself nearly white."""
     alpha = image.getchannel("A")
     is_light = alpha.getbbox() and ImageStat.Stat(image.convert("L"), alpha).mean[0] > NEARLY_WHITE
     ground = Image.new("RGB", image.size, "black" if is_light else "white")
