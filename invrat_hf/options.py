@@ -375,6 +375,7 @@ class MethodOptions:
     )
     embedding_adam_beta2: float = option(0.9, "adam_beta2 for the word vectors. A low one holds rare words back.")
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
+    lora_rank: int | None = option(None, "Fine-tune a transformer through LoRA adapters of this rank, such as 8.")
     encoded_tokens: int | None = option(
         None, "The most that a frozen encoder reads of the training rows. By default 450,000 to 1.8 million."
     )

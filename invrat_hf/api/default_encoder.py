@@ -77,6 +77,7 @@ OF_TRAINED_NETWORKS: dict[str, tuple[Any, ...]] = {
     "embedding_adam_beta2": (MethodOptions.embedding_adam_beta2,),
     "freeze_embeddings": (False,),
     "freeze_layers": (0,),
+    "lora_rank": (),
     "estimator": ("pathwise",),
     "imputations": (1,),
     "mask_samples": (1,),

@@ -25,6 +25,7 @@ from transformers import logging as library_logging
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from ..errors import InvRatError, require_at_least
+from .adapters import adapted_layers
 from .configuration import TABLE_SETTLED_WITHIN, InvRatConfig
 from .encoders.arrays import AdditiveConfig, CNNEncoderConfig, MLPEncoderConfig
 from .encoders.cpu import suits_int8
@@ -452,6 +453,11 @@ def _load_encoder(
         return _build_gru(request, embeddings, tokenizer)
     if embeddings is not None or request.hidden_size is not None:
         raise InvRatError("`embeddings` and `hidden_size` shape the GRU. Leave them out, or use `encoder='gru'`.")
+    if isinstance(encoder, torch.nn.Module) and adapted_layers(encoder):
+        raise InvRatError(
+            "This encoder has PEFT's adapters. To train some, give the plain encoder and call "
+            "`model.add_adapter(config)`. To start from these, give `encoder.merge_and_unload()`."
+        )
     if not isinstance(encoder, PreTrainedModel):
         return _load_transformer(str(encoder)), tokenizer or load_tokenizer(str(encoder))
     if tokenizer is None:

@@ -7,8 +7,8 @@ from .inputs.kinds import MULTI_LABEL
 FORMAT_VERSION = 4
 RENAMED_SETTINGS = {"blinkered": "filters_units"}
 RENAMED_WEIGHTS = {r"^blinkers\.": "unit_filter.", r"^beside\.": "table_head."}
-# What only training used: the aware head over a frozen encoder, and the whitening of its inputs.
-UNUSED_WEIGHTS = (r"^aware_head\.",)
+# What only training used: the aware head over a frozen encoder, the whitening of its inputs, and unmerged adapters.
+UNUSED_WEIGHTS = (r"^aware_head\.", r"^adapters\.")
 
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:

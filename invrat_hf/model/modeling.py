@@ -15,8 +15,10 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from ..errors import InvRatError
+from .adapters import adapted_layers, merged_state
 from .configuration import InvRatConfig
 from .encoders.cpu import prepare_for_forks
+from .encoders.layers import depth_of
 from .from_encoder import GRU, Request, Start, load_classifier, start_of
 from .inputs.bans import with_bans
 from .inputs.frames import from_arrow
@@ -275,6 +277,22 @@ class InvRatModel(SavedModel):
         for trunk in self.trunks():
             trunk.checkpoint_activations(settings, **options)
 
+    def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
+        """Train PEFT's adapters, such as LoRA, in place of the encoder's own weights. They are saved merged.
+
+        Args:
+            adapter_config: A `peft.LoraConfig` or the like. It goes to each encoder that has no adapter yet.
+            adapter_name: As in Transformers.
+        """
+        if self.config.inputs.is_solved or not (self.trunks() and depth_of(self.config.encoder_config)):
+            raise InvRatError(
+                "Adapters such as `lora_rank` are for a transformer of texts that is fine-tuned. Name one as "
+                "`encoder`, and leave out `freeze_encoder`."
+            )
+        for trunk in self.trunks():
+            if not adapted_layers(trunk):
+                trunk.encoder.add_adapter(copy.deepcopy(adapter_config), adapter_name)
+
     def forward(
         self,
         input_ids: Tensor | None = None,
@@ -465,7 +483,7 @@ class InvRatModel(SavedModel):
         for part in self.children():
             if part not in before:
                 if isinstance(part, Predictor):
-                    part.load_state_dict(predictor.state_dict())
+                    part.load_state_dict(merged_state(predictor))
                 elif part is self.generator:
                     self._start_generator()
                 part.to(self.device).train(self.training)
@@ -477,7 +495,7 @@ class InvRatModel(SavedModel):
         """Give a generator that has replaced another its first weights."""
         self._init_weights(self.generator.head)
         if self.generator.trunk is not None:
-            self.generator.trunk.load_state_dict(self.predictor.trunk.state_dict())
+            self.generator.trunk.load_state_dict(merged_state(self.predictor.trunk))
 
     def _attach(self, classifier: Any) -> None:
         self._classifier = [wrap_classifier(classifier, self.processor)]

@@ -23,6 +23,7 @@ from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
 
 from ..errors import InvRatError, some_of
+from .adapters import adapted_layers, adapter_state, merged_state, unmerged_state
 from .configuration import InvRatConfig
 from .inputs.privacy import RULE
 from .masking.imputers import stored_rows_notice
@@ -203,6 +204,8 @@ class SavedModel(PreTrainedModel):
         push, repository = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)
         if not (args[0] if args else kwargs.get("is_main_process", True)):
             return
+        if adapted_layers(self):
+            kwargs["state_dict"] = merged_state(self) | adapter_state(self)
         Path(save_directory).mkdir(parents=True, exist_ok=True)
         with staged(save_directory) as folder:
             if self.tokenizer is not None:
@@ -215,6 +218,11 @@ class SavedModel(PreTrainedModel):
             require_free_names(save_directory, [file.name for file in folder.iterdir()])
         if push:
             self.push_to_hub(repository, **{name: kwargs[name] for name in ("token", "private") if name in kwargs})
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load weights as `Trainer` does from a checkpoint, in which any adapters are merged."""
+        state = unmerged_state(self, state_dict) if adapted_layers(self) else state_dict
+        return super().load_state_dict(state, *args, **kwargs)
 
     def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
         announce_upload(self.config)

@@ -24,6 +24,7 @@ from ..model.configuration import InvRatConfig, reads_units_alone
 from ..model.modeling import InvRatModel
 from ..model.networks.topics import TURNS
 from ..objectives import Objective
+from .batching import token_counts
 from .flags import OF_THE_GAP
 from .gradient import GradientRecipe
 from .job import Job
@@ -68,6 +69,7 @@ class AlternatingRecipe(GradientRecipe):
         has_marks = RATIONALE in job.train.column_names and any(values(job.train, RATIONALE))
         if job.is_invariant or has_marks or model.config.about is not None:
             self._job, self._played = job, played
+            self.tokens_of_turns = TURNS * int(token_counts(played.encoded).sum())
 
     def resume(self, model: InvRatModel, saved: InvRatConfig) -> None:
         model.config.update({name: getattr(saved, name) for name in OF_THE_TURNS})

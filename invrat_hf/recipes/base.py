@@ -46,6 +46,7 @@ class Recipe(ABC):
 
     takes_steps: ClassVar[bool] = False  # of gradient descent, so that it has checkpoints
     plays_game: ClassVar[bool] = False  # so that lambda's size counts, and not only whether it is 0
+    tokens_of_turns = 0  # the most that `take_turn` will read
 
     def __init__(self) -> None:
         self.chosen: dict[str, Any] = {}  # the settings that the last fit chose for itself

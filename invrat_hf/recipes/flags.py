@@ -19,6 +19,7 @@ OF_STEPS = frozenset(
         "embedding_adam_beta2",
         "train_sampling_strategy",
         "freeze_layers",
+        "lora_rank",
         "freeze_embeddings",
         "dropout",
     }

@@ -75,6 +75,8 @@ class GradientRecipe(Recipe):
         objective.prepare(model)
         if job.args.freeze_layers:
             freeze_lower_layers(model, job.args.freeze_layers)
+        if job.args.lora_rank:
+            model.add_adapter(_lora_config(job.args.lora_rank))
         if job.args.false_positive_rate is not None and not job.validation:
             raise InvRatError("A threshold is set on validation rows. Give `validation_file` or a `validation_share`.")
         drop_cues(model, job, in_families=False)
@@ -104,6 +106,14 @@ def freeze_lower_layers(model: InvRatModel, count: int) -> None:
             raise InvRatError(f"`freeze_layers` is {count}, and the encoder has {depth} layers. Lower it.")
         for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stacks[0][:count]):
             part.requires_grad_(False)
+
+
+def _lora_config(rank: int) -> Any:
+    try:
+        from peft import LoraConfig  # optional
+    except ImportError as error:
+        raise InvRatError("`lora_rank` needs PEFT. Run: pip install 'invrat_hf[peft]'") from error
+    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
 
 
 def _fit_imputer(model: InvRatModel, job: Job) -> None:

@@ -55,6 +55,7 @@ _LOWEST = {
     "mask_samples": 1,
     "imputations": 1,
     "freeze_layers": 0,
+    "lora_rank": 1,
     "encoded_tokens": 1,
     "seed": 0,
     "data_seed": 0,

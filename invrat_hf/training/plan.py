@@ -10,6 +10,7 @@ from typing import Any
 from transformers.trainer_utils import IntervalStrategy
 
 from ..errors import InvRatError, require_choice
+from ..model.adapters import adapted_layers
 from ..model.configuration import InvRatConfig, changed, has_class_names, reads_units_alone, size_setting
 from ..model.inputs.segmentation import TEXT_UNITS
 from ..model.modeling import InvRatModel
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 EVAL_BATCH = 64
 RATE_TIMES_WIDTH = 0.04  # 5e-5 for a base-size transformer, 3e-4 for a tiny one
+ADAPTER_PACE = 10  # times that; adapters start at zero, and are few
 STEPS_PER_EPOCH = 35
 FEWEST_SENTENCES = 3
 # What is recorded is listed, since other settings hold paths and tokens.
@@ -37,6 +39,7 @@ RECORDED_OF_THE_RUN = (
     "schedule",
     "learning_rate",
     "generator_learning_rate",
+    "lora_rank",
     "per_device_train_batch_size",
     "gap_weight",
     "gap_function",
@@ -126,7 +129,7 @@ def resolve(given: InvRatTrainingArguments, model: InvRatModel, objective: Objec
     for_chunks = _for_chunks(model, objective, rows)
     recipe = recipe_for(model, changed(model.config, for_chunks), objective)
     args, objective, settings = copy.copy(given), copy.copy(objective), {}
-    _assign(args, _pace(given, model.config, rows) | _validation(given, objective, rows))
+    _assign(args, _pace(given, model, rows) | _validation(given, objective, rows))
     if not recipe.takes_steps:
         # Half precision would only change a frozen encoder's vectors from those that it gives once it is saved.
         args.load_best_model_at_end = args.bf16 = args.fp16 = False
@@ -195,15 +198,20 @@ def _for_chunks(model: InvRatModel, objective: Objective, rows: RowsSummary) -> 
     return by_sentence if is_exact and reads_units_alone(changed(config, by_sentence)) else {}
 
 
-def _pace(args: InvRatTrainingArguments, config: InvRatConfig, rows: RowsSummary) -> dict[str, Any]:
+def _pace(args: InvRatTrainingArguments, model: InvRatModel, rows: RowsSummary) -> dict[str, Any]:
+    """Choose the rate, the batches and the epochs that the user left open."""
+    config = model.config
     defaults, encoder = config.inputs.defaults, config.encoder_config
+    rate = getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size)
+    if args.lora_rank or adapted_layers(model):
+        rate *= ADAPTER_PACE
     batch_size = args.per_device_train_batch_size or min(
         max(rows.count // STEPS_PER_EPOCH, defaults.smallest_batch), defaults.largest_batch
     )
     rows_per_step = batch_size * max(args.n_gpu, 1) * args.gradient_accumulation_steps * args.world_size
     epochs = math.ceil(defaults.steps * rows_per_step / max(rows.count, 1))
     usual = {
-        "learning_rate": getattr(encoder, "default_learning_rate", RATE_TIMES_WIDTH / encoder.hidden_size),
+        "learning_rate": rate,
         "per_device_train_batch_size": batch_size,
         "per_device_eval_batch_size": max(EVAL_BATCH, config.inputs.answered_at_once),
         "num_train_epochs": max(defaults.fewest_epochs, min(epochs, defaults.most_epochs)),

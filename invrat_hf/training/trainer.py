@@ -5,6 +5,7 @@ import time
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..data.columns import ENV
 from ..data.spooling import release_pages, subset
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
+from ..model.adapters import BASE
 from ..model.configuration import TRAINED_INSTEAD, InvRatConfig
 from ..model.encoders.layers import depth_of
 from ..model.inputs.text import MOST_CELLS
@@ -35,6 +37,7 @@ from .best_checkpoint import RULE, RationaleSample, has_environments, invariant_
 from .callbacks import Monitor, require_finite, sharing_cores
 from .checkpoints import lock_output_dir, origin_of
 from .feeding import Feed
+from .forecast import Forecast
 from .imitation import answered_by_classifier, name_classes
 from .judging import judged
 from .optimization import TableGradients, clip_each_player, parameter_groups, resting
@@ -74,6 +77,7 @@ class InvRatTrainer(SharingTrainer):
         args = InvRatTrainingArguments() if args is None else args
         if not isinstance(args, InvRatTrainingArguments):
             raise InvRatError("InvRatTrainer needs InvRatTrainingArguments, which extends TrainingArguments.")
+        model = model and _without_peft_wrapper(model)
         start = model or _first_model(kwargs.get("model_init"))
         start.tokenizer = processing_class or start.tokenizer
         self._tokenizer = start.tokenizer  # with the model's bans
@@ -111,6 +115,8 @@ class InvRatTrainer(SharingTrainer):
         if model is not None:
             self._prepare(self.model)
         self.add_callback(_StepHooks(self))
+        if feed is not None and plan.recipe.takes_steps:
+            self.add_callback(Forecast(self.plan.recipe, self._job_for(self.model)))
 
     def _subsample_validation(self, encoded: Any) -> Any:
         """Keep the validation rows that the recipe has time for, both here and among the standard rows."""
@@ -357,6 +363,21 @@ class InvRatTrainer(SharingTrainer):
             for name, value in metrics.items():
                 output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
+
+
+def _without_peft_wrapper(model: Any) -> InvRatModel:
+    """Take a model out of `peft.get_peft_model`. Its adapters stay, and its heads learn, which PEFT has frozen."""
+    if not hasattr(model, "get_base_model"):
+        return model
+    model = model.get_base_model()
+    of_encoders = {weight for trunk in model.trunks() for weight in trunk.parameters()}
+    if model.config.inputs.is_solved or not of_encoders:
+        raise InvRatError("PEFT's adapters are for an encoder of texts that is fine-tuned. Pass the model itself.")
+    for part in chain.from_iterable(model.players().values()):
+        for name, weight in part.named_parameters():
+            if weight not in of_encoders and BASE not in name:
+                weight.requires_grad_(True)
+    return model
 
 
 def _first_model(model_init: Any) -> InvRatModel:

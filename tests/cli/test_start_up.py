@@ -43,7 +43,7 @@ def test_the_help_of_train_is_short_and_says_how_to_see_the_rest(capsys, monkeyp
         with pytest.raises(SystemExit, match="0"):
             main(["train", flag])
         pages.append(capsys.readouterr().out)
-    assert (pages[0].count("\n") <= 100, "--help_all" in pages[0], "--gap_floor" in pages[0]) == (True, True, False)
+    assert (pages[0].count("\n") <= 100, "--help_all" in pages[0], "--gap_function" in pages[0]) == (True, True, False)
     assert all(f"--{field.name} " in pages[1] for group in GROUPS["train"] for field in fields(group))
 
 

@@ -137,8 +137,6 @@ def test_both_paths_train_the_same_model_and_open_each_others_checkpoints(unit, 
     assert f"fused CPU kernel ({BUILDS[0]})" in caplog.text
     assert "nn.GRU (cpu)" in caplog.text
     fused, plain = (model.state_dict() for model in models.values())
-    # The whitening follows from the moments, which are compared, and magnifies their rounding some thousand times.
-    torch.testing.assert_close(*(state.pop("aware_head.whitening") for state in (fused, plain)), rtol=0, atol=0.01)
     torch.testing.assert_close(fused, plain)
 
     model = models[PLAIN].eval()

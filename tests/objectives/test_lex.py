@@ -99,11 +99,10 @@ def test_every_objective_trains_on_tables_and_images(kind, objective, tmp_path):
     ids=str,
 )
 def test_lambda_reaches_only_the_generator_whatever_the_parts(kind, settings, estimator, tmp_path):
-    arguments = {"objective": "lex", "invariance": True, "estimator": estimator, "gap_floor": 0, "mask_samples": 2}
+    arguments = {"objective": "lex", "invariance": True, "estimator": estimator, "mask_samples": 2}
     trainer = make_trainer(tmp_path, KINDS[kind][0](**settings), KINDS[kind][1](), **arguments)
     model, batch, gradients = trainer.model.train(), next(iter(trainer.get_train_dataloader())), []
     model.aware_head.weight.data.normal_()
-    model.aware_head.whitening.copy_(torch.eye(len(model.aware_head.mean)))
     for trainer.args.gap_weight in (0.0, 30.0):
         torch.manual_seed(0)
         model.zero_grad()

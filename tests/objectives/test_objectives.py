@@ -18,7 +18,7 @@ LABELS, ENVIRONMENTS = torch.tensor([0, 1]), torch.tensor([0, 1])
 
 
 def objective(name, gap_weight=10.0, **settings):
-    defaults = {"gap_weight": gap_weight, "gap_function": "identity", "invariance": False, "gap_floor": 0}
+    defaults = {"gap_weight": gap_weight, "gap_function": "identity", "invariance": False}
     defaults |= dict.fromkeys(OVERRIDES)
     return OBJECTIVES[name](SimpleNamespace(**defaults | settings))
 
@@ -103,21 +103,6 @@ def test_unit_effects_average_to_the_exact_gradient_of_the_expected_loss():
     torch.testing.assert_close(mean_effect, torch.autograd.grad(expected_loss, probabilities)[0])
 
 
-def test_the_rehearsal_by_hand_and_that_it_trains_only_the_correction():
-    votes = torch.tensor([[0.0, 1.0], [0.0, 2.0], [0.0, -4.0]], requires_grad=True)
-    correction = torch.tensor([[0.0, 0.5], [0.0, -1.0], [0.0, 0.0]], requires_grad=True)
-    mask = torch.tensor([[1.0, 0.0, 0.0]])
-    reading = UnitOutput(votes, votes, torch.zeros(3, dtype=torch.long), mask, correction, places=torch.arange(3))
-
-    loss = reading.rehearsal_loss(torch.tensor([1]))
-    loss.backward()
-
-    # The kept unit's 1.5 with each dropped unit in turn, over the root of two units.
-    assert loss.item() == pytest.approx(sum(math.log1p(math.exp(-(1.5 + shift) / math.sqrt(2))) for shift in (1, -4)))
-    assert votes.grad is None
-    assert correction.grad.any(1).tolist() == [False, True, True]
-
-
 def gradient(parts):
     return torch.cat(
         [(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for p in parts for w in p.parameters()]
@@ -127,7 +112,6 @@ def gradient(parts):
 def game_with_a_live_aware_head(**settings):
     model = make_model(num_environments=2, dropout=0.0, sample_masks=False, sparsity=0.4, **settings).train()
     model.aware_head.weight.data.normal_()
-    model.aware_head.whitening.copy_(torch.eye(8))
     return model
 
 
@@ -163,18 +147,6 @@ def test_the_generators_gradient_is_that_of_its_own_loss_through_the_mask():
     (agnostic + 10 * (agnostic - aware) + SCORE_DECAY / 2 * scores.square().sum(1).mean()).backward()
 
     torch.testing.assert_close(ours, gradient([model.generator]), rtol=1e-4, atol=1e-5)
-
-
-def test_the_aware_head_whitens_the_features_that_it_has_seen():
-    head = make_model(num_environments=2).aware_head
-    features = 3 + torch.randn(4000, 8) @ (torch.eye(8) + 0.3)
-    rows = torch.zeros(4000, dtype=torch.long)
-    head(UnitOutput(features, torch.zeros(4000, 2), rows, torch.ones(1, 1), places=rows), torch.tensor([0]))
-    head.end_step(moved=True, sum_over_processes=lambda sums: sums)
-
-    whitened = (features - head.mean) @ head.whitening
-    torch.testing.assert_close(whitened.mean(0), torch.zeros(8), rtol=0, atol=1e-3)
-    torch.testing.assert_close(whitened.T.cov(), torch.eye(8), rtol=0, atol=0.15)  # the ridge keeps it under 1
 
 
 def test_mcd_by_hand():
@@ -240,12 +212,3 @@ def test_invariance_adds_lambda_times_the_gap_to_any_selector(name):
     plain, invariant = (play(model, objective(name, invariance=invariant)) for invariant in (False, True))
     assert abs(invariant["gap"]) > 0.01
     torch.testing.assert_close(invariant["generator_loss"], plain["generator_loss"] + 10 * invariant["gap"])
-
-
-def test_only_corrections_that_stand_out_count_in_the_gap():
-    correction = torch.tensor([[0.0, vote] for vote in (0.1, -0.1, 0.1, 0.6, -0.8)])
-    rows = torch.zeros(5, dtype=torch.long)
-    reading = UnitOutput(correction, 0 * correction, rows, torch.ones(1, 5), correction, places=torch.arange(5))
-
-    assert reading.above_noise(7).logits[0, 1].item() == pytest.approx(-0.8 / math.sqrt(5))
-    assert reading.above_noise(0).logits[0, 1].item() == pytest.approx(-0.1 / math.sqrt(5))

@@ -4,7 +4,6 @@ from helpers import make_model
 
 from invrat_hf import InvRatTrainingArguments
 from invrat_hf.objectives import OBJECTIVES
-from invrat_hf.recipes import recipe_for
 from invrat_hf.training.plan import resolve
 from invrat_hf.training.rows import RowsSummary
 
@@ -18,7 +17,7 @@ def test_settings_are_resolved_without_changing_what_was_given(tmp_path):
         return copy.deepcopy((args.to_dict(), model.config.to_dict(), list(model.state_dict()), list(vars(objective))))
 
     before = state()
-    plan = resolve(args, model, objective, recipe_for(model), rows)
+    plan = resolve(args, model, objective, rows)
 
     assert state() == before
     assert (plan.config.id2label, plan.config.num_environments) == ({0: "bad", 1: "good"}, 3)

@@ -48,7 +48,6 @@ def train(case, folder, processes):
         optim="sgd",
         learning_rate=0.01,
         max_steps=STEPS,
-        gap_floor=0,  # it is taken within each process
         **arguments,
     )
     assert trainer.args.world_size == processes

@@ -91,7 +91,6 @@ def test_accumulated_batches_equal_one_large_batch(unit, tmp_path):
             learning_rate=0.1,
             max_grad_norm=0,
             max_steps=3,
-            gap_floor=0,  # it is taken within each batch
         )
         trainer.train()
         return snapshot(trainer.model)
