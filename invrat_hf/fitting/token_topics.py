@@ -6,6 +6,7 @@ from sklearn.preprocessing import normalize
 
 MOST_TOPICS = 100
 FREQUENCY_POWER = 0.75  # as in word2vec's table of words
+WHITENING_POWER = 0.25  # half of the way; in full, turns of phrase count as much as subjects do
 RIDGE = 1e-3  # of the mean variance, so that whitening leaves idle directions alone
 
 
@@ -31,8 +32,8 @@ def token_topics(embeddings: np.ndarray, counts: sparse.csr_array, texts_with: n
 
 
 def _white_directions(vectors: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Centre the vectors, whiten their main axes, and give each a length of 1. `shares` weigh them, and sum to 1."""
+    """Centre the vectors, even out their main axes, and give each a length of 1. `shares` weigh them, and sum to 1."""
     centred = vectors - shares @ vectors
     variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
-    whitening = axes / np.sqrt(variances.clip(min=0) + RIDGE * variances.mean() + 1e-12)
+    whitening = axes / (variances.clip(min=0) + RIDGE * variances.mean() + 1e-12) ** WHITENING_POWER
     return np.asarray(normalize(centred @ whitening[:, -MOST_TOPICS:]), np.float32)

@@ -13,7 +13,7 @@ from .game import Game, _steadier_by, _unseen_scores, aware_head, nearest_subjec
 
 SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # of the units, that are tried in turn
 GAP_LEFT = 1 / 3  # without them. A marker leaves a tenth, and as many remarks on correlated aspects over half
-MARGIN = 3  # times as many are dropped: the gap goes with the square of what is left, so a third hides over half
+MARGIN = 1.5  # times as many units are dropped as the gap calls for, since it hardly shows the last few
 TIE = 1e-3  # of the scores' spread. A marker's copies all have one score, and must fall on one side
 
 
@@ -34,20 +34,23 @@ def unsteady_few(game: Game) -> Unsteady | None:
     """
     everyone = game.folds >= 0
     extra, gaps = aware_head(game, everyone)
-
-    def gap_without(line: Tensor, share: float) -> Tensor:
-        scores = game.topics @ line
-        is_kept = scores < scores.quantile(1 - share) - TIE * scores.std()
-        return aware_head(replace(game, votes=game.votes * is_kept[:, None]), everyone)[1].sum()
-
     for share in SHARES:
         line = _toward_unsteady(game, extra, share)
-        if gap_without(line, share) < GAP_LEFT * gaps.sum():
-            lines = [_toward_unsteady(game, aware_head(game, game.folds != fold)[0], share) for fold in range(FOLDS)]
-            dropped = min(MARGIN * share, 1 - BETTER_SHARE)
-            steadier_by = _steadier_by(game, (_unseen_scores(game, lines, dropped) < 0).float())
-            return Unsteady(line, dropped, steadier_by) if steadier_by > CLEARLY_BETTER else None
+        scores = game.topics @ line
+        is_kept = scores < scores.quantile(1 - share) - TIE * scores.std()
+        left = aware_head(replace(game, votes=game.votes * is_kept[:, None]), everyone)[1].sum()
+        if left.relu() < GAP_LEFT * gaps.sum():
+            found = 1 - (left.relu() / gaps.sum()).sqrt()  # of the unsteady units: a gap goes with their square
+            return _tested(game, line, share, float(MARGIN * (~is_kept).float().mean() / found))
     return None
+
+
+def _tested(game: Game, line: Tensor, share: float, dropped: float) -> Unsteady | None:
+    """Find the line again without each fold. Keep it if the other units are clearly steadier on the unseen rows."""
+    dropped = min(dropped, 1 - BETTER_SHARE)
+    lines = [_toward_unsteady(game, aware_head(game, game.folds != fold)[0], share) for fold in range(FOLDS)]
+    steadier_by = _steadier_by(game, (_unseen_scores(game, lines, dropped) < 0).float())
+    return Unsteady(line, dropped, steadier_by) if steadier_by > CLEARLY_BETTER else None
 
 
 def _toward_unsteady(game: Game, extra: Tensor, share: float) -> Tensor:
