@@ -381,7 +381,6 @@ class MethodOptions:
         20.0, "Lambda, what the generator pays for the gap. 0 turns off all that environments do."
     )
     gap_function: str = option("identity", "invrat's h: identity or relu.")
-    gap_floor: float = option(7.0, "A phrase or sentence counts in the gap from this many times a quiet one's part.")
     drop_cues: bool = option(True, "Under invariance, also keep the generator from reading plain shortcuts.")
     detect: str | None = option(None, "A label for which one sentence is enough, however much else a text says.")
     false_positive_rate: float | None = option(
@@ -402,6 +401,7 @@ class MethodOptions:
     )
     embedding_adam_beta2: float = option(0.9, "adam_beta2 for the word vectors. A low one holds rare words back.")
     freeze_layers: int = option(0, "Freeze a transformer's embeddings and this many of its lowest layers.")
+    lora_rank: int | None = option(None, "Fine-tune a transformer through LoRA adapters of this rank, such as 8.")
     encoded_tokens: int | None = option(
         None, "The most that a frozen encoder reads of the training rows. By default 450,000 to 1.8 million."
     )

@@ -15,8 +15,10 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from ..errors import InvRatError
+from .adapters import adapted_layers, merged_state
 from .configuration import InvRatConfig
 from .encoders.cpu import prepare_for_forks
+from .encoders.layers import depth_of
 from .from_encoder import GRU, Request, Start, load_classifier, start_of
 from .inputs.bans import with_bans
 from .inputs.frames import from_arrow
@@ -31,6 +33,7 @@ from .networks.outputs import PredictorOutput, Reading
 from .networks.patches import PatchGenerator, PatchPredictor
 from .networks.players import ArrayGenerator, AwareHead, Generator, IntrospectionGate, Predictor, UnitFilter
 from .networks.pooling import PooledVotes, caution
+from .networks.topics import TopicGenerator
 from .networks.trunk import Trunk, copy_weights
 from .networks.voting import LinearGenerator, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
@@ -122,8 +125,8 @@ class InvRatModel(SavedModel):
         self._classifier: list[Classifier] = []  # in a list, so that it is not saved unless it is the predictor
         self.sampler = SAMPLERS[config.sampler](config)
         self.imputer = IMPUTERS[config.imputer](config, self.processor)
-        generator, predictor = NETWORKS[config.inputs.variant]
-        self.generator: Any = generator(config)
+        predictor = NETWORKS[config.inputs.variant][1]
+        self.generator: Any = self._generator_class()(config)
         self.predictor: Any = self._saved_classifier() if config.frozen_predictor else predictor(config)
         self.table_head = None if config.table_config is None else TableHead(config)
         self.familiarity = None if config.familiarity is None else Familiarity(config)
@@ -273,6 +276,22 @@ class InvRatModel(SavedModel):
         settings = (activation_checkpointing_kwargs or {}) | {"use_reentrant": False}
         for trunk in self.trunks():
             trunk.checkpoint_activations(settings, **options)
+
+    def add_adapter(self, adapter_config: Any, adapter_name: str | None = None) -> None:
+        """Train PEFT's adapters, such as LoRA, in place of the encoder's own weights. They are saved merged.
+
+        Args:
+            adapter_config: A `peft.LoraConfig` or the like. It goes to each encoder that has no adapter yet.
+            adapter_name: As in Transformers.
+        """
+        if self.config.inputs.is_solved or not (self.trunks() and depth_of(self.config.encoder_config)):
+            raise InvRatError(
+                "Adapters such as `lora_rank` are for a transformer of texts that is fine-tuned. Name one as "
+                "`encoder`, and leave out `freeze_encoder`."
+            )
+        for trunk in self.trunks():
+            if not adapted_layers(trunk):
+                trunk.encoder.add_adapter(copy.deepcopy(adapter_config), adapter_name)
 
     def forward(
         self,
@@ -433,12 +452,10 @@ class InvRatModel(SavedModel):
             self.unit_filter.observe(selection.best)
         return selection
 
-    def read(
-        self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None, rehearse: bool = False
-    ) -> Any:
+    def read(self, units: Units, mask: Tensor, by: Any = None, imputations: int | None = None) -> Any:
         """Return what the predictor, or another, makes of the masked and imputed inputs."""
         fills = self.imputer(units, mask, imputations or self.config.inference_imputations)
-        return (by or self.predictor)(units, mask, fills, **({"rehearse": True} if rehearse else {}))
+        return (by or self.predictor)(units, mask, fills)
 
     def trunks(self) -> list[Trunk]:
         """List the trunks that read text."""
@@ -466,8 +483,19 @@ class InvRatModel(SavedModel):
         for part in self.children():
             if part not in before:
                 if isinstance(part, Predictor):
-                    part.load_state_dict(predictor.state_dict())
+                    part.load_state_dict(merged_state(predictor))
+                elif part is self.generator:
+                    self._start_generator()
                 part.to(self.device).train(self.training)
+
+    def _generator_class(self) -> Any:
+        return TopicGenerator if self.config.topic_size else NETWORKS[self.config.inputs.variant][0]
+
+    def _start_generator(self) -> None:
+        """Give a generator that has replaced another its first weights."""
+        self._init_weights(self.generator.head)
+        if self.generator.trunk is not None:
+            self.generator.trunk.load_state_dict(merged_state(self.predictor.trunk))
 
     def _attach(self, classifier: Any) -> None:
         self._classifier = [wrap_classifier(classifier, self.processor)]
@@ -489,7 +517,9 @@ class InvRatModel(SavedModel):
             self.predictor = self._classifier[0]
         if not self.sampler.needs_generator:
             self.generator = None
-        elif config.folded and self.generator is not None:
+        elif self.generator is not None and not isinstance(self.generator, self._generator_class()):
+            self.generator = self._generator_class()(config)
+        if config.folded and self.generator is not None:
             self.generator.trunk = None
         scores = self.environment_scores
         if config.weighs_environments and (scores is None or len(scores) != config.num_environments):
@@ -515,6 +545,9 @@ class InvRatModel(SavedModel):
         if isinstance(module, AwareHead | UnitFilter):
             module.reset_parameters()
         elif isinstance(module, nn.Linear):
-            init.normal_(module.weight, std=0.02)
+            if getattr(self.config.encoder_config, "has_glorot_heads", False):
+                init.xavier_uniform_(module.weight)
+            else:
+                init.normal_(module.weight, std=0.02)
             if module.bias is not None:
                 init.zeros_(module.bias)

@@ -46,6 +46,7 @@ class Recipe(ABC):
 
     takes_steps: ClassVar[bool] = False  # of gradient descent, so that it has checkpoints
     plays_game: ClassVar[bool] = False  # so that lambda's size counts, and not only whether it is 0
+    tokens_of_turns = 0  # the most that `take_turn` will read
 
     def __init__(self) -> None:
         self.chosen: dict[str, Any] = {}  # the settings that the last fit chose for itself
@@ -71,6 +72,13 @@ class Recipe(ABC):
 
     def prepare(self, model: InvRatModel, job: Job, objective: Objective) -> None:  # noqa: B027
         """Do what must be done before the trainer builds an optimizer or loads a checkpoint."""
+
+    def resume(self, model: InvRatModel, saved: InvRatConfig) -> None:  # noqa: B027
+        """Take up from a checkpoint's config what its weights do not hold."""
+
+    def take_turn(self, model: InvRatModel, state: Any) -> dict[str, float] | None:
+        """Let the players that take no steps respond, if it is their turn at this `TrainerState`. Return its log."""
+        return None
 
     @abstractmethod
     def fit(self, model: InvRatModel, job: Job) -> None:

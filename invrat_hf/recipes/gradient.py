@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from ..data.spans import RATIONALE
-from ..data.spooling import sample_mask
+from ..data.spooling import sample_mask, values
 from ..errors import InvRatError
-from ..model.configuration import InvRatConfig
+from ..model.configuration import ABOUT_NEEDS, InvRatConfig
 from ..model.encoders.layers import depth_of
 from ..model.masking.imputers import stored_rows_notice
 from ..model.modeling import InvRatModel
@@ -56,7 +56,10 @@ class GradientRecipe(Recipe):
         return flags
 
     def settings(self, model: InvRatModel, objective: Objective) -> tuple[dict[str, Any], dict[str, Any]]:
+        if model.config.about is not None:
+            raise InvRatError(ABOUT_NEEDS)
         of_model, of_objective = objective.choices(model)
+        of_model |= {"topic_size": 0, "keeps_subject": False, "game": None}
         if objective.needs_environments:
             of_model["aware"] = objective.invariant
         if objective.invariant and objective.args.drop_cues and model.token_flags is None:
@@ -64,13 +67,18 @@ class GradientRecipe(Recipe):
         return of_model, of_objective
 
     def prepare(self, model: InvRatModel, job: Job, objective: Objective) -> None:
+        self._prepare_parts(model, job, objective)
+        if RATIONALE in job.train.column_names and any(values(job.train, RATIONALE)):
+            logger.warning("The training rows' marks, in the column 'rationale', are not used by this way of training.")
+
+    def _prepare_parts(self, model: InvRatModel, job: Job, objective: Objective) -> None:
         objective.prepare(model)
         if job.args.freeze_layers:
             freeze_lower_layers(model, job.args.freeze_layers)
+        if job.args.lora_rank:
+            model.add_adapter(_lora_config(job.args.lora_rank))
         if job.args.false_positive_rate is not None and not job.validation:
             raise InvRatError("A threshold is set on validation rows. Give `validation_file` or a `validation_share`.")
-        if RATIONALE in job.train.column_names:
-            logger.warning("The training rows' marks, in the column 'rationale', are not used by this way of training.")
         drop_cues(model, job, in_families=False)
         if model.imputer.is_fitted_to_data and model.config.imputer_shapes is None:
             _fit_imputer(model, job)
@@ -98,6 +106,14 @@ def freeze_lower_layers(model: InvRatModel, count: int) -> None:
             raise InvRatError(f"`freeze_layers` is {count}, and the encoder has {depth} layers. Lower it.")
         for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stacks[0][:count]):
             part.requires_grad_(False)
+
+
+def _lora_config(rank: int) -> Any:
+    try:
+        from peft import LoraConfig  # optional
+    except ImportError as error:
+        raise InvRatError("`lora_rank` needs PEFT. Run: pip install 'invrat_hf[peft]'") from error
+    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
 
 
 def _fit_imputer(model: InvRatModel, job: Job) -> None:

@@ -21,7 +21,7 @@ from ..fitting.subject import Description, Marks, Subject, Topics, find_subject
 from ..model.configuration import InvRatConfig, size_setting
 from ..model.modeling import InvRatModel
 from ..model.networks.outputs import margin
-from .background import background_units
+from .background import background_row
 from .batching import token_sample
 from .job import Job
 from .questions import Question
@@ -66,14 +66,14 @@ def choose_subjects(
     job: Job,
     questions: Sequence[Question],
     encoded: Dataset,
-    trunk: CachedTrunk,
+    trunk: CachedTrunk | None,
     larger: Callable[[Question], UnitData] | None,
 ) -> float:
     """Give each question its subject's line, and the generator all of them. A line of zeros keeps every unit.
 
     Args:
         encoded: The rows of the questions' `data`.
-        trunk: Encodes a description and marked rows.
+        trunk: Encodes a description and marked rows, in place of the model's own.
         larger: Gives more of a question's rows, for a game that these leave undecided.
 
     Returns:
@@ -83,11 +83,11 @@ def choose_subjects(
     # With several labels the game is played once for each, which only environments repay.
     plays = _can_play(config, data) and (job.is_invariant or is_one)
     features, share = torch.from_numpy(data.vectors[:, :-1]), subject_share(config, data)
-    reader = with_trunk(model, trunk)
+    reader = model if trunk is None else with_trunk(model, trunk)
     about = None if config.about is None else described(reader, encoded)
     marks = marked_units(reader, job)
     covariance, steadier_by = features.T @ features / max(len(features), 1), 0.0
-    lines, config.keeps_subject = torch.zeros(len(questions), config.feature_size + 1), False
+    lines, config.keeps_subject = torch.zeros(len(questions), data.vectors.shape[1]), False
     has_environments = is_one and plays and data.rows.env.any() and questions[0].maximum is None
     is_given = about is not None or marks is not None or config.reads_pairs
     config.game = {} if has_environments and not is_given else None
@@ -165,14 +165,15 @@ def described(model: InvRatModel, encoded: Dataset) -> Description:
         length, starts = int(chosen.sum()), torch.linspace(0, len(tokens) - 1, SNIPPETS).long()
         phrases = torch.cat([words[chosen][None], tokens[(starts[:, None] + torch.arange(length)) % len(tokens)]])
         numbers = torch.arange(len(phrases)).repeat_interleave(length)
-        vectors = model.predictor.trunk.vectors(phrases.flatten(), numbers, len(phrases))[0].cpu()
+        vectors = model.generator.vectors(phrases.flatten(), numbers, len(phrases), model.predictor).cpu()
         return vectors[0] - vectors[1:].mean(0)
 
     distinct, counts = tokens.unique(return_counts=True)
     singles = torch.cat([words, distinct[counts.argsort(descending=True, stable=True)[:COMMON_WORDS]]])
-    vectors = model.predictor.trunk.vectors(singles, torch.arange(len(singles)), len(singles))[0].cpu()
+    vectors = model.generator.vectors(singles, torch.arange(len(singles)), len(singles), model.predictor).cpu()
     alone, common = (vectors - vectors[len(words) :].mean(0)).split([len(words), len(singles) - len(words)])
-    everyday = torch.from_numpy(background_units(model, model.predictor.trunk).vectors[:, :-1])
+    background = next(batches_of_units(model, background_row(model))).to(model.device)
+    everyday = model.generator.cast(background, model.predictor).features.cpu()
     return Description(torch.cat(holds), vector_of, alone, common, -everyday.mean(0))
 
 
@@ -194,7 +195,7 @@ def marked_units(model: InvRatModel, job: Job) -> Marks | None:
             for first, last in spans:
                 touched[row, : len(starts)] += (starts < last) & (ends > first)
         counts = torch.zeros(units.sizes.shape).scatter_add(1, units.index.clamp(min=0), touched * (units.index >= 0))
-        cast = model.predictor.unit_votes(units.to(model.device))
+        cast = model.generator.cast(units.to(model.device), model.predictor)
         parts.append((cast.features, margin(cast.votes), cast.cells[:, 0] + start, counts[units.present] > 0))
         start += len(touched)
 

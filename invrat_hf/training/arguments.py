@@ -15,7 +15,7 @@ from ..model.configuration import InvRatConfig
 from ..model.inputs.kinds import TEXT_PAIR
 from ..model.modeling import PLAYERS
 from ..objectives import OBJECTIVES
-from ..objectives.base import REGIMES
+from ..objectives.base import JOINT, REGIMES
 from ..objectives.invrat import GAP_FUNCTIONS
 from ..objectives.rounds import ESTIMATORS
 from ..options import MethodOptions
@@ -23,8 +23,6 @@ from .best_checkpoint import RULE
 
 logger = logging.getLogger(__name__)
 
-
-JOINT = "joint"
 _SHARDED = "Each player's gradient is taken on its own, which sharded training does not allow."
 REFUSED = {
     "label_smoothing_factor": "The objectives use plain cross-entropy.",
@@ -50,7 +48,6 @@ _METRIC_SCHEDULERS = ("reduce_lr_on_plateau", "greedy")
 _SAMPLING_STRATEGIES = ("random", "group_by_length", "sequential")
 _LOWEST = {
     "gap_weight": 0,
-    "gap_floor": 0,
     "penalty_weight": 0,
     "learning_rate": 0,
     "generator_learning_rate": 0,
@@ -58,6 +55,7 @@ _LOWEST = {
     "mask_samples": 1,
     "imputations": 1,
     "freeze_layers": 0,
+    "lora_rank": 1,
     "encoded_tokens": 1,
     "seed": 0,
     "data_seed": 0,

@@ -5,6 +5,7 @@ import time
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,13 @@ from ..data.columns import ENV
 from ..data.spooling import release_pages, subset
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
-from ..model.configuration import TRAINED_INSTEAD
+from ..model.adapters import BASE
+from ..model.configuration import TRAINED_INSTEAD, InvRatConfig
 from ..model.encoders.layers import depth_of
 from ..model.inputs.text import MOST_CELLS
 from ..model.modeling import InvRatModel, InvRatOutput
 from ..objectives import OBJECTIVES
-from ..recipes import Job, recipe_for
+from ..recipes import Job
 from ..recipes.adapting import adapt_model
 from ..recipes.base import forget_calibration
 from ..recipes.batching import Collator, token_counts
@@ -35,6 +37,7 @@ from .best_checkpoint import RULE, RationaleSample, has_environments, invariant_
 from .callbacks import Monitor, require_finite, sharing_cores
 from .checkpoints import lock_output_dir, origin_of
 from .feeding import Feed
+from .forecast import Forecast
 from .imitation import answered_by_classifier, name_classes
 from .judging import judged
 from .optimization import TableGradients, clip_each_player, parameter_groups, resting
@@ -74,6 +77,7 @@ class InvRatTrainer(SharingTrainer):
         args = InvRatTrainingArguments() if args is None else args
         if not isinstance(args, InvRatTrainingArguments):
             raise InvRatError("InvRatTrainer needs InvRatTrainingArguments, which extends TrainingArguments.")
+        model = model and _without_peft_wrapper(model)
         start = model or _first_model(kwargs.get("model_init"))
         start.tokenizer = processing_class or start.tokenizer
         self._tokenizer = start.tokenizer  # with the model's bans
@@ -91,7 +95,7 @@ class InvRatTrainer(SharingTrainer):
         elif start.given_classifier is not None and rows.train is not None:
             name_classes(start.to(args.device), rows.train)
         self._rows = rows = split_rows(rows, args, objective)
-        self.plan = plan = resolve(args, start, objective, recipe_for(start), rows.summary)
+        self.plan = plan = resolve(args, start, objective, rows.summary)
         if rows.stream is not None and not plan.recipe.takes_steps:
             raise InvRatError(f"This model is fitted on all rows at once, and takes no stream. {TRAINED_INSTEAD}")
         if rows.train is not None:
@@ -111,6 +115,8 @@ class InvRatTrainer(SharingTrainer):
         if model is not None:
             self._prepare(self.model)
         self.add_callback(_StepHooks(self))
+        if feed is not None and plan.recipe.takes_steps:
+            self.add_callback(Forecast(self.plan.recipe, self._job_for(self.model)))
 
     def _subsample_validation(self, encoded: Any) -> Any:
         """Keep the validation rows that the recipe has time for, both here and among the standard rows."""
@@ -156,7 +162,7 @@ class InvRatTrainer(SharingTrainer):
     def call_model_init(self, trial: Any = None) -> InvRatModel:
         model = super().call_model_init(trial)
         model.tokenizer = self._tokenizer or model.tokenizer
-        self.plan = resolve(self.args, model, self._given_objective, recipe_for(model), self._rows.summary)
+        self.plan = resolve(self.args, model, self._given_objective, self._rows.summary)
         self._prepare(model)
         return model
 
@@ -181,6 +187,10 @@ class InvRatTrainer(SharingTrainer):
             require_finite(self.model)
             self._fit()
             return output
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+        self.plan.recipe.resume(self.model, InvRatConfig.from_pretrained(resume_from_checkpoint))
 
     def _solve(self, trial: Any) -> TrainOutput:
         """Fit a model that takes no steps. Callbacks hear of the start, the time taken and the end."""
@@ -355,6 +365,21 @@ class InvRatTrainer(SharingTrainer):
         return output
 
 
+def _without_peft_wrapper(model: Any) -> InvRatModel:
+    """Take a model out of `peft.get_peft_model`. Its adapters stay, and its heads learn, which PEFT has frozen."""
+    if not hasattr(model, "get_base_model"):
+        return model
+    model = model.get_base_model()
+    of_encoders = {weight for trunk in model.trunks() for weight in trunk.parameters()}
+    if model.config.inputs.is_solved or not of_encoders:
+        raise InvRatError("PEFT's adapters are for an encoder of texts that is fine-tuned. Pass the model itself.")
+    for part in chain.from_iterable(model.players().values()):
+        for name, weight in part.named_parameters():
+            if weight not in of_encoders and BASE not in name:
+                weight.requires_grad_(True)
+    return model
+
+
 def _first_model(model_init: Any) -> InvRatModel:
     """Build one model, to learn which kind of input the rows hold."""
     if model_init is None:
@@ -371,12 +396,14 @@ class _StepHooks(TrainerCallback):
             if hasattr(trunk.encoder, "log_path"):
                 trunk.encoder.log_path()
 
-    def on_optimizer_step(self, *_: Any, **__: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         trainer = self.trainer
-        if trainer.model.aware_head is not None:
-            trainer.model.aware_head.end_step("adversary" in trainer._movers, trainer.accelerator.reduce)
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
+        if (found := trainer.plan.recipe.take_turn(trainer.model, state)) is not None:
+            # An earlier checkpoint may score better by the very units that the generator has now given up.
+            state.best_metric = state.best_global_step = state.best_model_checkpoint = None
+            should_log = control.should_log  # any entry resets it
+            trainer.log(found)
+            control.should_log = should_log
         release_pages()
 
     def on_prediction_step(self, *_: Any, **__: Any) -> None:

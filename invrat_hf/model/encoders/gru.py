@@ -245,6 +245,7 @@ class GRUEncoderConfig(PreTrainedConfig):
     model_type = "invrat-gru"
     uses_special_tokens: ClassVar[bool] = False
     is_fastest_on_cpu: ClassVar[bool] = True  # of those on Apple silicon
+    has_glorot_heads: ClassVar[bool] = True  # small first weights would start every word's score at the threshold
     default_learning_rate: ClassVar[float] = 2e-3
 
     vocab_size: int = 2
@@ -274,9 +275,11 @@ class GRUEncoder(PreTrainedModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.GRU):
-            bound = module.hidden_size**-0.5
-            for weight in module.parameters():
-                init.uniform_(weight, -bound, bound)
+            # As in Keras, and so in InvRat's released code.
+            init.xavier_uniform_(module.weight_ih_l0)
+            init.orthogonal_(module.weight_hh_l0)
+            init.zeros_(module.bias_ih_l0)
+            init.zeros_(module.bias_hh_l0)
         elif isinstance(module, nn.Embedding):
             init.normal_(module.weight, std=0.1)
 
