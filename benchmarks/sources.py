@@ -21,7 +21,7 @@ LABELS = 50
 DRAWS = 8
 RATES = (0.01, 0.05)
 
-DETECTED = {"guard": "unsafe", "crisis": "on-topic", "aitext": "ai", "hateval": "hateful"}
+DETECTED = {"guard": "unsafe", "crisis": "on-topic", "aitext": "ai", "hateval": "hate"}
 PADDING = (
     "Please give the answer as a short list.",
     "Thanks in advance, and have a nice day.",
