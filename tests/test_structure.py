@@ -10,9 +10,11 @@ import pytest
 from helpers import ROOT
 
 from invrat_hf import InvRatTrainingArguments
-from invrat_hf.api.train import KEYWORDS
-from invrat_hf.data.inputs import READERS
+from invrat_hf.data.layouts import LAYOUTS
+from invrat_hf.evaluation.parts import PARTS
+from invrat_hf.model.from_encoder import STARTS
 from invrat_hf.model.inputs.kinds import KINDS
+from invrat_hf.model.modeling import NETWORKS
 from invrat_hf.options import GROUPS
 from invrat_hf.reporting.card import SNIPPETS
 from invrat_hf.reporting.page_answers import VIEWS
@@ -65,9 +67,26 @@ def test_no_code_compares_the_name_of_a_kind_of_input():
     assert [found for found in comparisons if re.search("text|table|image", found[1], re.IGNORECASE)] == []
 
 
-@pytest.mark.parametrize("table", [KEYWORDS, READERS, SNIPPETS, VIEWS])
+@pytest.mark.parametrize("table", [PARTS, SNIPPETS, VIEWS])
 def test_what_a_room_keeps_for_each_kind_of_input_has_them_all(table):
     assert set(table) == set(KINDS)
+
+
+def test_every_variant_has_a_layout_a_start_and_networks():
+    assert set(LAYOUTS) == set(STARTS) == set(NETWORKS)
+
+
+def test_fitting_knows_no_model_no_dataset_and_no_trainer():
+    fitting = [module for module in TREES if module[0] == "fitting"]
+    assert {other[0] for module in fitting for other in IMPORTS[module]} <= {"fitting", "cues", "errors"}
+    libraries = set()
+    for node in chain.from_iterable(ast.walk(TREES[module]) for module in fitting):
+        if isinstance(node, ast.Import):
+            libraries |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            libraries.add(node.module.partition(".")[0])
+    assert "numpy" in libraries
+    assert not libraries & {"invrat_hf", "datasets", "transformers", "accelerate"}
 
 
 def test_the_library_names_keywords_and_no_flags():

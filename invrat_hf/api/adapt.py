@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from ..data.cells import categories, labelled, with_column
+from ..data.cells import labelled, with_column
 from ..data.columns import SUSPECT, Columns
-from ..data.labels import with_read_labels
+from ..data.label_forms import label_form
 from ..data.spooling import sample_of, subset
 from ..errors import InvRatError
 from ..evaluation.answers import Answers
@@ -43,7 +43,8 @@ from .writing import as_before_writing
 
 logger = logging.getLogger(__name__)
 
-FEWEST_ROWS, MOST_ROWS = 5, 20_000  # with labels
+FEWEST_ROWS = 5  # with labels
+MOST_ROWS = 20_000
 MOST_CANDIDATES = 2000  # rows without labels, among which those to label are picked
 KEPT_SETTINGS = ("weight_classes", "group_column", "weight_column")
 
@@ -71,7 +72,7 @@ def adapt(
         raise InvRatError("This model explains another classifier, whose answers it cannot change. Use `train()`.")
     rows, columns, source = _read(old, data, options, reading)
     check_to_label(options.to_label, columns.label, [data], [model])
-    has_label = _has_label(rows, columns)
+    has_label = label_form(columns).are_labelled(rows, label_columns(rows.column_names, columns))
     if not (has_label.any() or options.to_label):
         raise InvRatError(
             f"No row of {source} has a label in column {columns.label!r}. Name another with `label_column`, or get "
@@ -105,23 +106,9 @@ def _read(model: InvRatModel, data: Any, options: AdaptOptions, reading: ReadOpt
     return rows, columns, source.name
 
 
-def _has_label(rows: Dataset, columns: Columns) -> np.ndarray:
-    """Return True at the labelled rows. With several labels a row, an empty cell beside filled ones means none."""
-    found = label_columns(rows.column_names, columns)
-    if columns.has_label_sets:
-        return np.full(len(rows), any(_is_filled(rows, name).any() for name in found))
-    return _is_filled(rows, found[0]) if found else np.zeros(len(rows), bool)
-
-
-def _is_filled(rows: Dataset, column: str) -> np.ndarray:
-    if rows.data.schema.field(column).type.num_fields:  # lists
-        return np.array(list(map(bool, rows[column])))
-    return np.array([cell is not None for cell in categories(rows, column, "the data", quiet=True)])
-
-
 def adapted(old: InvRatModel, rows: Dataset, columns: Columns, source: str, options: AdaptOptions) -> InvRatModel:
     """Return a copy of the model that is adapted to the rows, with its `results`."""
-    rows = labelled(with_read_labels(rows, columns, source, True), columns.label, source)
+    rows = labelled(label_form(columns).with_read_labels(rows, columns, source, True), columns.label, source)
     if not FEWEST_ROWS <= len(rows) <= MOST_ROWS:
         raise InvRatError(
             f"{source} has {len(rows):,} labelled rows, and adapting takes {FEWEST_ROWS} to {MOST_ROWS:,}. "

@@ -18,7 +18,8 @@ from ..auditing.trials import Answer, Answerer, try_columns, try_on_model
 from ..auditing.wordings import Meanings, Wordings, meanings_by
 from ..data.cells import labelled, labels_of, texts_of, with_column
 from ..data.columns import ENV, LABEL, LINE, TABLE, TEXT, find_column, require_column
-from ..data.inputs import as_pairs, with_both_sides
+from ..data.inputs import as_pairs
+from ..data.layouts import layout_of
 from ..data.reading import Source
 from ..data.sources import likely_source
 from ..data.splits import numbered
@@ -172,7 +173,7 @@ def _with_pairs_joined(rows: Dataset, options: AuditOptions, source: str, has_mo
     rows = labelled(rows, columns.label, source)
     sides = (list(texts_of(rows, name)) for name in (columns.text, columns.text_pair))
     found = pair_suspects(next(sides), next(sides), numbered(labels_of(rows, columns.label)))
-    return with_both_sides(rows, columns).remove_columns(columns.text_pair), found
+    return layout_of(columns).with_all_wording(rows).remove_columns(columns.text_pair), found
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Which encoder `train` uses when none is named."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from ..errors import InvRatError
 from ..model.from_encoder import ADDITIVE, MLP, NGRAMS
 from ..model.inputs.image_files import open_image, own_size
-from ..model.inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, PHOTOGRAPHS
+from ..model.inputs.kinds import ADDITIVE_TABLES, FROZEN_TEXTS, PAIRS, PHOTOGRAPHS
 from ..objectives import OBJECTIVES
 from ..options import MethodOptions
 
@@ -149,6 +149,13 @@ def photograph_encoder(_: Iterable[Any], show_progress: bool) -> dict[str, Any]:
     if found := _fetched(OF_PHOTOGRAPHS, show_progress, "photographs cannot be read well"):
         return found
     raise InvRatError("Go online, give a vision transformer's folder as `encoder`, or use the weaker `encoder='cnn'`.")
+
+
+# The variants that `default_encoder` does not serve.
+OTHER_DEFAULTS: dict[str, Callable[[Iterable[Any], bool], dict[str, Any]]] = {
+    PAIRS.variant: pair_encoder,
+    PHOTOGRAPHS.variant: photograph_encoder,
+}
 
 
 def _fetched(encoder: Pinned, show_progress: bool, instead: str) -> dict[str, Any] | None:

@@ -29,7 +29,9 @@ from .keywords import without_library_bars
 from .saved_model import load_model
 from .train import train
 
-SUSPECT, WEIGHTS, NO_LABEL = "invrat suspect", "sample weight", "(none)"  # two columns, and a label
+SUSPECT = "invrat suspect"  # a column, as is the next
+WEIGHTS = "sample weight"
+NO_LABEL = "(none)"
 PASSED_ON = ("encoder", "objective", "unit", "sparsity", "keep", "gap_weight", "learning_rate", "num_train_epochs")
 
 
@@ -83,13 +85,15 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
             keywords["encoder"] = table_encoder(keywords | (self.options or {}))
         kind = kind_read_by(keywords.get("encoder"))
         rows = self._rows(X, kind.has_tokens and not has_columns, reset=True)
-        if kind.has_tokens and _are_lists(y):
-            y = pandas.DataFrame((lists := MultiLabelBinarizer()).fit_transform(y), columns=lists.classes_)
-        has_several = kind.has_tokens and is_multilabel(y)
-        classes, labels = _label_sets(y) if has_several else self._classes(y)
+        labels: Any
+        if kind.has_tokens and (_are_lists(y) or is_multilabel(y)):
+            keywords["problem_type"] = MULTI_LABEL
+            classes, labels = _label_sets(y)
+        else:
+            keywords["problem_type"] = SINGLE_LABEL
+            classes, labels = self._classes(y)
         check_consistent_length(rows, labels, environments, None if isinstance(suspect, str) else suspect)
         rows[LABEL] = labels
-        keywords["problem_type"] = MULTI_LABEL if has_several else SINGLE_LABEL
         if environments is not None:
             rows[ENV] = list(environments)
         if sample_weight is not None:
@@ -99,7 +103,9 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
             keywords["suspect"] = suspect
         elif suspect is not None:
             rows[SUSPECT] = list(suspect)
-            keywords |= {"suspect_column": SUSPECT} | ({"ignore_columns": SUSPECT} if kind.has_features else {})
+            keywords["suspect_column"] = SUSPECT
+            if kind.has_features:
+                keywords["ignore_columns"] = SUSPECT
         keywords |= {"seed": self._seed(), "disable_tqdm": not self.verbose}
         model = train(rows, **keywords | (self.options or {}))
         target = target_for(model.config.problem_type)
@@ -196,7 +202,10 @@ class InvRatClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _label_sets(y: Any) -> tuple[np.ndarray, list[str]]:
-    """A DataFrame's columns name the labels, and a matrix's number them."""
+    """Return the distinct labels, and each row's set. A DataFrame's columns name them, and a matrix's number them."""
+    if _are_lists(y):
+        lists = MultiLabelBinarizer()
+        y = pandas.DataFrame(lists.fit_transform(y), columns=lists.classes_)
     flags = np.asarray(y.toarray() if issparse(y) else y) > 0
     classes = np.asarray(getattr(y, "columns", range(flags.shape[1])))
     stand_in = [NO_LABEL] if flags.any(0).sum() < 2 else []  # a fold may have rows of only one, and a model needs two

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from datasets import Column
 
 from ..data.columns import LINE, find_column
-from ..data.inputs import read_inputs
+from ..data.layouts import layout_of
 from ..data.reading import Source
 from ..errors import InvRatError
 from ..evaluation.answers import each_result
@@ -134,7 +134,7 @@ def _read(source: Source, model: InvRatModel, options: ExplainOptions) -> Iterat
     for table in source.tables():
         if len(table):
             columns = columns_in(model, table.column_names, options, source.name)
-            inputs = read_inputs(table, columns, source.name)[1].to_pylist()
+            inputs = layout_of(columns).read(table, source.name)[1].to_pylist()
             rows = table.drop(LINE).to_pylist()
             if columns.kind.has_pixels:
                 rows = [row | {columns.image: image["path"]} for row, image in zip(rows, inputs, strict=True)]

@@ -35,7 +35,8 @@ def command(*groups: type) -> Callable[[Function], Function]:
         *named, rest = whole.parameters.values()
         offered = [field for group in groups for field in our_fields(group) if field.name not in whole.parameters]
         named += [Parameter(field.name, Parameter.KEYWORD_ONLY, default=field.default) for field in offered]
-        has_more = any(len(our_fields(group)) < len(fields(group)) for group in groups)
+        if any(len(our_fields(group)) < len(fields(group)) for group in groups):
+            named.append(rest)
 
         @wraps(function)
         def quiet(*arguments: Any, **keywords: Any) -> Any:
@@ -44,7 +45,7 @@ def command(*groups: type) -> Callable[[Function], Function]:
                     *map(from_arrow, arguments), **{name: from_arrow(own) for name, own in keywords.items()}
                 )
 
-        quiet.__signature__ = whole.replace(parameters=named + [rest] * has_more)  # type: ignore[attr-defined]
+        quiet.__signature__ = whole.replace(parameters=named)  # type: ignore[attr-defined]
         return cast(Function, quiet)
 
     return decorate

@@ -8,7 +8,8 @@ from datasets import Dataset
 from ..data.cells import has_labels, labelled
 from ..data.columns import ENV, LABEL, LINE, TEXT, Columns, column_key, find_column, label_column, require_column
 from ..data.inputs import feature_columns, is_table, standardise
-from ..data.labels import problem_type_of, with_read_labels
+from ..data.label_forms import label_form
+from ..data.labels import problem_type_of
 from ..data.reading import Source
 from ..model.inputs.kinds import TABLES
 from ..options import EnvironmentOptions, FileOptions
@@ -36,7 +37,7 @@ def read_for_training(
         columns.problem_type = options.problem_type = problem_type_of(
             rows, replace(columns, problem_type=options.problem_type)
         )
-    rows = with_read_labels(rows, columns, source.name)
+    rows = label_form(columns).with_read_labels(rows, columns, source.name)
     if is_table(rows, columns, ignored):
         columns = replace(columns, kind=TABLES, features=feature_columns(rows, columns, ignored, None, source.name))
         needs_labels, with_others = needs_labels or with_others, False

@@ -11,7 +11,7 @@ from transformers import AutoConfig, Pipeline, PreTrainedModel, pipeline
 
 from ..auditing.trials import Answerer
 from ..data.columns import IMAGE, LABEL, Columns, find_column, flag_columns, label_column, require_column
-from ..data.labels import with_read_labels
+from ..data.label_forms import label_form
 from ..data.reading import Source
 from ..errors import InvRatError
 from ..evaluation.answers import columns_for
@@ -65,7 +65,7 @@ def read_scored(model: InvRatModel, source: Source, options: ScoringOptions) -> 
     rows = source.rows_for(SCORED_SPLITS, source.request.expected)
     columns = columns_in(model, rows.column_names, options, source.name)
     require_true_labels(rows.column_names, columns.label, options.label_column, source.name)
-    return with_read_labels(rows, columns, source.name, True), columns, source.name
+    return label_form(columns).with_read_labels(rows, columns, source.name, True), columns, source.name
 
 
 def require_true_labels(names: list[str], label: str, given: str | None, source: str) -> None:

@@ -15,8 +15,8 @@ from tokenizers import Regex, pre_tokenizers
 from ..data.cells import categories, labelled, labels_of, texts_of, with_column
 from ..data.columns import SUSPECT, Columns, find_column
 from ..data.environments import environments_from_column, environments_from_ratings
-from ..data.inputs import with_both_sides
-from ..data.labels import label_flags, names_in
+from ..data.label_forms import label_form
+from ..data.layouts import layout_of
 from ..data.reading.request import read_text
 from ..data.splits import numbered
 from ..data.spooling import subset
@@ -87,7 +87,8 @@ def suspects_of(building: EnvironmentOptions, rows: Dataset, columns: Columns) -
     """Name each row's value of the suspect, or of all of them together, in words that the verdict can print."""
     if not columns.kind.has_tokens and (building.patterns or building.infer_environments):
         raise InvRatError(f"{building.chosen[-1]} reads texts. Name a column with `env_column` or `suspect_column`.")
-    rows = with_both_sides(rows, columns) if building.patterns or building.infer_environments else rows
+    if building.patterns or building.infer_environments:
+        rows = layout_of(columns).with_all_wording(rows)
     if building.infer_environments:
         return reference_leaves(rows, columns.text, columns.label)
     each = [suspect_values(rows, pattern, None, columns.text) for pattern in building.patterns]
@@ -173,7 +174,8 @@ def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool, gro
     """Return the wordings of a pattern that almost never disagrees with the label, and else none."""
     values = suspect_values(train, pattern, None, columns.text)
     suspects, most = numbered(values), 1.0 if as_offset else 0.5
-    counts = min((neutral_counts(suspects, labels, most) for labels in _questions(train, columns)), key=np.sum)
+    questions = label_form(columns).numbers_by_question(labels_of(train, columns.label))
+    counts = min((neutral_counts(suspects, labels, most) for labels in questions), key=np.sum)
     matching = sum(not value.startswith(WITHOUT) for value in values)
     if counts.sum() - counts.sum(1).max() >= max(MIN_NEUTRAL_ROWS, RARELY * matching if as_offset else 0):
         return []
@@ -189,19 +191,12 @@ def ban_for(pattern: str, train: Dataset, columns: Columns, as_offset: bool, gro
     return terms
 
 
-def _questions(train: Dataset, columns: Columns) -> list[np.ndarray]:
-    """Return the rows' class numbers; where a row has several labels, whether each applies."""
-    labels = labels_of(train, columns.label)
-    if not columns.has_label_sets:
-        return [numbered(labels)]
-    return list(map(numbered, label_flags(labels, dict(enumerate(names_in(labels, columns)))).T))
-
-
 def with_offset(building: EnvironmentOptions, splits: dict[str, Dataset], columns: Columns) -> dict[str, Dataset]:
     """Give the rows a column of the suspect's values. All of them are kept."""
     train = splits["train"]
     values = suspects_of(building, train, columns)
-    if not all(can_be_taken_out(values, labels) for labels in _questions(train, columns)):
+    questions = label_form(columns).numbers_by_question(labels_of(train, columns.label))
+    if not all(can_be_taken_out(values, labels) for labels in questions):
         raise InvRatError(NOTHING_TO_LEARN)
     logger.info("The suspect is taken out: it explains what it can of each training label, and the votes the rest.")
     splits = splits | {"train": with_column(train, SUSPECT, values)}

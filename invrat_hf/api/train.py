@@ -21,9 +21,11 @@ from transformers import set_seed
 from transformers.trainer_utils import HubStrategy
 
 from ..data.cells import categories
-from ..data.columns import IMAGE, LABEL, RECORD, TABLE, TEXT, Columns, find_column
-from ..data.inputs import standardise, with_both_sides
-from ..data.labels import names_in, problem_type_of
+from ..data.columns import LABEL, TEXT, Columns, find_column
+from ..data.inputs import standardise
+from ..data.label_forms import label_form
+from ..data.labels import problem_type_of
+from ..data.layouts import layout_of
 from ..data.spans import without_known_marks
 from ..data.spooling import sample_of, values
 from ..errors import InvRatError
@@ -57,7 +59,7 @@ from ..training.imitation import answered_by_classifier
 from ..training.rows import SOURCE, Rows, check_rows, judged_by
 from ..training.sharing import write_results
 from ..training.trainer import InvRatTrainer
-from .default_encoder import default_encoder, pair_encoder, photograph_encoder
+from .default_encoder import OTHER_DEFAULTS, default_encoder
 from .keywords import command
 from .own_keywords import keywords_to_keep
 from .saved_model import load_model
@@ -76,7 +78,6 @@ from .train_options import (
 logger = logging.getLogger(__name__)
 
 
-KEYWORDS = {TEXT: "texts", TABLE: "rows", IMAGE: "images"}  # of `from_encoder`
 READ_ALREADY = ("ignore_columns", "feature_columns")
 DESCRIBED_ROWS = 100_000  # of a table, from which an additive model's bins are drawn
 ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
@@ -84,30 +85,25 @@ ASKS_FOR_CHECKPOINTS = {"save_strategy", "save_steps", "save_total_limit"}
 
 def first_model(rows: Rows, options: ModelOptions, bans: list[str], args: InvRatTrainingArguments) -> InvRatModel:
     """Start the model that the options name, shaped to the training rows."""
-    kind, train = rows.columns.kind, rows.train
+    kind, layout, train = rows.columns.kind, layout_of(rows.columns), rows.train
     assert train is not None
     settings: dict[str, Any] = {
         name: value for name, value in vars(options).items() if value is not None and name not in READ_ALREADY
     }
     with judged_by(train, rows.stream):
-        if kind.has_tokens and not (TEXT in train.column_names and any(map(str.strip, values(train, TEXT)))):
-            raise InvRatError(f"Column {rows.columns.text!r} of {SOURCE} holds no text. Check `text_column`.")
+        layout.require_inputs(train, SOURCE)
         if options.classifier is None:
-            settings["id2label"] = dict(enumerate(names_in(list(values(train, LABEL)), rows.columns)))
+            names = label_form(rows.columns).names(list(values(train, LABEL)), rows.columns)
+            settings["id2label"] = dict(enumerate(names))
     if options.encoder is None:
-        default: Any = photograph_encoder if kind.has_pixels else pair_encoder if kind.has_pair else default_encoder
+        default = OTHER_DEFAULTS.get(kind.variant, default_encoder)
         settings |= default(values(train.shuffle(0, keep_in_memory=True), kind.name), not args.disable_tqdm)
     set_seed(args.seed)
     if options.encoder == ADDITIVE or (rows.columns.features and kind.has_other_columns):
         train = sample_of(train, DESCRIBED_ROWS)
-    if kind.has_pair:
-        settings["reads_pairs"] = True
-    elif kind.has_other_columns:
-        settings["text_columns"] = list(rows.columns.texts)
-        settings["rows"] = values(train, RECORD) if rows.columns.features else None
     if args.group_column:
         settings["groups"] = categories(train, str(rows.group), SOURCE, quiet=True)
-    settings[KEYWORDS[kind.name]] = values(train, kind.name)
+    settings |= layout.start_arguments(train)
     return InvRatModel.from_encoder(**settings, banned_terms=bans or None)
 
 
@@ -242,9 +238,7 @@ def _read(options: TrainOptions, needs_labels: bool) -> tuple[Rows, Dataset | No
     ignored = options.model.ignore_columns or ()
     rows = check_rows(splits["train"], splits.get("validation"), columns, args, needs_labels, ignored, named)
     if options.bans.ban and rows.train and TEXT in rows.train.column_names:
-        records = values(rows.train, RECORD) if columns.kind.has_pair else None
-        texts = values(rows.train, TEXT) if records is None else ("\n".join(pair.values()) for pair in records)
-        report_bans(options.bans.ban, texts)
+        report_bans(options.bans.ban, layout_of(columns).wordings(rows.train))
     if "test" not in splits:
         return rows, None
     test = standardise(splits["test"], rows.columns, "the test data", needs_labels, SCORED_COLUMNS)
@@ -261,11 +255,13 @@ def _against_shortcuts(options: TrainOptions, splits: dict[str, Any], columns: C
     building, args = options.building, options.args
     as_offset = building.has_suspect and options.model.is_solved
     had_suspect = building.has_suspect
-    for pattern in building.patterns if columns.kind.has_tokens else ():
-        if terms := ban_for(pattern, with_both_sides(splits["train"], columns), columns, as_offset, args.group_column):
-            options.bans.ban = [*(options.bans.ban or ()), *terms]
-            others: Any = [other for other in building.patterns if other is not pattern]
-            building = replace(building, suspect=others)
+    if columns.kind.has_tokens and building.patterns:
+        worded = layout_of(columns).with_all_wording(splits["train"])
+        for pattern in building.patterns:
+            if terms := ban_for(pattern, worded, columns, as_offset, args.group_column):
+                options.bans.ban = [*(options.bans.ban or ()), *terms]
+                others: Any = [other for other in building.patterns if other is not pattern]
+                building = replace(building, suspect=others)
     builds = bool(building.without_suspects().chosen if as_offset else building.chosen)
     may_be_plain = had_suspect and not builds and (as_offset or not options.wants_invariance)
     if may_be_plain and not find_column(splits["train"].column_names, columns.env):

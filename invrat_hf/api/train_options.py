@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 from datasets import Dataset
 
 from ..data.cells import categories, has_labels, labelled
-from ..data.columns import ENV, IMAGE, Columns, find_column, label_column
+from ..data.columns import ENV, IMAGE, Columns, find_column
 from ..data.inputs import as_pairs, is_table, with_columns_beside
-from ..data.labels import members, with_read_labels
+from ..data.label_forms import label_form
 from ..data.reading import Source
 from ..data.splits import marked_splits, split_column, split_of
-from ..data.spooling import values
 from ..errors import InvRatError
 from ..model.configuration import TRAINED_INSTEAD
 from ..model.encoders.gru import GRUEncoderConfig, prefers_cpu
@@ -125,10 +124,9 @@ def settle_defaults(options: TrainOptions, train: Any, has_images: bool) -> Colu
                 f"The two texts each vote alone. If the label is about how they relate, give `text_pair_column="
                 f"{columns.texts[1]!r}` in place of that one of `feature_columns`."
             )
-    for frame in (
-        (options.data.dataset_name, options.data.train_file) if columns.kind.has_features or columns.features else ()
-    ):
-        model.categorical_columns = [*(model.categorical_columns or ()), *category_columns(frame)]
+    if columns.kind.has_features or columns.features:
+        for frame in (options.data.dataset_name, options.data.train_file):
+            model.categorical_columns = [*(model.categorical_columns or ()), *category_columns(frame)]
     if model.categorical_columns and isinstance(train, Dataset):
         model.categorical_columns = [
             find_column(train.column_names, name) or name for name in model.categorical_columns
@@ -215,18 +213,17 @@ def _trains(named: Collection[str | None], row: dict[str, Any]) -> bool:
 
 
 def labelled_splits(splits: dict[str, tuple[Any, str]], columns: Columns) -> dict[str, Any]:
-    """The training rows come first, and their labels then tell how those of the others are set apart."""
-    found = {}
+    """Read each split's labels. Those of the training rows, which come first, tell how the others' are set apart."""
+    found, form = {}, label_form(columns)
     for name, (rows, source) in splits.items():
         if not isinstance(rows, Dataset):
             found[name] = rows
             continue
-        rows = with_read_labels(rows, columns, source, is_scored=name != "train")
+        rows = form.with_read_labels(rows, columns, source, is_scored=name != "train")
         if name != "test" or has_labels(rows, columns.label):
             found[name] = labelled(rows, columns.label, source)
         else:
             logger.warning(f"The test data has no labels in column {columns.label!r}, so it will not be scored.")
-        if name == "train" and columns.has_label_sets:
-            sets = set(values(found[name], str(label_column(rows.column_names, columns.label))))
-            columns.known_labels = sorted({label for spelled in sets for label in members(spelled)})
+        if name == "train":
+            columns.known_labels = form.known_labels(found[name], columns)
     return found

@@ -125,8 +125,7 @@ class Columns:
     @property
     def names(self) -> dict[str, str]:
         """Map each role to its column's name."""
-        inputs = {} if self.kind.has_features else {self.kind.name: getattr(self, self.kind.name)}
-        return inputs | ({TEXT_PAIR: self.text_pair} if self.kind.has_pair else {}) | {LABEL: self.label, ENV: self.env}
+        return {role: getattr(self, role) for role in (*self.kind.roles, LABEL, ENV)}
 
     @property
     def image_columns(self) -> list[str]:
@@ -180,7 +179,11 @@ def text_pair(names: Sequence[str]) -> tuple[str, str] | None:
 
 def text_column(names: Sequence[str], wanted: str, source: str) -> str:
     listed = [name.strip() for name in wanted.split(",")]
-    pair = text_pair(names) if wanted == TEXT else listed if len(listed) == 2 and set(listed) <= set(names) else None
+    pair: Sequence[str] | None = None
+    if wanted == TEXT:
+        pair = text_pair(names)
+    elif len(listed) == 2 and set(listed) <= set(names):
+        pair = listed
     if pair and wanted not in names:
         raise InvRatError(
             f"There are text pairs in {source}. Name the one from which the rationale is picked, `text_column="

@@ -1,10 +1,8 @@
 """Take the texts, features or images out of a user's rows, under the names that training and scoring expect."""
 
-import io
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +11,19 @@ import pandas
 import pyarrow as pa
 import regex
 from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
-from PIL import Image
 
 from ..errors import InvRatError
 from ..model.inputs.cells import read_number
 from ..model.inputs.frames import from_arrow, with_named_columns
 from ..model.inputs.image_files import open_image
 from ..model.inputs.kinds import PAIRS, RECORDS, TEXT_PAIR
-from ..model.inputs.plain_text import as_text, joined
-from .cells import categories, labelled, texts, texts_of, with_column
+from ..model.inputs.plain_text import as_text
+from .cells import categories, labelled
 from .columns import (
     ENV,
-    IMAGE,
     LABEL,
     LINE,
-    RECORD,
     SUSPECT,
-    TABLE,
     TEXT,
     Columns,
     Skipped,
@@ -38,11 +32,11 @@ from .columns import (
     label_column,
     require_column,
     spell,
-    text_column,
     text_pair,
 )
-from .labels import with_label_sets, with_single_labels
-from .spans import ANNOTATIONS, is_listing, with_checked_spans
+from .label_forms import label_form
+from .layouts import layout_of
+from .spans import ANNOTATIONS, is_listing
 from .spooling import as_dataset, has_feature_for, spool, tables, values
 
 logger = logging.getLogger(__name__)
@@ -54,26 +48,6 @@ PROSE_CHARACTERS = 40
 TITLE_WORDS = 1.5  # the same, where the user has named the column beside a text
 _LETTERS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}]{2}|(?<!\S)\p{L}[\p{L}\p{P}]*(?!\S)")
 _NOT_ONE_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
-
-
-def read_inputs(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    """Return the standard column's name, and its cells."""
-    if columns.kind.has_pair:
-        return _pair(table, columns, source)
-    if columns.kind.has_other_columns:
-        return _record(table, columns, source)
-    return READERS[columns.kind.name](table, columns, source)
-
-
-def standard_inputs(table: pa.Table, columns: Columns, source: str) -> dict[str, pa.Array]:
-    """Return the standard columns. A record's `text` is its texts joined, and a pair's is its first."""
-    name, cells = read_inputs(table, columns, source)
-    if not columns.kind.has_other_columns:
-        return {name: cells}
-    if columns.kind.has_pair:
-        return {TEXT: cells.field(TEXT), name: cells}
-    rows = zip(*(cells.field(text).to_pylist() for text in columns.texts), strict=True)
-    return {TEXT: pa.array([joined(texts)[0] for texts in rows], pa.string()), name: cells}
 
 
 def with_columns_beside(
@@ -131,84 +105,12 @@ def _is_prose(column: pa.ChunkedArray, is_alone: bool, least_words: float = PROS
     return is_alone or words >= least_words or sum(map(len, cells)) >= PROSE_CHARACTERS * len(cells)
 
 
-def _texts(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    names = table.column_names
-    if find_column(names, columns.text) is not None or "input_ids" not in names:
-        return TEXT, texts(table, text_column(names, columns.text, source), source)
-    ids = table["input_ids"].to_pylist()
-    if "attention_mask" in names:
-        ids = [list(compress(row, mask)) for row, mask in zip(ids, table["attention_mask"].to_pylist(), strict=True)]
-    return "input_ids", pa.array(ids, pa.list_(pa.int32()))
-
-
-def _features(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    names = table.column_names
-    exact = set(names)
-    found = {name: name if name in exact else find_column(names, name) for name in columns.features}
-    if missing := [name for name, column in found.items() if column is None]:
-        raise InvRatError(
-            f"The model reads the columns {missing[:10]}, which {source} lacks. Add them, with empty cells where a "
-            "value is unknown, or train without them."
-        )
-    return TABLE, pa.StructArray.from_arrays([table[column].combine_chunks() for column in found.values()], list(found))
-
-
-def _record(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    cells = {
-        columns.texts[0]: texts(table, require_column(table.column_names, columns.text, "text_column", source), source)
-    }
-    if others := [*columns.texts[1:], *columns.features]:
-        found = pa.Table.from_struct_array(_features(table, replace(columns, features=others), source)[1])
-        cells |= {name: texts(found, name, source) if name in columns.texts else found[name] for name in others}
-    return RECORD, pa.table(cells).combine_chunks().to_struct_array().combine_chunks()
-
-
-def _pair(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    names = {
-        role: require_column(table.column_names, columns.names[role], f"{role}_column", source)
-        for role in (TEXT, TEXT_PAIR)
-    }
-    cells = pa.table({role: texts(table, name, source) for role, name in names.items()})
-    return RECORD, cells.combine_chunks().to_struct_array().combine_chunks()
-
-
-def with_both_sides(rows: Dataset, columns: Columns) -> Dataset:
-    """Return the rows with each pair's second text behind its first, for whatever looks for a wording."""
-    if not columns.kind.has_pair:
-        return rows
-    sides = zip(texts_of(rows, columns.text), texts_of(rows, columns.text_pair), strict=True)
-    return with_column(rows, str(find_column(rows.column_names, columns.text)), list(map("\n".join, sides)))
-
-
 def as_pairs(columns: Columns, names: Sequence[str], named: str | None, source: str) -> Columns:
     """Return the columns of pairs, if the user has named a second text or the rows have one of the usual name."""
     found = require_column(names, named, "text_pair_column", source) if named else find_column(names, TEXT_PAIR)
     if not found or found == find_column(names, columns.text):
         return columns
     return replace(columns, kind=PAIRS, text_pair=found, texts=[TEXT, TEXT_PAIR])
-
-
-def _images(table: pa.Table, columns: Columns, source: str) -> tuple[str, pa.Array]:
-    """Return the column of images, each as a path or as a file's bytes, in the form that `datasets` has."""
-    column = require_column(table.column_names, columns.image, "image_column", source)
-    cells = table[column].to_pylist()
-    if any(cell is None or cell in ("", b"") for cell in cells):
-        raise InvRatError(f"Some rows of {source} have no image in column {column!r}. Fill them in, or remove them.")
-    return IMAGE, pa.array(map(_image_cell, cells), pa.struct({"bytes": pa.binary(), "path": pa.string()}))
-
-
-def _image_cell(cell: object) -> object:
-    if isinstance(cell, dict):
-        return cell
-    if isinstance(cell, str):
-        return {"path": cell}
-    return {"bytes": cell if isinstance(cell, bytes) else png(open_image(cell))}
-
-
-def png(image: Image.Image) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "PNG")
-    return file.getvalue()
 
 
 def with_paths_from(folder: Path, table: pa.Table, image_columns: Sequence[str]) -> pa.Table:
@@ -243,13 +145,6 @@ def _is_file(path: Path) -> bool:
         return path.is_file()
     except OSError:  # too long for a name
         return False
-
-
-READERS: dict[str, Callable[[pa.Table, Columns, str], tuple[str, pa.Array]]] = {
-    TEXT: _texts,
-    TABLE: _features,
-    IMAGE: _images,
-}
 
 
 def as_rows(dataset: Any, source: str) -> Dataset:
@@ -312,11 +207,9 @@ def standardise(
     """
     dataset = as_rows(dataset, source)
     names, keep = dataset.column_names, [*keep, SUSPECT]
-    read_inputs(dataset.with_format("arrow")[:1], columns, source)  # a wrong input column is the likelier mistake
-    if columns.has_label_sets:
-        dataset = with_label_sets(dataset, columns, source)
-    else:
-        dataset = with_single_labels(dataset, columns.label, source)
+    layout = layout_of(columns)
+    layout.read(dataset.with_format("arrow")[:1], source)  # a wrong input column is the likelier mistake
+    dataset = label_form(columns).with_standard_labels(dataset, columns, source)
     if needs_labels:
         dataset = labelled(dataset, columns.label, source)
 
@@ -333,7 +226,7 @@ def standardise(
         start = missing = 0
         for table in tables(dataset):
             missing += table[text].null_count if text else 0
-            standard_columns = standard_inputs(table, columns, source)
+            standard_columns = layout.standard_inputs(table, source)
             standard_columns |= {name: column.slice(start, len(table)) for name, column in categorical.items()}
             yield pa.table(
                 standard_columns
@@ -343,5 +236,4 @@ def standardise(
         if missing:
             logger.warning(f"{missing} rows of {source} have no value in column {text!r}; they count as empty texts.")
 
-    rows = spool(standard_tables())
-    return with_checked_spans(rows) if columns.kind.has_tokens else rows
+    return layout.checked(spool(standard_tables()))

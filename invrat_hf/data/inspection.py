@@ -10,7 +10,8 @@ from datasets import Dataset
 
 from ..errors import InvRatError
 from .columns import ENV, LABEL, TEXT, Columns
-from .labels import label_set_warnings, label_warnings, members, names_in, too_many_environments
+from .label_forms import label_form
+from .labels import too_many_environments
 from .splits import row_keys
 from .spooling import values
 
@@ -22,7 +23,8 @@ def describe(rows: Dataset, splits: Mapping[str, np.ndarray], columns: Columns) 
     """Describe standard rows. `splits` has the `text_keys` of each split, among which overlaps are counted."""
     labels, environments = (list(values(rows, name)) if name in rows.column_names else [] for name in (LABEL, ENV))
     table: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    each = [members(label) if columns.has_label_sets else [label] for label in labels]
+    form = label_form(columns)
+    each = list(map(form.members, labels))
     for counted, environment in zip(each, environments, strict=False):
         if environment is not None:
             table[environment].update(counted)
@@ -42,8 +44,7 @@ def describe(rows: Dataset, splits: Mapping[str, np.ndarray], columns: Columns) 
             for other in list(splits)[:place]
         ],
     } | (_of_texts(rows) if TEXT in rows.column_names else {})
-    doubts = label_set_warnings(report["labels"]) if columns.has_label_sets else label_warnings(labels, environments)
-    return report | {"warnings": _warnings(report, labels, columns) + doubts}
+    return report | {"warnings": _warnings(report, labels, columns) + form.warnings(labels, environments)}
 
 
 def _of_texts(rows: Dataset) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def _warnings(report: dict[str, Any], labels: list[str], columns: Columns) -> li
     warnings = []
     try:
         if labels:
-            names_in(labels, columns)
+            label_form(columns).names(labels, columns)
         else:
             warnings.append(
                 "There are no labels, so these rows can only be explained. Name their column with `label_column`, "

@@ -140,11 +140,6 @@ def with_single_labels(rows: Dataset, column: str, source: str) -> Dataset:
     return with_column(rows, found, list(map(spell, labels)))
 
 
-def with_read_labels(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
-    """Turn cells of several labels into sets. Rows that are only scored may have labels that the model lacks."""
-    return with_label_sets(rows, columns, source, is_scored) if columns.has_label_sets else rows
-
-
 def with_label_sets(rows: Dataset, columns: Columns, source: str, is_scored: bool = False) -> Dataset:
     """Read lists of names, of numbers or of zeros and ones, cells such as `billing, urgent`, or a column for each."""
     if flagged := flag_columns(rows.column_names, columns.label):
@@ -249,12 +244,7 @@ def members(label_set: str) -> list[str]:
     return json.loads(label_set)
 
 
-def names_in(labels: Sequence[str], columns: Columns) -> list[str]:
-    """The classes or the distinct labels of a training set."""
-    return _label_names(labels) if columns.has_label_sets else class_names(labels, columns.problem_type is None)
-
-
-def _label_names(sets: Sequence[str]) -> list[str]:
+def label_names(sets: Sequence[str]) -> list[str]:
     names = in_order({name for spelled in set(sets) for name in members(spelled)})
     if len(names) < 2:
         raise InvRatError(f"The training rows have only the labels {names}. Give each row a class, such as yes or no.")

@@ -14,7 +14,8 @@ from ..model.inputs.privacy import Groups, Holders, with_groups
 from .cells import categories, labelled, labels_of, texts_of, with_column
 from .columns import ENV, LABEL, TEXT, Columns, number, require_column
 from .environments import OTHER, regroup
-from .splits import choose_held_out, numbered, text_keys
+from .layouts import layout_of
+from .splits import choose_held_out, numbered
 from .spooling import subset
 
 logger = logging.getLogger(__name__)
@@ -109,8 +110,7 @@ def hold_out_neutral(
             rows, require_column(rows.column_names, group_column, "group_column", "the data"), "the data"
         )
     shares = share if groups else wanted.ravel()[cells] / sizes  # whole groups are made neutral afterwards
-    keys = text_keys(texts_of(rows, columns.text)) if columns.kind.has_tokens else np.arange(len(rows))
-    return choose_held_out(strata, keys, groups, shares, seed)
+    return choose_held_out(strata, layout_of(columns).copy_keys(rows), groups, shares, seed)
 
 
 def neutral_counts(suspects: np.ndarray, labels: np.ndarray, most: float = 0.5) -> np.ndarray:

@@ -19,6 +19,7 @@ from ..cues.ngrams import find_cues, outside_boilerplate
 from ..cues.table import CueTable
 
 MIN_ROWS = 10  # that hold a cue
+CELLS_SHOWN = 6  # of a row that serves as an example
 WITHIN = 0.95  # of its rows, from which a cue is only a part of another
 
 
@@ -94,9 +95,11 @@ class TextComparison(Comparison):
         return self.table.companions(cue).tolist()
 
     def describe(self, cue: int) -> dict[str, Any]:
-        own, (first, *related) = self.table.cues[cue], (wordings := self._wordings(cue))
+        own, wordings = self.table.cues[cue], self._wordings(cue)
+        first, *related = wordings
         repairs = {"ban": {"ban": wordings}} if can_be_banned(own, wordings) else {}
-        rows = f"texts {f'whose {own.kind} is' if own.is_placed and first == own.text else 'with'} {first[:80]!r}"
+        holding = f"whose {own.kind} is" if own.is_placed and first == own.text else "with"
+        rows = f"texts {holding} {first[:80]!r}"
         return {
             "text": first,
             "related": related,
@@ -165,8 +168,10 @@ class TableComparison(Comparison):
     def example(self, row: int, cue: int | None) -> dict[str, Any]:
         first = None if cue is None else self.evidence.names[self.table.cues[cue][0]]
         cells = sorted(self.evidence.loaded[row].items(), key=lambda cell: cell[0] != first)
-        spelled = [f"{name} = {'missing' if cell is None else cell}" for name, cell in cells[:6]]
-        return {"text": ", ".join(spelled) + ", ..." * (len(cells) > 6), "spans": [[0, len(spelled[0])]] * bool(first)}
+        spelled = [f"{name} = {'missing' if cell is None else cell}" for name, cell in cells[:CELLS_SHOWN]]
+        if len(cells) > CELLS_SHOWN:
+            spelled.append("...")
+        return {"text": ", ".join(spelled), "spans": [[0, len(spelled[0])]] if first else []}
 
     def inputs(self, rows: np.ndarray) -> DataFrame:
         return self.frame.iloc[rows]

@@ -33,7 +33,9 @@ def unchecked(reason: str) -> Check:
 
 def outcome(failed: bool, rows: int, enough: int = MIN_ROWS) -> bool | None:
     """Decide a check that looks for a fault: None if it found none, and had too few rows to find one."""
-    return False if failed else True if rows >= enough else None
+    if failed:
+        return False
+    return True if rows >= enough else None
 
 
 def better_than_guessing(right: np.ndarray, labels: Sequence[str], predictions: Sequence[str]) -> Check:

@@ -24,7 +24,7 @@ from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.targets import each_answer
 from ..targets import Target, target_for
-from .rationales import TOKEN, token_mask
+from .parts import PARTS
 
 SCORED_COLUMNS = (WRITTEN, SHORTCUT_START, SHORTCUT_END, FLIPPED_TEXT, *ANNOTATIONS)  # besides the label
 
@@ -155,8 +155,7 @@ class Answers:
         """Return the row's input, with this in place of its text or texts."""
         if not self.records:
             return text
-        main, *others = self.extract.model.config.text_columns
-        return self.records[row] | {main: text} | dict.fromkeys(() if self.kind.has_pair else others, "")
+        return self.extract.model.processor.with_text(self.records[row], text)
 
     def _as_of_one_text(self, result: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         names = self.extract.model.config.text_columns
@@ -182,16 +181,9 @@ class Answers:
     def mask(self, row: int, rationale: list[dict[str, Any]] | None = None) -> np.ndarray:
         """Return 0 or 1 for each word, column or pixel, by the row's own rationale or another."""
         rationale = self.results[row]["rationale"] if rationale is None else rationale
-        if self.kind.has_tokens:
-            return np.array(token_mask(self.inputs[row], rationale), dtype=np.int8)
-        processor = self.extract.model.processor
-        return processor.mask(*processor.load([self.inputs[row]]), rationale).numpy().astype(np.int8)
+        return PARTS[self.kind.name].mask(self.extract.model.processor, self.inputs[row], rationale)
 
     def cues(self, row: int) -> list[str]:
         """List the rationale's words, or what stands for them in a table or an image."""
         rationale = self.results[row]["rationale"]
-        if self.kind.has_tokens:
-            return [word.casefold() for span in rationale for word in TOKEN.findall(span["text"])]
-        processor = self.extract.model.processor
-        loaded = processor.load([self.inputs[row]])
-        return processor.cues(processor.batch(loaded)["input_values"][0], processor.mask(*loaded, rationale))
+        return PARTS[self.kind.name].cues(self.extract.model.processor, self.inputs[row], rationale)

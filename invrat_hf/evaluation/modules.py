@@ -47,7 +47,9 @@ class TokenScores(_Module):
 class IouF1(_Module):
     """`predictions` and `references` hold a list of `[start, end)` spans for each text."""
 
-    function, predictions, references = iou_f1, _SPANS, _SPANS
+    function = iou_f1
+    predictions = _SPANS
+    references = _SPANS
 
 
 class AUPRC(_Module):
@@ -74,7 +76,8 @@ class Sufficiency(Comprehensiveness):
 class AOPC(_Module):
     """`predictions` holds each text's probabilities at each size of rationale, and `references` those in full."""
 
-    function, predictions = aopc, List(_NUMBERS)
+    function = aopc
+    predictions = List(_NUMBERS)
 
     def _arguments(self, predictions: list[Any], references: list[Any]) -> tuple[Any, Any]:
         return references, list(zip(*predictions, strict=True))

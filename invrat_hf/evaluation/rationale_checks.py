@@ -1,7 +1,8 @@
 """The verdict's checks of rationales: whether they hold a shortcut, give the label away by shape, or say nothing."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 from ..cues.table import CueTable
-from ..data.columns import IMAGE, TABLE, TEXT
 from ..fitting.constants import STEADIER_ERRORS, UNDECIDED_ERRORS
 from ..model.inputs.kinds import InputKind
 from .answer_checks import MIN_ROWS, Check, Z, outcome, unchecked
-from .rationales import runs_of
+from .parts import BINS, PARTS
 
 FOLDS = 5
 CUE_ROWS = 20  # that hold a cue, for it to be tested
@@ -26,7 +26,6 @@ CONFIDENCE = "(the model's confidence)"
 FEW_ROWS = 1500  # to find a gap
 MASK_FOLDS = 3
 MASK_CLASSES = 10
-BINS = 10  # of a mask's positions
 TELLING = 0.05  # the gain in balanced accuracy from which a mask counts as carrying the label
 TELLING_SHARE = 0.5  # or this share of the model's own gain
 MANY_SENTENCES = 4
@@ -96,7 +95,7 @@ def _cue_matrix(rationales: Sequence[Iterable[str]], logits: np.ndarray) -> tupl
     """The logits count as cues, since a generator may pass a shortcut on without selecting it."""
     table = CueTable.of(rationales, CUE_ROWS)
     matrix = sparse.hstack([table.holds, sparse.csr_array(logits[:, 1:])], format="csr")
-    return [*table.cues, *[CONFIDENCE] * (logits.shape[1] - 1)], matrix
+    return [*table.cues, *repeat(CONFIDENCE, logits.shape[1] - 1)], matrix
 
 
 def _unstable_cues(
@@ -120,35 +119,6 @@ def _fit(design: sparse.csr_array, labels: np.ndarray) -> LogisticRegression:
     return LogisticRegression(max_iter=1000).fit(design, labels)
 
 
-def _text_outline(mask: np.ndarray) -> list[float]:
-    shares = (band.sum() / max(len(band), 1) for band in np.array_split(mask, BINS))
-    return [
-        len(mask),
-        mask.sum() / max(len(mask), 1),
-        len(runs_of(mask.tolist())),
-        mask.sum(),
-        mask[:1].sum(),
-        mask[-1:].sum(),
-        *shares,
-    ]
-
-
-def _image_outline(mask: np.ndarray) -> list[float]:
-    bands = np.array_split(mask, min(BINS // 2, len(mask)))
-    return [
-        0,
-        *(block.mean() for band in bands for block in np.array_split(band, min(BINS // 2, mask.shape[1]), axis=1)),
-    ]
-
-
-# For each kind of input: a few numbers for a mask's size and place. The first is no part of the mask.
-OUTLINES: dict[str, Callable[[np.ndarray], list[float]]] = {
-    TEXT: _text_outline,
-    TABLE: lambda mask: [0, *mask],
-    IMAGE: _image_outline,
-}
-
-
 def invariance(
     results: Sequence[dict[str, Any]],
     cues: Sequence[list[str]],
@@ -169,7 +139,8 @@ def invariance(
     figures = f"{gap.mean:.3f} nats per row, 95% interval {low:.3f} to {high:.3f}, on {len(rows):,} rows"
     if low > 0:
         summary = f"Knowing the environment still helps ({figures}), so the rationales may hold a shortcut."
-        summary += f" Look at: {', '.join(gap.cues[:5])}." if gap.cues else ""
+        if gap.cues:
+            summary += f" Look at: {', '.join(gap.cues[:5])}."
     elif gap.error:
         summary = f"Knowing the environment does not clearly help ({figures})."
     else:
@@ -216,7 +187,8 @@ def mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], right
     rows = np.flatnonzero((counts[classes] >= MIN_ROWS // 10) & np.isin(classes, commonest)).tolist()
     if len(rows) < MIN_ROWS or len(set(classes[rows])) < 2:
         return unchecked(f"To see whether the mask alone carries the label takes {MIN_ROWS} rows of two classes.")
-    shapes, classes = np.array([OUTLINES[kind.name](masks[row]) for row in rows]), classes[rows]
+    parts = PARTS[kind.name]
+    shapes, classes = np.array([parts.outline(masks[row]) for row in rows]), classes[rows]
     weights = len(rows) / counts[classes] / len(set(classes))
 
     def hits(features: np.ndarray) -> np.ndarray:
@@ -231,13 +203,12 @@ def mask_carries_label(masks: Sequence[np.ndarray], labels: Sequence[str], right
     passed = not (gain - margin >= TELLING or gain >= max(TELLING_SHARE * of_model, TELLING, margin / 2))
     figures = (
         f"a probe that sees no {kind.part} is right {by_mask.mean():.0%} of the time, and {by_length.mean():.0%} "
-        f"by {'length' if kind.has_tokens else 'chance'}"
+        f"by {parts.beside_the_mask}"
     )
     opening = "The size and place of the rationale alone"
     summary = f"{opening} {'say little of' if passed else 'give away'} the label: {figures}."
-    summary += (
-        "" if passed else f" The highlighted {kind.part}s may not be the reason: `invrat evaluate --judge` tells."
-    )
+    if not passed:
+        summary += f" The highlighted {kind.part}s may not be the reason: `invrat evaluate --judge` tells."
     return {
         "passed": passed,
         "summary": summary,

@@ -21,6 +21,7 @@ from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..targets.metrics import worst_group_accuracy
 from .answers import Answers, each_result
+from .parts import PARTS
 from .rationales import (
     TOKEN,
     auprc,
@@ -134,7 +135,8 @@ def _read_with_and_without_skill(
     model: InvRatModel, reader: Any, inputs: Sequence[Any], rationales: Sequence[Rationale]
 ) -> Iterator[tuple[str, Tensor]]:
     processor, random = model.processor, np.random.default_rng(0)
-    for prefix, mask_of in (("", processor.mask), ("random_", partial(_moved, model, random))):
+    moved = partial(PARTS[model.config.kind].moved, processor, random)
+    for prefix, mask_of in (("", processor.mask), ("random_", moved)):
         logits = []
         for start in range(0, len(inputs), BATCH_ROWS):
             loaded = processor.load(inputs[start : start + BATCH_ROWS])
@@ -147,19 +149,6 @@ def _read_with_and_without_skill(
             assert mask is not None
             logits.append(model.read(units, mask, reader).logits.cpu())
         yield prefix, torch.cat(logits)
-
-
-def _moved(model: InvRatModel, random: np.random.Generator, loaded: Any, rationale: Rationale) -> Tensor:
-    """The mask of a selection of the same size and shape at a random place. Words and patches stay whole."""
-    processor = model.processor
-    if not model.config.inputs.has_tokens:
-        mask, side = processor.mask(loaded, rationale), getattr(processor, "side", 1)
-        return mask.roll(
-            [side * int(random.integers(-(-length // side))) for length in mask.shape], list(range(mask.ndim))
-        )
-    words, kept = list(TOKEN.finditer(loaded.text)), token_mask(loaded.text, rationale)
-    runs = runs_of(np.roll(kept, random.integers(max(len(kept), 1))).tolist())
-    return processor.mask(loaded, [{"start": words[start].start(), "end": words[end - 1].end()} for start, end in runs])
 
 
 def score(answers: Answers) -> dict[str, float]:

@@ -39,9 +39,12 @@ def leakage(rows: Dataset, train: Dataset | None) -> Check:
         summary += f" and {leaked:,} are also in the training rows"
         failed |= leaked > LEAKED * len(keys)
     summary += ", so the scores may flatter the model." if failed else "."
+    passed = False if failed else None
     if training_keys is None:
         summary += " The training rows are not at hand to compare."
-    return {"passed": False if failed else None if training_keys is None else True, "summary": summary} | figures
+    else:
+        passed = not failed
+    return {"passed": passed, "summary": summary} | figures
 
 
 def overlap_scores(answers: Answers, train: Dataset) -> dict[str, float]:

@@ -172,10 +172,12 @@ def _baseline(answers: Answers, rivals: list[Rival], training_rows: int) -> Chec
 
 def _overall(checks: dict[str, Check], rows: int, has_groups: bool) -> Check:
     failed = [name for name in TROUBLES if name in checks and checks[name]["passed"] is False]
-    advice, reason, step = (
-        _of_failures(checks, failed, rows, has_groups) if failed else _of_passes(checks, rows, has_groups)
-    )
-    passed = False if failed else advice == "Use it" or None
+    passed: bool | None = False
+    if failed:
+        advice, reason, step = _of_failures(checks, failed, rows, has_groups)
+    else:
+        advice, reason, step = _of_passes(checks, rows, has_groups)
+        passed = True if advice == "Use it" else None
     return {"passed": passed, "summary": f"{advice}: {reason}. Next, {step}."}
 
 

@@ -43,7 +43,8 @@ def fit_adaptation(old: np.ndarray, features: Any, rows: RowData) -> Adaptation:
     """
     unchanged = Correction(1.0, np.zeros(rows.classes), np.zeros((features.shape[1], rows.classes)))
     corrections, unseen = [unchanged], [old]
-    for std in (0.0, *OWN_TERM_STDS) if features.shape[1] else (0.0,):
+    stds = (0.0, *OWN_TERM_STDS) if features.shape[1] else (0.0,)
+    for std in stds:
         corrections.append(_corrected(old, features, rows, std))
         unseen.append(old.copy())
         for fold in np.unique(rows.fold):

@@ -42,7 +42,8 @@ def better_maximum(data: UnitData, votes: np.ndarray, sharpness: float) -> Maxim
         return None
     summed = calibrated_losses(data.summing @ votes, rows)
     best, best_lead = None, CLEARLY_BETTER
-    for detected in [1] if rows.needs_intercept else range(rows.classes):  # of a label, only its presence is a flag
+    candidates = [1] if rows.needs_intercept else range(rows.classes)  # of a label, only its presence is a flag
+    for detected in candidates:
         maximum = Maximum(detected, sharpness)
         gains = summed - calibrated_losses(maximum.pooling(data, votes) @ votes, rows)
         lead = gains.mean() / (gains.std() + 1e-12) * len(gains) ** 0.5

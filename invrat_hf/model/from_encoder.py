@@ -176,10 +176,12 @@ def start_of(request: Request) -> Start:
 
 def check_unbanned(columns: Iterable[dict[str, Any]], terms: list[str] | None) -> None:
     """Refuse a column beside the text that has a banned term among its values. The gap would tell as much as it."""
-    check_terms(terms or ())
-    for column in columns if terms else ():
+    if not terms:
+        return
+    check_terms(terms)
+    for column in columns:
         for value in filter(None, column.get("categories", ())):
-            if deleting(terms or ()).normalize_str(str(value)) != str(value):
+            if deleting(terms).normalize_str(str(value)) != str(value):
                 raise InvRatError(
                     f"Column {column['name']!r} has the value {value!r}, through which a banned term would still vote. "
                     "Take the column out of `feature_columns`, or the term out of `ban`."

@@ -29,13 +29,14 @@ from .masking.samplers import Selection
 from .migration import UNUSED_WEIGHTS
 from .networks.column_votes import ColumnPredictor, MarginGenerator, TableHead
 from .networks.familiarity import DISTANCE, Familiarity
+from .networks.frozen_trunks import FrozenTrunk
 from .networks.outputs import PredictorOutput, Reading
 from .networks.patches import PatchGenerator, PatchPredictor
 from .networks.players import ArrayGenerator, AwareHead, Generator, IntrospectionGate, Predictor, UnitFilter
 from .networks.pooling import PooledVotes, caution
 from .networks.topics import TopicGenerator
 from .networks.trunk import Trunk, copy_weights
-from .networks.voting import LinearGenerator, VotingPredictor
+from .networks.voting import LinearGenerator, PairPredictor, VotingPredictor
 from .networks.wrapped import Classifier, TokenModuleClassifier, check_on_own_rows, wrap_classifier
 from .registry import IMPUTERS, PROCESSORS, SAMPLERS
 from .saving import SavedModel
@@ -47,7 +48,7 @@ NETWORKS: dict[str, Any] = {  # each variant's generator and predictor
     IMAGES.variant: (ArrayGenerator, Predictor),
     FROZEN_TEXTS.variant: (LinearGenerator, VotingPredictor),
     RECORDS.variant: (LinearGenerator, VotingPredictor),
-    PAIRS.variant: (LinearGenerator, VotingPredictor),
+    PAIRS.variant: (LinearGenerator, PairPredictor),
     ADDITIVE_TABLES.variant: (MarginGenerator, ColumnPredictor),
     PHOTOGRAPHS.variant: (PatchGenerator, PatchPredictor),
 }
@@ -284,7 +285,7 @@ class InvRatModel(SavedModel):
             adapter_config: A `peft.LoraConfig` or the like. It goes to each encoder that has no adapter yet.
             adapter_name: As in Transformers.
         """
-        if self.config.inputs.is_solved or not (self.trunks() and depth_of(self.config.encoder_config)):
+        if not (self.trained_trunks() and depth_of(self.config.encoder_config)):
             raise InvRatError(
                 "Adapters such as `lora_rank` are for a transformer of texts that is fine-tuned. Name one as "
                 "`encoder`, and leave out `freeze_encoder`."
@@ -460,6 +461,10 @@ class InvRatModel(SavedModel):
     def trunks(self) -> list[Trunk]:
         """List the trunks that read text."""
         return [part for part in self.modules() if isinstance(part, Trunk)]
+
+    def trained_trunks(self) -> list[Trunk]:
+        """List those whose encoders are among the weights that gradient steps move."""
+        return [trunk for trunk in self.trunks() if not isinstance(trunk, FrozenTrunk)]
 
     def players(self) -> dict[str, list[nn.Module]]:
         """The parts that take turns. Each player has its own learning rate and clipping."""

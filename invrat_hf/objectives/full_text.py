@@ -20,20 +20,12 @@ class ERM(Objective):
     selects = composable = False
 
     def default_settings(self, model: InvRatModel) -> dict[str, Any]:
-        kind, whole = (
-            model.config.inputs,
-            {"sampler": self.sampler, "sparsity": 1.0, "keep": None, "chunk_length": None},
-        )
+        kind, settings = model.config.inputs, super().default_settings(model)
+        settings = settings | {"sampler": self.sampler, "sparsity": 1.0, "keep": None, "chunk_length": None}
         if kind.has_tokens:
-            return (
-                super().default_settings(model) | whole | {"unit": kind.units[-1]}
-            )  # words, which are read in context
+            return settings | {"unit": kind.units[-1]}  # words, which are read in context
         fills = {"imputer": "constant", "fill_value": kind.absent_value}
-        return (
-            super().default_settings(model)
-            | whole
-            | {name: fills[name] for name in fills if name in model.open_settings}
-        )
+        return settings | {name: fills[name] for name in fills if name in model.open_settings}
 
     def losses(self, play: Round) -> Losses:
         loss = play.loss(play.reading)

@@ -110,7 +110,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         classes=", ".join(map(_literal, config.id2label.values())),
         kept=what_is_kept(config),
         **_usage(config),
-        imitation=IMITATION * REGIMES[results["settings"].get("regime", "free")].imitates,
+        imitation=IMITATION if REGIMES[results["settings"].get("regime", "free")].imitates else "",
         limits="".join(f"- {limit}\n" for limit in _limits(config)),
         scores=_table(["", *splits.values()], [row for row in overall if any(row[1:])]) or _without_scores(results),
         overlap=f"\n\n{notice}" if (notice := overlap_notice(results)) else "",

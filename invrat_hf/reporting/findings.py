@@ -11,7 +11,8 @@ from rich.table import Table
 
 from .terminal import as_flags, printable, spelled_value
 
-CLASSES_SHOWN, ENVIRONMENTS_SHOWN = 8, 20
+CLASSES_SHOWN = 8
+ENVIRONMENTS_SHOWN = 20
 # Without the classes a notebook would typeset whatever stands between two dollar signs.
 _FRAME = '<pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap">{code}</pre>'
 

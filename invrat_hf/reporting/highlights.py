@@ -12,7 +12,7 @@ from PIL import Image
 from rich.console import Console
 from rich.text import Text
 
-from ..data.inputs import png
+from ..data.layouts import png
 from ..errors import InvRatError
 from ..model.inputs.cells import plain_cell
 from ..model.inputs.image import overlay

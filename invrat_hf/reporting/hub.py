@@ -14,7 +14,8 @@ from ..model.pipeline import TASK, RationaleExtractionPipeline
 from ..model.saving import AUTO_MAP, announce_upload, flat_sources
 from .card import for_the_hub
 
-CARD, RESULTS = "README.md", "all_results.json"
+CARD = "README.md"
+RESULTS = "all_results.json"
 UPLOADED = ("model.safetensors", "tokenizer.json", "tokenizer_config.json", RESULTS)
 # With this in a local checkpoint, the pipeline would demand trust_remote_code even with the package imported.
 PIPELINES = {TASK: {"impl": f"pipeline.{RationaleExtractionPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}}

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..data.columns import LINE, NUMBER, WRITTEN, Columns, find_column, flag_columns, label_column
+from ..data.layouts import layout_of
 from ..data.reading.as_written import FILE_NAME
 from ..data.spooling import tables
 from ..evaluation.answers import SCORED_COLUMNS, Answers
@@ -25,6 +26,7 @@ def described_file(answers: Answers, columns: Columns) -> dict[str, Any]:
     """Describe the rows of a source that keeps what is written. A role holds its columns' places among the `names`."""
     written = pa.concat_tables(pa.Table.from_struct_array(table[WRITTEN]) for table in tables(answers.rows, WRITTEN))
     names = [name for name in written.column_names if name not in (LINE, NUMBER)]
+    layout = layout_of(columns)
 
     def places(*wanted: str | None) -> list[int]:
         found = (find_column(names, name) for name in wanted if name is not None)
@@ -41,17 +43,9 @@ def described_file(answers: Answers, columns: Columns) -> dict[str, Any]:
         "environments": places(columns.env),
         "files": exactly(FILE_NAME) + places(*columns.image_columns),
         "annotations": exactly(*SCORED_COLUMNS),
-        **{role: places(*wanted) for role, wanted in _text_roles(columns).items()},
+        "texts": places(*layout.text_columns()),
+        "questions": places(*layout.question_columns()),
     }
-
-
-def _text_roles(columns: Columns) -> dict[str, list[str]]:
-    """Name the texts from which a rationale is picked, and the question that is asked about them."""
-    if not columns.kind.has_tokens:
-        return {"texts": [], "questions": []}
-    if columns.kind.has_pair:
-        return {"texts": [columns.text], "questions": [columns.text_pair]}
-    return {"texts": [columns.text, *columns.texts[1:]], "questions": []}
 
 
 def _numbering(written: pa.Table) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The interface of a kind of label."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from ..data.label_forms import LabelForm
 from ..fitting.data import RowData
 from ..model.configuration import InvRatConfig
 
@@ -13,27 +14,15 @@ from ..model.configuration import InvRatConfig
 UnseenLogits = Callable[[bool], np.ndarray]
 
 
-class Target(ABC):
+class Target(LabelForm):
     """Takes labels from a file's cells to the fits' questions, and the fits' answers to a config and to scores.
 
-    A *label* is a standard row's string. A *question* has one class a row, which is all that the fits know.
+    A *question* has one class a row, which is all that the fits know.
     """
 
     problem_type: ClassVar[str]
     has_one_rationale: ClassVar[bool] = True  # for each row, or else one for each of its labels
     flags: ClassVar[frozenset[str]] = frozenset()  # of training, that only this kind of label gives an effect
-
-    @abstractmethod
-    def members(self, label: str) -> list[str]:
-        """List the names in a label."""
-
-    @abstractmethod
-    def strata(self, labels: Sequence[str]) -> Sequence[str]:
-        """Name each row's stratum, by which rows are held out and sampled in proportion."""
-
-    @abstractmethod
-    def warnings(self, labels: Sequence[str], environments: Sequence[str | None], balanced: bool = False) -> list[str]:
-        """Say what is doubtful about the training labels."""
 
     @abstractmethod
     def encode(self, labels: Sequence[str], names: dict[int, str], by_position: bool) -> np.ndarray:

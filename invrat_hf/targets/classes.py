@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from ..data.labels import label_numbers, label_warnings
+from ..data.label_forms import SingleLabels
+from ..data.labels import label_numbers
 from ..fitting.calibration import fit_calibration, new_source_bias, threshold_at
 from ..fitting.data import RowData
 from ..model.configuration import InvRatConfig
@@ -16,20 +17,11 @@ from .base import Target, UnseenLogits
 from .metrics import classification_metrics, probability_metrics
 
 
-class Classes(Target):
+class Classes(SingleLabels, Target):
     """A label is a class's name, and is encoded as its number. There is one question."""
 
     problem_type = SINGLE_LABEL
     flags = frozenset({"weight_classes", "balance_labels"})
-
-    def members(self, label: str) -> list[str]:
-        return [label]
-
-    def strata(self, labels: Sequence[str]) -> Sequence[str]:
-        return labels
-
-    def warnings(self, labels: Sequence[str], environments: Sequence[str | None], balanced: bool = False) -> list[str]:
-        return label_warnings(labels, environments, balanced)
 
     def encode(self, labels: Sequence[str], names: dict[int, str], by_position: bool) -> np.ndarray:
         return np.array(label_numbers(labels, names, by_position), dtype=np.int64)

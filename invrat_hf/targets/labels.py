@@ -1,15 +1,14 @@
 """Any number of labels a row."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from ..data.labels import label_flags, label_set_warnings, members, rarest_labels, spelled_set
+from ..data.label_forms import LabelSets
+from ..data.labels import label_flags, spelled_set
 from ..fitting.calibration import fit_label_calibration, threshold_at
 from ..fitting.data import RowData
 from ..model.configuration import InvRatConfig
@@ -22,20 +21,11 @@ LOWEST_THRESHOLD = 0.05
 CLOSEST = 1e-6  # to 0 and to 1, that a threshold may lie
 
 
-class Labels(Target):
+class Labels(LabelSets, Target):
     """A label is a set of names, and is encoded as a flag for each. Each name is a question of no and yes."""
 
     problem_type = MULTI_LABEL
     has_one_rationale = False
-
-    def members(self, label: str) -> list[str]:
-        return members(label)
-
-    def strata(self, labels: Sequence[str]) -> Sequence[str]:
-        return rarest_labels(labels)
-
-    def warnings(self, labels: Sequence[str], environments: Sequence[str | None], balanced: bool = False) -> list[str]:
-        return label_set_warnings(Counter(chain.from_iterable(map(members, labels))))
 
     def encode(self, labels: Sequence[str], names: dict[int, str], by_position: bool) -> np.ndarray:
         return label_flags(labels, names, by_position).astype(np.int8)

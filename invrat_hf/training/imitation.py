@@ -19,7 +19,8 @@ from ..recipes.encoding import is_encoded
 
 logger = logging.getLogger(__name__)
 
-BATCH_ROWS, ROWS_PER_CLASS = 16, 100
+BATCH_ROWS = 16
+ROWS_PER_CLASS = 100
 
 
 @torch.no_grad()

@@ -159,10 +159,11 @@ def warn_of_idle_flags(given: InvRatTrainingArguments, config: InvRatConfig, pla
         if getattr(given if hasattr(given, name) else config, name) != defaults[name]
     ]
     if idle:
-        is_solved = not plan.recipe.takes_steps and OF_STEPS.intersection(idle)
-        reason = " It is solved, and takes no gradient steps." if is_solved else ""
         named = ", ".join(f"`{name}`" for name in idle)
-        logger.warning(f"{named} {'has' if len(idle) == 1 else 'have'} no effect on this model.{reason}")
+        message = f"{named} {'has' if len(idle) == 1 else 'have'} no effect on this model."
+        if OF_STEPS.intersection(idle):  # a recipe that takes steps accepts them all
+            message += " It is solved, and takes no gradient steps."
+        logger.warning(message)
 
 
 def _assign(target: object, settings: dict[str, Any]) -> None:

@@ -13,17 +13,14 @@ import numpy as np
 import torch
 from datasets import ClassLabel, Dataset, Features
 
-from ..data.cells import texts_of, with_column, with_weights
-from ..data.columns import ENV, GROUP, LABEL, TEXT, WEIGHT, Columns, find_column, name_key, require_column
+from ..data.cells import with_weights
+from ..data.columns import ENV, LABEL, TEXT, WEIGHT, Columns, find_column, name_key, require_column
 from ..data.inputs import as_rows, feature_columns, standardise
-from ..data.labels import (
-    MAX_ENVIRONMENTS,
-    names_in,
-    too_many_environments,
-)
+from ..data.labels import MAX_ENVIRONMENTS, too_many_environments
+from ..data.layouts import layout_of
 from ..data.sources import likely_source
 from ..data.spans import RATIONALE
-from ..data.splits import hold_out, marked_splits, text_keys
+from ..data.splits import hold_out, marked_splits
 from ..data.spooling import spool, values
 from ..errors import InvRatError, some_of
 from ..model.inputs.kinds import InputKind
@@ -211,8 +208,8 @@ def check_rows(
         if args.weight_column:
             given, ignored = with_weights(given, args.weight_column, SOURCE), [*ignored, args.weight_column, WEIGHT]
         group = args.group_column and require_column(given.column_names, args.group_column, "group_column", SOURCE)
-        if columns.kind.has_pair and not group:  # or a text would be scored on one aspect, and learned on another
-            given, group = with_column(given, GROUP, list(map(str, text_keys(texts_of(given, columns.text))))), GROUP
+        if not group:
+            given, group = layout_of(columns).with_own_groups(given)
         if columns.kind.has_features and not columns.features:
             columns = replace(columns, features=feature_columns(given, columns, ignored, group, SOURCE))
         if leaked := [
@@ -242,7 +239,7 @@ def split_rows(rows: Rows, args: Any, objective: Objective) -> Rows:
     if rows.train is not None:
         labels, target = list(values(rows.train, LABEL)), target_for(rows.columns.problem_type)
         with judged_by(rows.train, rows.stream):
-            classes = names_in(labels, rows.columns)
+            classes = target.names(labels, rows.columns)
             environments = environment_names(rows.train, objective, rows.columns)
         compared = list(values(rows.train, ENV)) if objective.needs_environments else []
         for warning in target.warnings(labels, compared, args.balance_labels):

@@ -370,8 +370,8 @@ def _without_peft_wrapper(model: Any) -> InvRatModel:
     if not hasattr(model, "get_base_model"):
         return model
     model = model.get_base_model()
-    of_encoders = {weight for trunk in model.trunks() for weight in trunk.parameters()}
-    if model.config.inputs.is_solved or not of_encoders:
+    of_encoders = {weight for trunk in model.trained_trunks() for weight in trunk.parameters()}
+    if not of_encoders:
         raise InvRatError("PEFT's adapters are for an encoder of texts that is fine-tuned. Pass the model itself.")
     for part in chain.from_iterable(model.players().values()):
         for name, weight in part.named_parameters():

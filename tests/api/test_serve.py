@@ -34,7 +34,7 @@ from PIL import Image
 
 from invrat_hf import train
 from invrat_hf.cli import main
-from invrat_hf.data.inputs import png
+from invrat_hf.data.layouts import png
 
 ROW = {"age": 61, "income": None, "colour": "red", "noise": 0.5}
 PICTURE = png(images()[0]["image"])

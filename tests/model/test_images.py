@@ -10,7 +10,7 @@ from transformers import pipeline
 
 from invrat_hf import Highlight, InvRatError, InvRatModel
 from invrat_hf.cli import main
-from invrat_hf.data.inputs import png
+from invrat_hf.data.layouts import png
 from invrat_hf.model.inputs.image import covered
 from invrat_hf.model.inputs.image_files import open_image
 

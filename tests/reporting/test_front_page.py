@@ -3,7 +3,7 @@
 from helpers import image_model, images, make_model, table_model
 from loopback_server import serving
 
-from invrat_hf.data.inputs import png
+from invrat_hf.data.layouts import png
 
 
 def submitted(page):

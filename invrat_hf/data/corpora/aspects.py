@@ -133,7 +133,9 @@ class Beer(_Aspects):
         "Reviews, ratings and the annotators' sentences of McAuley, Leskovec and Jurafsky 2012, after Lei et al. 2016."
     )
     may_be_shared = False
-    ratings, negative_up_to, positive_from = RATINGS, 0.4, 0.6
+    ratings = RATINGS
+    negative_up_to = 0.4
+    positive_from = 0.6
 
     def make_splits(self) -> dict[str, Dataset]:
         require_choice("aspect", self.config.aspect, RATINGS[:3])
@@ -161,7 +163,9 @@ class Hotels(_Aspects):
     credit = (
         "Reviews and ratings of Wang, Lu and Zhai 2010; spans marked by the annotators of OATS, Chebolu et al. 2024."
     )
-    ratings, negative_up_to, positive_from = HOTEL_RATINGS, 2, 4
+    ratings = HOTEL_RATINGS
+    negative_up_to = 2
+    positive_from = 4
 
     def make_splits(self) -> dict[str, Dataset]:
         config = self.config

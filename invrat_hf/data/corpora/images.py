@@ -12,8 +12,8 @@ from ...errors import InvRatError, option, require_choice
 from ...model.inputs.image_files import open_image
 from ..cells import labels_of
 from ..columns import ENV, IMAGE, LABEL, require_column
-from ..inputs import png
 from ..labels import class_names, label_numbers
+from ..layouts import png
 from ..planting import agreeing_marks, check_rates
 from ..spans import RATIONALE, SHORTCUT
 from ..spooling import spool_rows, values
@@ -132,7 +132,8 @@ class CelebaSmile(Corpus):
 
     task = "image-classification"
     credit = "Images, attributes and landmarks of CelebA (Liu, Luo, Wang and Tang 2015), as its annotators gave them."
-    may_be_shared, suits_defaults = False, True
+    may_be_shared = False
+    suits_defaults = True
 
     def make_splits(self) -> dict[str, Dataset]:
         folder = Path(self.config.source)

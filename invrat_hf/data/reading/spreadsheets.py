@@ -248,7 +248,9 @@ def with_plain_thousands(rows: Dataset, kept: Sequence[str]) -> Dataset:
     """
     kept_keys, doubtful = set(map(column_key, kept)), set()
     names = [name for name in rows.column_names if name not in (LINE, WRITTEN) and column_key(name) not in kept_keys]
-    for table in tables(rows, *names) if names else ():
+    if not names:
+        return rows
+    for table in tables(rows, *names):
         for name in names:
             with_comma = table[name].filter(pc.match_substring_regex(table[name], r"^\PL*\d,\d\PL*$"))
             for cell in pc.unique(with_comma).to_pylist():

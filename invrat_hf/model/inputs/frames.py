@@ -150,10 +150,9 @@ def _series(column: Mapping[str, Any], note: Mapping[str, Any], cells: Sequence[
     if column.get("is_date"):
         dates = pandas.to_datetime(pandas.Series(cells, dtype=object), utc=True, format="ISO8601")
         zone = getattr(pandas.api.types.pandas_dtype(note["dtype"]), "tz", None)
-        cells = [
-            None if date is pandas.NaT else date.date() if note.get("days") else date
-            for date in dates.dt.tz_convert(zone)
-        ]
+        cells = [None if date is pandas.NaT else date for date in dates.dt.tz_convert(zone)]
+        if note.get("days"):
+            cells = [None if date is None else date.date() for date in cells]
     if "gap" in note:
         gap = {"nan": math.nan, "<NA>": pandas.NA, "NaT": pandas.NaT}.get(note["gap"])
         return pandas.Series([gap if cell is None else cell for cell in cells], dtype=object)

@@ -130,10 +130,14 @@ class ImageProcessor(ArrayProcessor):
     def load(self, inputs: Sequence[Any]) -> list[Picture]:
         return list(map(self._scaled, inputs))
 
+    @property
+    def _least_side(self) -> int | None:
+        """The side down to which a file may be shrunk as it is decoded, or None to decode all of it."""
+        return None
+
     def _scaled(self, source: Any) -> Picture:
         channels, height, width = self.shape
-        least_side = max(height, width) if self.config.inputs.is_solved else None
-        image = open_image(source, least_side, self.config.pixel_range)
+        image = open_image(source, self._least_side, self.config.pixel_range)
         mode = "L" if channels == 1 else "RGB"
         return Picture(
             source,
@@ -197,3 +201,11 @@ class ImageProcessor(ArrayProcessor):
             f"{'light' if level else 'dark'}{colours[channel]} at x={column * CUE_SIDE} y={row * CUE_SIDE}"
             for (channel, row, column), level in zip(places.nonzero().tolist(), is_light[places].tolist(), strict=True)
         ]
+
+
+class PhotographProcessor(ImageProcessor):
+    """Reads pictures that are far larger than the encoder takes them."""
+
+    @property
+    def _least_side(self) -> int | None:
+        return max(self.shape[1:])

@@ -37,6 +37,7 @@ class InputKind:
     task: str  # as the Hub names it
     whole: str  # what messages call one input,
     part: str  # and its smallest part
+    roles: tuple[str, ...] = ()  # of the columns that hold it, each named by a keyword such as `text_column`
     has_tokens: bool = False  # it goes through a tokenizer, and inputs differ in length
     has_features: bool = False  # it is made of several named columns, and not held in one
     has_other_columns: bool = False  # beside its text: further texts, or features
@@ -61,6 +62,7 @@ TEXTS = InputKind(
     task="text-classification",
     whole="text",
     part="word",
+    roles=("text",),
     has_tokens=True,
     takes_marks=True,
 )
@@ -84,7 +86,9 @@ RECORDS = replace(
     takes_several_labels=False,
     takes_marks=False,
 )
-PAIRS = replace(RECORDS, variant="pair", processor="PairProcessor", has_pair=True, takes_marks=True)
+PAIRS = replace(
+    RECORDS, variant="pair", processor="PairProcessor", roles=("text", TEXT_PAIR), has_pair=True, takes_marks=True
+)
 TABLES = InputKind(
     "table",
     "trained table",
@@ -116,10 +120,18 @@ IMAGES = InputKind(
     task="image-classification",
     whole="image",
     part="pixel",
+    roles=("image",),
     has_pixels=True,
     absent_value=-1.0,
 )
-PHOTOGRAPHS = replace(IMAGES, variant="photograph", units=("patch",), is_solved=True, defaults=ADDITIVE_TABLES.defaults)
+PHOTOGRAPHS = replace(
+    IMAGES,
+    variant="photograph",
+    processor="PhotographProcessor",
+    units=("patch",),
+    is_solved=True,
+    defaults=ADDITIVE_TABLES.defaults,
+)
 KINDS = {kind.name: kind for kind in (TEXTS, TABLES, IMAGES)}
 
 

@@ -51,6 +51,11 @@ class RecordProcessor(TextProcessor):
         has_other_name = column and isinstance(row, Mapping) and column in row
         return {**row, self.config.text_columns[0]: row[column]} if has_other_name else row
 
+    def with_text(self, row: dict[str, Any], text: str) -> dict[str, Any]:
+        """Return the row with this in place of all that its rationale is picked from."""
+        main, *others = self.config.text_columns
+        return row | {main: text} | dict.fromkeys(others, "")
+
     def load(self, inputs: Sequence[Any]) -> list[Any]:
         names = self.config.text_columns
         if not all((isinstance(row, Mapping) or is_series(row)) and all(n in row for n in names) for row in inputs):
@@ -93,6 +98,9 @@ class PairProcessor(RecordProcessor):
         trained = (self.config.columns or {}) | ({"text": column} if column else {})
         names = {role: role if trained.get(role) not in row else trained[role] for role in self.config.text_columns}
         return {role: row[name] for role, name in names.items() if name in row}
+
+    def with_text(self, row: dict[str, Any], text: str) -> dict[str, Any]:
+        return row | {"text": text}
 
     def load(self, inputs: Sequence[Any]) -> list[Any]:
         if not all(isinstance(row, Mapping) and {"text", TEXT_PAIR} <= set(row) for row in inputs):

@@ -219,7 +219,11 @@ def _decoded(part: Tensor, column: Column) -> list[Any]:
     if "categories" in column:
         names = [*column["categories"], _OTHER]
         return [names[code] for code in part.argmax(1).tolist()]
-    spell: Any = date_at if column.get("is_date") else round if column["whole"] else float
+    spell: Any = float
+    if column.get("is_date"):
+        spell = date_at
+    elif column["whole"]:
+        spell = round
     cells = zip(_unscale(part[:, 0], column).tolist(), (pad(part, (0, 1))[:, 1] > 0.5).tolist(), strict=True)
     return [None if is_missing else spell(value) for value, is_missing in cells]
 
@@ -322,4 +326,6 @@ class BinnedTableProcessor(TableProcessor):
 def _coarse(column: Column, value: float) -> str:
     if "categories" in column:
         return f"= {column['categories'][int(value)] if value < len(column['categories']) else 'other'}"
-    return "missing" if math.isnan(value) else "high" if value > column["mean"] else "low"
+    if math.isnan(value):
+        return "missing"
+    return "high" if value > column["mean"] else "low"

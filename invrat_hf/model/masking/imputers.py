@@ -17,7 +17,8 @@ from ..inputs.units import Processor, Units
 IMPUTERS: dict[str, type["Imputer"]] = {}
 UniformDraws = Callable[..., Tensor]
 STORED_ROWS = 2000
-ROWS_PER_COMPONENT, MAX_COMPONENTS = 50, 32
+ROWS_PER_COMPONENT = 50
+MAX_COMPONENTS = 32
 VARIANCE_FLOOR = 0.01
 
 

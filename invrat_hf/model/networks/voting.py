@@ -48,15 +48,13 @@ class VotingPredictor(nn.Module):
         self.ngrams = NgramTable(config.ngram_count, config.num_labels)
         width = config.feature_size
         self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("spread", torch.ones((width,) if isinstance(self.trunk, PairTrunk) else ()))
+        self.register_buffer("spread", torch.ones(()))
         self.register_buffer("weights", torch.zeros(width + 1, config.num_labels))
         self.register_buffer("log_gain", torch.zeros(()))
 
     @staticmethod
     def _trunk_class(config: InvRatConfig) -> Any:
-        if isinstance(config.encoder_config, NgramEncoderConfig):
-            return SketchTrunk
-        return PairTrunk if config.reads_pairs else FrozenTrunk
+        return SketchTrunk if isinstance(config.encoder_config, NgramEncoderConfig) else FrozenTrunk
 
     def forward(self, units: Units, mask: Tensor, fills: Tensor | None = None) -> PooledVotes:
         cast = self.unit_votes(units)
@@ -116,6 +114,18 @@ class VotingPredictor(nn.Module):
         known = (cast.token_votes * direction[texts[numbers]]).sum(1) * weights[numbers]
         rest = reading.contributions(direction)[texts, places].scatter_add(0, numbers, -known) / cast.sizes
         return torch.zeros_like(units.index, dtype=known.dtype).masked_scatter(units.index >= 0, known + rest[numbers])
+
+
+class PairPredictor(VotingPredictor):
+    """Reads each unit with its text's pair, and scales each of the features by its own spread."""
+
+    def __init__(self, config: InvRatConfig) -> None:
+        super().__init__(config)
+        self.spread = torch.ones(config.feature_size)
+
+    @staticmethod
+    def _trunk_class(config: InvRatConfig) -> Any:
+        return PairTrunk
 
 
 def _numbered(chosen: Tensor) -> Tensor:
