@@ -14,7 +14,7 @@ from .job import Job
 from .patches import PatchRecipe
 from .sentences import NgramRecipe, SentenceRecipe
 
-__all__ = ["Job", "Recipe", "recipe_for"]
+__all__ = ["Job", "Recipe", "recipe_for", "recipe_of_networks"]
 
 RECIPES: dict[str, type[Recipe]] = {ADDITIVE_TABLES.variant: ColumnRecipe, PHOTOGRAPHS.variant: PatchRecipe}
 
@@ -27,8 +27,14 @@ def recipe_for(model: InvRatModel, config: InvRatConfig, objective: Objective) -
         config: Its config, with the unit that training will use.
         objective: With the run's arguments.
     """
+    recipe = recipe_of_networks(model)
+    if recipe.takes_steps and AlternatingRecipe.suits(model, config, objective):
+        return AlternatingRecipe()
+    return recipe
+
+
+def recipe_of_networks(model: InvRatModel) -> Recipe:
+    """Return the recipe that a model's networks call for under any objective, which is all that adapting needs."""
     if isinstance(model.predictor, VotingPredictor):
         return NgramRecipe() if isinstance(model.predictor.trunk, SketchTrunk) else SentenceRecipe()
-    if AlternatingRecipe.suits(model, config, objective):
-        return AlternatingRecipe()
-    return RECIPES.get(config.inputs.variant, GradientRecipe)()
+    return RECIPES.get(model.config.inputs.variant, GradientRecipe)()
