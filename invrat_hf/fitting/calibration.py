@@ -89,12 +89,12 @@ def rows_needed(false_positive_rate: float) -> int:
     return math.ceil(math.log(1 - RATE_CONFIDENCE) / math.log1p(-min(RATE_SLACK * false_positive_rate, 0.5)))
 
 
-def require_rows_for(false_positive_rate: float, negatives: int) -> None:
-    """Refuse a rate that so few rows without the label cannot show."""
+def require_rows_for(false_positive_rate: float, negatives: int, rows: str = "rows") -> None:
+    """Refuse a rate that so few rows without the label cannot show. The message calls them `rows`."""
     if negatives < (needed := rows_needed(false_positive_rate)):
         raise InvRatError(
-            f"A `false_positive_rate` of {false_positive_rate:g} takes {needed:,} rows without the `detect` label to "
-            f"set the threshold on, and there are {negatives:,}. Add such rows, or ask for a higher rate."
+            f"A `false_positive_rate` of {false_positive_rate:g} takes {needed:,} {rows} without the `detect` label "
+            f"to set the threshold on, and there are {negatives:,}. Add such rows, or ask for a higher rate."
         )
 
 

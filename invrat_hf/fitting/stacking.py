@@ -84,9 +84,8 @@ def fit_votes(
     fit = stacked(data.summing, wider.summing, {})
     if maximum is not None:
         background = _plain_background(fit, data, maximum)
-        for _ in range(
-            MAXIMUM_ROUNDS if (data.units_per_row > 1).any() else 1
-        ):  # which units decide depends on the votes
+        rounds = MAXIMUM_ROUNDS if (data.units_per_row > 1).any() else 1  # which units decide depends on the votes
+        for _ in range(rounds):
             fit = stacked(
                 maximum.pooling(data, fit.unseen_votes(data)),
                 maximum.pooling(wider, fit.unseen_votes(wider)),

@@ -11,6 +11,7 @@ from torch import nn
 from ..data.spans import RATIONALE
 from ..data.spooling import sample_mask, values
 from ..errors import InvRatError
+from ..fitting.calibration import require_rows_for
 from ..model.configuration import ABOUT_NEEDS, InvRatConfig
 from ..model.encoders.layers import depth_of
 from ..model.masking.imputers import stored_rows_notice
@@ -22,13 +23,14 @@ from .base import (
     calibrate,
     expect_bias,
     labelled_validation,
+    output_named,
     raw_logits_on,
     validation_rows,
     validation_score,
 )
 from .batching import model_batches
 from .flags import OF_STEPS, OF_THE_GAP, OF_THE_GENERATOR, OF_THRESHOLDS
-from .job import Job
+from .job import Job, column_of
 from .screening import drop_cues
 from .unit_data import shared_ngrams
 
@@ -49,6 +51,8 @@ class GradientRecipe(Recipe):
         flags |= {*SAMPLERS[config.sampler].flags, *IMPUTERS[config.imputer].flags}
         if objective.selects:
             flags |= OF_THE_GENERATOR
+        if not IMPUTERS[config.imputer].is_random:
+            flags -= {"imputations"}
         if objective.invariant:
             flags |= OF_THE_GAP
         if config.frozen_predictor:
@@ -77,8 +81,8 @@ class GradientRecipe(Recipe):
             freeze_lower_layers(model, job.args.freeze_layers)
         if job.args.lora_rank:
             model.add_adapter(_lora_config(job.args.lora_rank))
-        if job.args.false_positive_rate is not None and not job.validation:
-            raise InvRatError("A threshold is set on validation rows. Give `validation_file` or a `validation_share`.")
+        if job.args.false_positive_rate is not None and not model.config.frozen_predictor:
+            _check_threshold(job)
         drop_cues(model, job, in_families=False)
         if model.imputer.is_fitted_to_data and model.config.imputer_shapes is None:
             _fit_imputer(model, job)
@@ -106,6 +110,14 @@ def freeze_lower_layers(model: InvRatModel, count: int) -> None:
             raise InvRatError(f"`freeze_layers` is {count}, and the encoder has {depth} layers. Lower it.")
         for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stacks[0][:count]):
             part.requires_grad_(False)
+
+
+def _check_threshold(job: Job) -> None:
+    """Refuse, before any step is taken, a threshold that the validation rows could not set."""
+    if (validation := labelled_validation(job)) is None:
+        raise InvRatError("A threshold is set on validation rows. Give `validation_file` or a `validation_share`.")
+    negatives = column_of(validation, "labels") != output_named(job.config, job.args.detect)
+    require_rows_for(job.args.false_positive_rate, int(negatives.sum()), "validation rows")
 
 
 def _lora_config(rank: int) -> Any:
