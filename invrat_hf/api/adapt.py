@@ -121,7 +121,7 @@ def adapted(old: InvRatModel, rows: Dataset, columns: Columns, source: str, opti
         raise InvRatError(f"All rows of {source} have the same label. Add some with another.")
     check_threshold(job)
     answers = adapt_model(model, job, recipe)
-    model.results = Adaptation(adaptation_scores(job, answers))
+    model.results = Adaptation(adaptation_scores(model.config, job.rows.y, answers.before, answers.after))
     model.name_or_path = model.config.name_or_path = ""
     return model
 
@@ -150,7 +150,7 @@ def _save(model: InvRatModel, old: InvRatModel, folder: Path) -> None:
     if not earlier and old.name_or_path and (path := Path(old.name_or_path, RESULTS)).is_file():
         earlier = json.loads(path.read_text(encoding="utf-8"))
     training = {"settings": {}, "citations": [], "environment_rows": {}, "chosen_by": "last"}
-    training |= {name: earlier[name] for name in training if name in earlier}
+    training |= {name: earlier[name] for name in (*training, "data", "command") if name in earlier}
     with lock_output_dir(folder, True):
         with writing_to(folder):
             model.save_pretrained(folder)

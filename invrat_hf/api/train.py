@@ -62,6 +62,7 @@ from ..training.trainer import InvRatTrainer
 from .default_encoder import OTHER_DEFAULTS, default_encoder
 from .keywords import command
 from .own_keywords import keywords_to_keep
+from .provenance import provenance
 from .saved_model import load_model
 from .shortcuts import ban_for, banned_terms, report_bans, with_environments, with_offset
 from .train_options import (
@@ -150,7 +151,7 @@ def trial_model(rows: Any, keywords: dict[str, Any]) -> InvRatModel:
 def _train(options: TrainOptions, given: dict[str, Any]) -> Any:
     args = options.args
     with lock_output_dir(args.output_dir, args.process_index == 0), _callers_random_state_kept():
-        model = _train_alone(options, keywords_to_keep(given))
+        model = _train_alone(options, given)
         if args.should_save and (args.save_strategy == "no" or not ASKS_FOR_CHECKPOINTS & set(given)):
             for folder in checkpoints_in(args.output_dir):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -169,7 +170,7 @@ def _callers_random_state_kept() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def _train_alone(options: TrainOptions, keywords: dict[str, Any]) -> Any:
+def _train_alone(options: TrainOptions, given: dict[str, Any]) -> Any:
     args = options.args
     checkpoint = _checkpoint_to_resume(args)
     require_room(args.output_dir)
@@ -183,7 +184,7 @@ def _train_alone(options: TrainOptions, keywords: dict[str, Any]) -> Any:
         name = args.hub_model_id = open_repository(name, args.hub_token, args.hub_private_repo)
 
     with redirect_stdout(sys.stderr):  # Trainer prints its log
-        results = _fit(_trainer(rows, options, keywords), checkpoint)
+        results = _fit(_trainer(rows, options, keywords_to_keep(given)), checkpoint)
     if not args.should_save:
         return None
 
@@ -195,6 +196,7 @@ def _train_alone(options: TrainOptions, keywords: dict[str, Any]) -> Any:
         results |= {f"test_{metric}": value for metric, value in scores.items()}
         if "verdict" in results:
             results["verdict"] = with_test(results["verdict"], answers)
+    results |= provenance(given, model.config)
     model.results = Scores(results)
     write_results(Path(args.output_dir), name, model.config, results)
     if "verdict" in results:

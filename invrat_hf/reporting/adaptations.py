@@ -7,8 +7,8 @@ import numpy as np
 from rich.console import RenderableType
 
 from ..evaluation.balanced import balanced_mean
-from ..recipes import Job
-from ..recipes.adapting import Adapted
+from ..model.configuration import InvRatConfig
+from ..targets import target_for
 from .findings import Findings
 from .terminal import printable
 
@@ -18,10 +18,9 @@ class Adaptation(Findings):
         yield printable(self["conclusion"])
 
 
-def adaptation_scores(job: Job, answers: Adapted) -> dict[str, Any]:
-    """Score the old model on the new rows, and the adapted one by fits that have not seen each."""
-    truth = job.rows.y
-    hits = {name: own == truth for name, own in answers._asdict().items()}
+def adaptation_scores(config: InvRatConfig, truth: np.ndarray, before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
+    """Score the old model on the new rows, and the adapted one by fits that have not seen each. Labels are encoded."""
+    hits = {"before": before == truth, "after": after == truth}
     gain = balanced_mean(hits["after"].astype(float) - hits["before"], truth)
     scores: dict[str, Any] = {"rows": len(truth)}
     for name, right in hits.items():
@@ -30,8 +29,8 @@ def adaptation_scores(job: Job, answers: Adapted) -> dict[str, Any]:
         scores[name] = {"balanced_accuracy": balanced.value, "margin": balanced.margin, "accuracy": accuracy}
     scores |= {"gain": gain.value, "gain_margin": gain.margin}
     words = [_in_words(scores)] if len(np.unique(truth, axis=0)) > 1 else []
-    for label in job.config.false_positive_rate or ():
-        scores["threshold"] = found = _at_threshold(job, answers.after, label)
+    for label in config.false_positive_rate or ():
+        scores["threshold"] = found = _at_threshold(config, truth, after, label)
         recall = "" if found["recall"] is None else f", and to {found['recall']:.1%} of those with it"
         words.append(
             f"It gives {label!r} to {found['false_positive_rate']:.1%} of the rows without that label{recall}."
@@ -51,9 +50,9 @@ def _in_words(scores: dict[str, Any]) -> str:
     )
 
 
-def _at_threshold(job: Job, given: np.ndarray, label: str) -> dict[str, Any]:
-    question, own_class = job.target.asked(job.config.label2id[label])
-    has, gets = (own.reshape(len(own), -1)[:, question] == own_class for own in (job.rows.y, given))
+def _at_threshold(config: InvRatConfig, truth: np.ndarray, given: np.ndarray, label: str) -> dict[str, Any]:
+    question, own_class = target_for(config.problem_type).asked(config.label2id[label])
+    has, gets = (own.reshape(len(own), -1)[:, question] == own_class for own in (truth, given))
     return {
         "label": label,
         "false_positive_rate": float(gets[~has].sum() / max((~has).sum(), 1)),

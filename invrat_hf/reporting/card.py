@@ -116,6 +116,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         overlap=f"\n\n{notice}" if (notice := overlap_notice(results)) else "",
         environments=_environments(results, splits),
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
+        provenance=_provenance(config, results),
         rule=RULES.get(
             results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept."
         ),
@@ -126,6 +127,22 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         citations="\n".join(f"- {citation}" for citation in results["citations"]),
     )
     return with_model_id(f"---\n{header.to_yaml()}\n---\n\n{body}", name)
+
+
+def _provenance(config: InvRatConfig, results: Mapping[str, Any]) -> str:
+    """Name the encoder; and the data and the command, which only `train` knows."""
+    encoder = config.encoder_name or config.encoder_config.model_type.removeprefix("invrat-")
+    opening = f"Its encoder is {_literal(encoder)}"
+    if others := [name for name in _base_models(config) if name != encoder]:
+        opening += f", and it starts from the weights of {', '.join(map(_literal, others))}"
+    if "command" not in results:
+        return f"{opening}."
+    # An indented block is shown as it is, whatever backticks the command holds.
+    text = f"{opening}. It was trained on {_literal(results['data'])}, as by this command:\n\n"
+    text += f"    {printable(results['command'])}"
+    if config.banned_terms:
+        text += "\n\nIts banned terms are listed under `banned_terms` in `config.json`."
+    return text
 
 
 def _without_scores(results: Mapping[str, Any]) -> str:
