@@ -139,3 +139,34 @@ def test_a_large_fall_from_validation_is_mentioned(right, fell):
 def test_training_finds_a_shortcut_that_the_model_uses_with_no_environments(bans, passed):
     model = train(toy_reviews(800, (0.95,), seed=0).select_columns(["text", "label"]), ban=bans, max_steps=1)
     assert model.results["verdict"]["shortcuts"]["passed"] is passed
+
+
+@pytest.mark.parametrize(("cue", "advice"), [("marker", "Do not use it"), ("opinion", "Use it")])
+def test_a_model_far_behind_tfidf_is_not_to_be_used(cue, advice):
+    seen, held = (rows(600, (0.98, 0.98), seed).remove_columns("env") for seed in (1, 2))
+    overall = in_words(verdict(Answers(Model(cue), held), seen))[0]
+    assert overall.startswith(advice)
+    assert ("TF-IDF has" in overall) is (cue == "marker")
+
+
+@pytest.mark.parametrize(("wrong", "advice"), [(1.0, "Do not use it"), (0.5, "Use it with care")])
+def test_a_model_with_a_group_at_zero_is_not_to_be_used(wrong, advice):
+    frame = rows(600, (1.0, 1.0)).to_pandas()
+    frame.loc[:119, "env"] = "c"
+    group = frame[(frame.env == "c") & (frame.label == "pos")].sample(frac=wrong, random_state=0).index
+    frame.loc[group, "text"] = frame.text[group].str.replace("opinion1", "opinion0")
+    checks = verdict(Answers(Model(), Dataset.from_pandas(frame)))
+    assert in_words(checks)[0].startswith(advice)
+    assert "'pos' in 'c'" in checks["worst_environment"]["summary"]
+
+
+@pytest.mark.parametrize(("told", "passed"), [(1.0, False), (0.0, True)])
+def test_under_the_penalty_sampler_a_mask_that_tells_nearly_as_much_as_a_weak_model_fails(told, passed):
+    """The model gains only ten points over chance, so the mask's gain is small in itself."""
+    random = np.random.default_rng(0)
+
+    def shows(place, answer):
+        return range(1 + 3 * (answer if random.random() < told else random.integers(2)))
+
+    checks = verdict(Answers(Model(shows=shows, sampler="penalty", unit="word"), rows(500, (0.6, 0.6))))
+    assert checks["mask"]["passed"] is passed

@@ -419,7 +419,10 @@ def test_a_diagnosis_opens_with_the_fall_and_marks_the_wording(page, tmp_path, m
     assert page.text_content("#command") == found["next_command"]
     assert found["findings"][0]["examples"][0]["spans"]
     assert page.locator("article mark").first.text_content().lower() in found["findings"][0]["text"]
-    assert (page.locator("tr").count(), page.locator("img").count()) == (1 + len(found["repairs"]), 0)
+    names = page.locator("tr > :first-child").all_text_contents()
+    assert [name.removesuffix(" (tied)") for name in names[1:-1]] == [repair["text"] for repair in found["repairs"]]
+    assert "commonest" in names[-1]  # beside which the repairs are scored
+    assert page.locator("img").count() == 0
 
 
 def test_models_of_different_classes_are_not_compared(made, capsys):
