@@ -22,7 +22,7 @@ from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from ..model.saving import saved_format
 from ..options import GROUPS, AdaptOptions, EnvironmentOptions, ReadOptions
-from ..recipes import Job, recipe_for
+from ..recipes import Job, plain_recipe
 from ..recipes.adapting import adapt_model
 from ..recipes.base import check_threshold
 from ..recipes.encoding import encode_rows
@@ -127,12 +127,12 @@ def adapted(old: InvRatModel, rows: Dataset, columns: Columns, source: str, opti
             f"{source} has {len(rows):,} labelled rows, and adapting takes {FEWEST_ROWS} to {MOST_ROWS:,}. "
             + ("Label about 50." if len(rows) < FEWEST_ROWS else "Give a sample, or use `train()` on all.")
         )
-    model = copy.deepcopy(old) if recipe_for(old).takes_steps else old.sharing_encoder()
+    model = copy.deepcopy(old) if plain_recipe(old).takes_steps else old.sharing_encoder()
     job = _job(model, rows, columns, options)
     if len(np.unique(job.rows.y, axis=0)) < 2 and options.false_positive_rate is None:
         raise InvRatError(f"All rows of {source} have the same label. Add some with another.")
     check_threshold(job)
-    answers = adapt_model(model, job, recipe_for(model))
+    answers = adapt_model(model, job, plain_recipe(model))
     model.results = Adaptation(adaptation_scores(job, answers))
     model.name_or_path = model.config.name_or_path = ""
     return model

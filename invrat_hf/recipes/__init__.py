@@ -14,7 +14,7 @@ from .job import Job
 from .patches import PatchRecipe
 from .sentences import NgramRecipe, SentenceRecipe
 
-__all__ = ["Job", "Recipe", "recipe_for"]
+__all__ = ["Job", "Recipe", "plain_recipe", "recipe_for"]
 
 RECIPES: dict[str, type[Recipe]] = {ADDITIVE_TABLES.variant: ColumnRecipe, PHOTOGRAPHS.variant: PatchRecipe}
 
@@ -27,8 +27,14 @@ def recipe_for(model: InvRatModel, config: InvRatConfig, objective: Objective) -
         config: Its config, with the unit that training will use.
         objective: With the run's arguments.
     """
+    recipe = plain_recipe(model)
+    if recipe.takes_steps and AlternatingRecipe.suits(model, config, objective):
+        return AlternatingRecipe()
+    return recipe
+
+
+def plain_recipe(model: InvRatModel) -> Recipe:
+    """Choose a recipe by the model's networks alone. That is enough to adapt it, which has no objective."""
     if isinstance(model.predictor, VotingPredictor):
         return NgramRecipe() if isinstance(model.predictor.trunk, SketchTrunk) else SentenceRecipe()
-    if AlternatingRecipe.suits(model, config, objective):
-        return AlternatingRecipe()
-    return RECIPES.get(config.inputs.variant, GradientRecipe)()
+    return RECIPES.get(model.config.inputs.variant, GradientRecipe)()
