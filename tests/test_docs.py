@@ -3,11 +3,14 @@ import json
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
+import pandas
 import pytest
-from helpers import ROOT, images, pair_rows, reviews, table, ticket_rows
+from helpers import ROOT, images, pair_rows, reviews, subword_tokenizer, table, ticket_rows, tiny_transformer
 
 from invrat_hf.cli import main
 from invrat_hf.data.planting import toy_reviews
@@ -22,9 +25,9 @@ def blocks(page, language):
     return "\n".join(found)
 
 
-def commands(page):
+def commands(page, program="invrat"):
     lines = blocks(page, "bash").replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("invrat ")]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(f"{program} ")]
 
 
 @pytest.fixture(autouse=True)
@@ -55,12 +58,77 @@ def test_a_model_trained_as_the_docs_say_is_used_and_served_as_they_say():
     assert [main(command) for command in commands("docs/using.md")] == [0, 0]
     assert [main(command) for command in commands("docs/checking.md")] == [0, 0, 0, 0]
     names = {}
-    exec(blocks("docs/using.md", "python") + blocks("README.md", "python"), names)
+    exec(blocks("docs/using.md", "python"), names)
     served = runpy.run_path(ROOT / "examples/serve_onnx.py")["Server"]("model/model.onnx")(
         "We came on a Friday. The soup was superb."
     )
     assert served["label"] == names["result"]["label"]
     assert [span["text"] for span in served["rationale"]] == [span["text"] for span in names["result"]["rationale"]]
+
+
+@pytest.mark.pretrained
+def test_the_readme_shows_what_its_python_prints(capsys):
+    exec(blocks("README.md", "python"), {})
+
+    printed = capsys.readouterr().out.splitlines()
+    figures = r"[\d.]+(?=%|\))"  # which differ a little between processors
+    assert re.sub(figures, "", printed[0]) == re.sub(figures, "", blocks("README.md", "text").strip())
+    assert f"# {printed[-1]}" in blocks("README.md", "python")
+
+
+def test_the_readmes_commands_run_on_small_stand_ins():
+    rows = reviews(60).to_pandas()
+    rows.assign(label=rows.label.str[:3], split=["train"] * 40 + ["test"] * 20).drop(columns="env").to_csv("imdb.csv")
+    Path("glove.6B.100d.txt").write_text("soup 0.1 0.2\nsuperb 0.3 0.4\n")
+    tiny_transformer("bert").save_pretrained("bert")
+    subword_tokenizer("bert").save_pretrained("bert")
+    stand_ins = {"stanfordnlp/imdb": "imdb.csv", "google-bert/bert-base-uncased": "bert"}
+    offline = [command for command in commands("README.md") if command[0] != "push"]
+    launched = [["train", *command[2:], *QUICK] for command in commands("README.md", "accelerate")]
+
+    for command in offline + launched:
+        assert main([stand_ins.get(word, word) for word in command]) == 0
+    assert all(Path(name, "model.safetensors").exists() for name in ("model", "gru-model", "bert-model"))
+
+
+@pytest.mark.parametrize(
+    ("program", "module"), [("torchrun", "torch.distributed.run"), ("accelerate", "accelerate.commands.accelerate_cli")]
+)
+def test_the_commands_for_two_processes_start_two(program, module):
+    (command,) = commands("docs/training.md", program)
+    words = [str(ROOT / word) if word.endswith(".py") else word for word in command]
+    one_step = ["--max_steps", "1", "--per_device_train_batch_size", "10", "--validation_share", "0"]
+
+    run = subprocess.run([sys.executable, "-m", module, *words, *one_step], capture_output=True, text=True, check=False)
+
+    assert run.returncode == 0, run.stderr
+    state = json.loads(Path(command[-1], "trainer_state.json").read_text())
+    assert state["epoch"] == pytest.approx(2 * 10 / 100)  # each process took a batch of the rows
+
+
+def test_a_model_goes_from_training_to_adapting_as_its_page_says(capsys):
+    posts = toy_reviews(500, (0.9, 0.8, 0.7), seed=0).to_pandas().rename(columns={"env": "forum"})
+    posts = posts.assign(label=posts.label.map({"positive": "fine", "negative": "abusive"}))[["text", "label", "forum"]]
+    posts[:400].to_csv("posts.csv", index=False)
+    posts[400:].drop(columns="label").assign(forum="new").to_csv("later.csv", index=False)
+    *before_labelling, adapting = commands("docs/production.md")
+
+    for command in before_labelling:
+        assert main(command) == 0
+    results = json.loads(Path("guard/all_results.json").read_text())
+    assert results["new_environment_balanced_accuracy"] > 0.6
+    assert results["verdict"]["threshold"]["false_positive_rate"] < 0.1
+    assert pandas.read_csv("answers.csv").familiar.mean() > 0.9
+
+    picked = pandas.read_csv("to_label.csv")
+    picked.assign(label=picked.text.map(posts.set_index("text").label)).to_csv("to_label.csv", index=False)
+    capsys.readouterr()
+    assert main(adapting) == 0
+    page = (ROOT / "docs/production.md").read_text(encoding="utf-8")
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)))
+    assert list(json.loads(capsys.readouterr().out)) == listed
+    exec(blocks("docs/production.md", "python"), {})
+    assert "On 50 rows of the new source" in capsys.readouterr().out
 
 
 def photographs(size):

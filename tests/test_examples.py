@@ -1,4 +1,6 @@
+import json
 import runpy
+from pathlib import Path
 
 import pytest
 from helpers import ROOT
@@ -20,6 +22,19 @@ def test_table_and_images(name, label, accuracy, run):
     names = run(name)
     assert names["result"]["label"] == label
     assert names["trainer"].evaluate()["eval_accuracy"] > accuracy
+
+
+def test_the_notebook_finds_the_shortcut_removes_it_and_adapts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for cell in json.loads((ROOT / "examples/several_sources.ipynb").read_text(encoding="utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+
+    assert names["found"]["suspects"][0]["text"].startswith("posted from my")
+    assert [span["text"] for span in names["result"]["rationale"]] == ["The soup was superb."]
+    assert Path("report.html").exists()
+    assert names["after"]["accuracy"] > names["before"]["accuracy"] + 0.1
 
 
 def test_post_hoc_names_the_features_on_the_trees_own_path(run):
