@@ -2,16 +2,18 @@
 
 import zlib
 from dataclasses import replace
-
+from shlex import quote
 from datasets import Dataset, concatenate_datasets
 
 from invrat_hf.benchmarking.aspects import COMPOSED, F1, HOTELS, TOKEN_METRICS, means_over_aspects
 from invrat_hf.benchmarking.bench import Bench, Data, Run
-from invrat_hf.benchmarking.exhibits import ACCURACY, VALIDATION, Exhibit, Table, by_name
+from invrat_hf.benchmarking.exhibits import ACCURACY, VALIDATION, Card, Exhibit, Table, by_name
 from invrat_hf.data.cells import with_column
 from invrat_hf.data.columns import ENV
 
-SEEDS, MARKED_ROWS = range(3), 10
+SEEDS = range(3)
+MARKED_ROWS = 10
+FEWER_ROWS = 4000
 ON_EVERY_SEED = ("The game", "About", "Marks")
 NO_GAME = "--gap_weight 0"
 ABOUT = {
@@ -85,6 +87,13 @@ def subjects(bench: Bench) -> list[Exhibit]:
         for name, (data, flags) in _ways(aspect).items()
         if seed == 0 or name in ON_EVERY_SEED
     )
+    worded = bench.measure(
+        Run(f"Worded: {aspect}, {wording}", HOTELS[aspect], f"--about {quote(wording)} {NO_GAME}", with_gru=False)
+        for aspect, wordings in WORDINGS.items()
+        for wording in wordings
+    )
+    faint = replace(HOTELS["value"], train_rows=FEWER_ROWS)
+    on_fewer = bench.measure(Run(f"Value, {FEWER_ROWS:,} rows", faint, seed=seed, with_gru=False) for seed in SEEDS)
     groups = by_name(results)
     means = [
         mean
@@ -94,7 +103,9 @@ def subjects(bench: Bench) -> list[Exhibit]:
     return [
         Table("Composed reviews", composed, (F1, ACCURACY)),
         Table("Hotels, the mean of five aspects", means, TOKEN_METRICS),
-        Table("Hotels", results, (F1, ACCURACY, VALIDATION)),
+        Table("Hotels", [*results, *on_fewer], (F1, ACCURACY, VALIDATION)),
+        Table("Other descriptions", worded, (F1, ACCURACY)),
+        Card("invrat-default-hotel-service", "subjects", results, "The game: service"),
     ]
 
 
