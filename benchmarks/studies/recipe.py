@@ -24,7 +24,7 @@ def ablation(bench: Bench) -> list[Exhibit]:
     service = replace(HOTELS["service"], scored="spans_dev")
     aspects = bench.measure(
         Run(_named("Service", flags), service, f"{SENTENCES} {flags} {UNCHECKED}")
-        for flags in ("", HIGH_LAMBDA, "--gap_floor 0", "--embedding_adam_beta2 0.999", "--sampler budget")
+        for flags in ("", HIGH_LAMBDA, "--embedding_adam_beta2 0.999", "--sampler budget")
     )
     return [Table("Planted shortcuts", planted, SHORTCUT_METRICS), Table("Hotel service", aspects, TOKEN_METRICS)]
 

@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import replace
 from shlex import quote
+
 from datasets import Dataset, concatenate_datasets
 
 from invrat_hf.benchmarking.aspects import COMPOSED, F1, HOTELS, TOKEN_METRICS, means_over_aspects
@@ -105,7 +106,7 @@ def subjects(bench: Bench) -> list[Exhibit]:
         Table("Hotels, the mean of five aspects", means, TOKEN_METRICS),
         Table("Hotels", [*results, *on_fewer], (F1, ACCURACY, VALIDATION)),
         Table("Other descriptions", worded, (F1, ACCURACY)),
-        Card("invrat-default-hotel-service", "subjects", results, "The game: service"),
+        Card("invrat-default-hotel-service", "subjects", results, "The game: service", "python benchmarks/study.py"),
     ]
 
 

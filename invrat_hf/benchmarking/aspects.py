@@ -12,9 +12,9 @@ from ..evaluation.scoring import score
 from ..model.modeling import InvRatModel
 from ..model.pipeline import RationaleExtractionPipeline
 from .bench import Bench, Data, Result, Run
-from .exhibits import VALIDATION, Card, Exhibit, Metric, Plot, Table, by_name
+from .exhibits import ACCURACY, VALIDATION, Card, Exhibit, Metric, Plot, Table, by_name
 from .linear import Judge, read_split
-from .planted import RNP, UNCHECKED
+from .planted import RNP, TINY_BERT, UNCHECKED
 
 HOTEL_FILES = {"source": "tripadvisor.parquet", "spans_source": "oats_hotels.parquet"}
 HOTELS = {name: Data(Hotels, HOTEL_FILES, {"aspect": name}) for name in HOTEL_RATINGS}
@@ -72,9 +72,14 @@ def means_over_aspects(name: str, results: Mapping[str, Sequence[Result]]) -> li
 
 
 def composed(bench: Bench) -> list[Exhibit]:
-    """Chunks of reviews that are put together from remarks on one aspect each, so that the cause is known."""
-    methods = METHODS | {"InvRat, `--gap_floor 0`": "--gap_floor 0"}
-    return _chunks(bench, "Composed reviews", {"food": COMPOSED}, methods, seeds=3)
+    """Reviews that are put together from remarks on one aspect each, so that the cause is known."""
+    results = bench.measure(
+        by_sentences(f"{encoder}: {method}", COMPOSED, f"{of_encoder} {flags}", seed)
+        for seed in range(3)
+        for encoder, of_encoder in (("GRU", ""), ("Tiny BERT", TINY_BERT))
+        for method, flags in (("InvRat", ""), ("no game", "--gap_weight 0"))
+    )
+    return [Table("Composed reviews", results, (*TOKEN_METRICS, ACCURACY))]
 
 
 def hotel_chunks(bench: Bench) -> list[Exhibit]:
@@ -113,8 +118,8 @@ def chunk_factors(bench: Bench) -> list[Exhibit]:
         for method in ("RNP", "InvRat")
     ]
     runs += [
-        Run(f"{name}, `{setting}`: InvRat", stratified, f"--chunk_length 20 {cases[name][1]} {setting} {UNCHECKED}")
-        for name, setting in (("Words", "--gap_weight 0"), ("Words", "--gap_weight 4"), ("Sentences", "--gap_floor 0"))
+        Run(f"Words, `{setting}`: InvRat", stratified, f"--chunk_length 20 {words} {setting} {UNCHECKED}")
+        for setting in ("--gap_weight 0", "--gap_weight 4")
     ]
     return [Table("Factors", bench.measure(runs), TOKEN_METRICS)]
 
@@ -146,7 +151,7 @@ def _chunks(
         if judge:
             run = replace(example.run, name=f"{aspect}: the human sentences")
             results.append(replace(example, run=run, scores={"guessed": judge.on_human_spans(aspect)}))
-    metrics: Sequence[Metric] = (*TOKEN_METRICS, RANDOM, *[GUESSED] * bool(judge))
+    metrics = (*TOKEN_METRICS, RANDOM, GUESSED) if judge else (*TOKEN_METRICS, RANDOM)
     return [Table(title, results, metrics), *exhibits]
 
 

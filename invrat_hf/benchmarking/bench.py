@@ -74,14 +74,8 @@ class Run:
     def key(self) -> str:
         """The same for the same work under another name, so that studies share their runs."""
         learner = (self.learner and self.learner.__name__) if self.with_gru else "default"
-        return digest(
-            self.data.key(self.seed),
-            self.data.scored,
-            self.flags.split(),
-            self.seed,
-            learner,
-            *["advised"] * self.advised,
-        )
+        advised = ["advised"] if self.advised else []
+        return digest(self.data.key(self.seed), self.data.scored, self.flags.split(), self.seed, learner, *advised)
 
 
 @dataclass(frozen=True)
@@ -178,7 +172,9 @@ class Bench:
         flags = [f"--{role}_file={file}" for role, file in files.items() if file.exists()]
         flags += [f"--output_dir={model}", f"--seed={run.seed}", "--disable_tqdm=true"]
         if run.with_gru and not {"--encoder", "--classifier"} & set(run.flags.split()):
-            flags += ["--encoder=gru", *[f"--embeddings={self.embeddings}"] * bool(self.embeddings)]
+            flags.append("--encoder=gru")
+            if self.embeddings:
+                flags.append(f"--embeddings={self.embeddings}")
         if run.advised:
             flags += shlex.split(audit(files["train"])["next_command"])[ADVICE_STARTS:]
         with redirect_stdout(io.StringIO()) as printed:  # the saved results do not name the environments

@@ -18,6 +18,7 @@ from ..data.columns import IMAGE
 from ..data.corpora import CORPORA
 from ..data.spans import RATIONALE
 from ..model.configuration import InvRatConfig
+from ..model.encoders.gru import GRUEncoderConfig
 from ..model.inputs.image import covered
 from ..model.inputs.image_files import open_image
 from ..model.modeling import InvRatModel
@@ -132,6 +133,7 @@ class Card:
     study: str
     results: Sequence[Result]
     run: str
+    command: str = "invrat benchmark"  # that runs the study
 
     def write(self, folder: Path) -> str:
         result = next((done for done in self.results if done.run.name == self.run), None)
@@ -139,8 +141,8 @@ class Card:
             return ""
         config = InvRatConfig.from_pretrained(result.model)
         dataset = next(name for name, builder in CORPORA.items() if issubclass(builder, result.run.data.builder))
-        words = ["invrat", "benchmark", self.study, "--only", escape(self.run), "--data_dir", "DATA"]
-        if config.inputs.has_tokens and config.classifier_config is None:
+        words = [*self.command.split(), self.study, "--only", escape(self.run), "--data_dir", "DATA"]
+        if isinstance(config.encoder_config, GRUEncoderConfig):
             words += ["--embeddings", "glove.6B.100d.txt"]
         sections = [
             model_card(self.name, config, result.scores, datasets=dataset),

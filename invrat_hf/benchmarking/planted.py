@@ -24,7 +24,8 @@ BIAS = Metric("Bias", "test_bias_highlighted", higher_is_better=False)
 FLIP = Metric("Flip", "test_flip_rate", higher_is_better=False)
 SHORTCUT_METRICS = (ACCURACY, BIAS, FLIP)
 
-TRAINING_RATES, TEST_RATES = (0.9, 0.7), (0.1, 0.3)
+TRAINING_RATES = (0.9, 0.7)
+TEST_RATES = (0.1, 0.3)
 RNP = "--objective rnp"
 GAME_ALONE = "--no_drop_cues"
 UNCHECKED = "--eval_strategy no --save_strategy no"  # the last checkpoint, with no time spent on others
@@ -37,9 +38,9 @@ FAMILIES = {
 _POLLUTED = {"validation_rates": TRAINING_RATES}
 IMDB = Data(PollutedImdb, {"source": "imdb.parquet"}, _POLLUTED)
 WORD_ANYWHERE = {"markers": ("monday", "purple"), "position": "anywhere"}
-SEEDS = 5
+SEEDS = 3
 ONE_PASS = f"--num_train_epochs 1 --per_device_train_batch_size 32 {UNCHECKED}"
-TINY_BERT = f"--encoder google/bert_uncased_L-2_H-128_A-2 {ONE_PASS}"
+TINY_BERT = "--encoder google/bert_uncased_L-2_H-128_A-2"
 MINI_LM = f"--encoder sentence-transformers/all-MiniLM-L6-v2 {ONE_PASS}"
 FULL_TEXT = "--objective erm"
 RATES = [f"--learning_rate {rate}" for rate in (1e-3, 2e-3, 4e-3, 8e-3)]
@@ -124,7 +125,7 @@ def for_tuning(data: Data) -> Data:
 
 
 def imdb(bench: Bench) -> list[Exhibit]:
-    """Polluted IMDB on five seeds, with validation as polluted as training."""
+    """Polluted IMDB on three seeds, with validation as polluted as training."""
     clean = without_shortcut(IMDB)
     results = bench.measure(
         [
@@ -201,8 +202,10 @@ def transformers(bench: Bench) -> list[Exhibit]:
                 run
                 for name, data in sizes.items()
                 for run in (
-                    Run(f"{name}: InvRat", data, TINY_BERT),
-                    Run(f"{name}: full text, no shortcut", without_shortcut(data), f"{TINY_BERT} {FULL_TEXT}"),
+                    Run(f"{name}: InvRat", data, f"{TINY_BERT} {ONE_PASS}"),
+                    Run(
+                        f"{name}: full text, no shortcut", without_shortcut(data), f"{TINY_BERT} {ONE_PASS} {FULL_TEXT}"
+                    ),
                 )
             ),
             Run("MiniLM: InvRat", short, MINI_LM),
@@ -241,7 +244,8 @@ def rivals(bench: Bench) -> list[Exhibit]:
         if set(tried) <= set(accuracy):
             best = max(tried, key=accuracy.__getitem__)
             finalists.append(Run(name, ALL_ROWS, best))
-            finalists += [Run(f"{name} with invariance", ALL_ROWS, f"{best} --invariance")] * (name in COMBINED)
+            if name in COMBINED:
+                finalists.append(Run(f"{name} with invariance", ALL_ROWS, f"{best} --invariance"))
     results = bench.measure([*finalists, Run("TF-IDF", ALL_ROWS, learner=tfidf)])
     return [
         Table("Rivals", results, (VALIDATION, *SHORTCUT_METRICS, MINUTES)),

@@ -47,6 +47,7 @@ def on_new_environments(left_out: Answers, folds: Sequence[Fold], rivals: Sequen
         )
         check[name.lower().replace("-", "")] = float(of_rival.mean())
         summary += f" {name} has {of_rival.mean():.1%} on the unseen ones."
+        check["is_ahead"] = bool(score - of_rival.mean() > Z * _error(of_rival - hits))
         if of_rival.mean() - score > Z * _error(of_rival - hits):
             trouble = f"on a new source it has {score:.0%}, and {name} {of_rival.mean():.0%}"
             config = left_out.extract.model.config
@@ -58,6 +59,16 @@ def on_new_environments(left_out: Answers, folds: Sequence[Fold], rivals: Sequen
         " The same folds helped to choose the model, which flatters it a little. A source of another kind may do worse."
     )
     return check | {"passed": trouble is None, "summary": summary} | ({"trouble": trouble} if trouble else {})
+
+
+def beside_new_environments(baseline: Check, new_environment: Check) -> Check:
+    """Pass a model that trails a baseline on seen environments, if it is clearly ahead on new ones."""
+    if not (baseline.get("is_behind") and new_environment.get("is_ahead")):
+        return baseline
+    summary = (
+        f"{baseline['summary']} On an unseen environment it is clearly ahead, so the baseline's lead does not last."
+    )
+    return baseline | {"passed": True, "is_grave": False, "summary": summary}
 
 
 def _by_environment(left_out: Answers, folds: Sequence[Fold], truth: np.ndarray, given: np.ndarray) -> list[float]:

@@ -26,7 +26,7 @@ from .baselines import Baselines, Fold, Rival
 from .decision_checks import at_the_threshold, under_padding
 from .label_checks import checks_of_labels
 from .rationale_checks import MANY_SENTENCES, invariance, mask_carries_label, selection_depends_on_input, with_game
-from .source_checks import for_rows_like_these, on_new_environments
+from .source_checks import beside_new_environments, for_rows_like_these, on_new_environments
 from .training_checks import leakage, shortcuts_in_use
 
 logger = logging.getLogger(__name__)
@@ -103,6 +103,7 @@ def verdict(answers: Answers, train: Dataset | None = None, trials: Trials | Non
     else:
         of_answers = checks_of_labels(answers, rivals, len(train or ()))
     checks |= {name: of_answers[name] for name in ("accuracy", "baseline")} | {"leakage": leaked} | of_answers
+    checks["baseline"] = beside_new_environments(checks["baseline"], checks.get(NEW_ENVIRONMENT, {}))
     if len(folds) > 1:
         checks["accuracy"]["summary"] += " Those are all the rows, each answered by a fit that had not seen it."
     if config.false_positive_rate:

@@ -13,7 +13,7 @@ from .game import Game, _steadier_by, _unseen_scores, aware_head, nearest_subjec
 
 SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # of the units, that are tried in turn
 GAP_LEFT = 1 / 3  # without them. A marker leaves a tenth, and as many remarks on correlated aspects over half
-MARGIN = 1.5  # times as many units are dropped as the gap calls for, since it hardly shows the last few
+MARGIN = 2  # times as many units are dropped as the gap calls for, since it hardly shows the last few
 TIE = 1e-3  # of the scores' spread. A marker's copies all have one score, and must fall on one side
 
 

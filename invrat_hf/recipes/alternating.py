@@ -1,7 +1,7 @@
 """Train an encoder of phrases or sentences by turns: steps for the predictor, then the other players' best response."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from ..fitting.token_topics import MOST_TOPICS, token_topics
 from ..fitting.unsteady import TIE, unsteady_few
 from ..model.configuration import InvRatConfig, reads_units_alone
 from ..model.modeling import InvRatModel
-from ..model.networks.topics import TURNS
+from ..model.networks.topics import TURNS, damped
 from ..objectives import Objective
 from .batching import token_counts
 from .flags import OF_THE_GAP
@@ -92,7 +92,7 @@ class AlternatingRecipe(GradientRecipe):
             generator.steadiness.zero_()
         data, votes = _cast_votes(model, played)
         if played.is_invariant and len(data.rows) >= MIN_GAME_ROWS:
-            generator.steadiness[turn] = _steady_line(_question(data, votes * _are_steady(model, data)))
+            generator.steadiness[turn] = _steady_line(model, data, votes * _are_steady(model, data))
         are_steady = _are_steady(model, data)
         question = _question(data, votes * are_steady)
         steadier_by = choose_subjects(model, self._job, [question], played.encoded, None, None)
@@ -125,7 +125,7 @@ def _fit_topics(model: InvRatModel, job: Job) -> None:
     texts_with = np.bincount(keys[is_token], holders[is_token], len(embeddings))
     table = token_topics(embeddings, counts, texts_with, len(job.train))
     generator.table[: len(table)] = torch.from_numpy(table)
-    standardize(generator, torch.nn.functional.normalize(torch.from_numpy(counts @ table), dim=1))
+    standardize(generator, damped(torch.from_numpy(counts @ table)))
 
 
 @torch.no_grad()
@@ -145,7 +145,7 @@ def _cast_votes(model: InvRatModel, job: Job) -> tuple[UnitData, np.ndarray]:
 
 def _are_steady(model: InvRatModel, data: UnitData) -> np.ndarray:
     """Return (units, 1), and False at those that the generator has found to be shortcuts."""
-    return (data.vectors @ model.generator.steadiness.float().cpu().numpy().T >= 0).all(1, keepdims=True)
+    return (model.generator.steadiness_of(torch.from_numpy(data.vectors[:, :-1])) >= 0).numpy()[:, None]
 
 
 def _question(data: UnitData, votes: np.ndarray) -> Question:
@@ -155,9 +155,12 @@ def _question(data: UnitData, votes: np.ndarray) -> Question:
     return Question(data, data, _CastVotes({"vectors": weights[None]}, votes), None)
 
 
-def _steady_line(question: Question) -> Tensor:
+def _steady_line(model: InvRatModel, data: UnitData, votes: np.ndarray) -> Tensor:
     """Return the (topics + 1,) line below which lie the few units that open most of the gap, or else zeros."""
-    features = torch.from_numpy(question.data.vectors[:, :-1])
+    directions = model.generator.directions(torch.from_numpy(data.vectors[:, :-1]))
+    features = directions - directions.mean(0)
+    features /= features.square().sum(1).mean().sqrt().clamp(min=1e-3)
+    question = _question(replace(data, vectors=pad(features, (0, 1), value=1.0).numpy()), votes)
     topics = Topics.of(features.T @ features / len(features), torch.from_numpy(question.fit.weights["vectors"][0, :-1]))
     game = Game.of(question.data, question.votes, features @ topics.axes, by_environment=True)
     if not game.environments.any() or (few := unsteady_few(game)) is None:
@@ -166,6 +169,6 @@ def _steady_line(question: Question) -> Tensor:
         f"The generator gives up {few.share:.0%} of the units, which open most of the gap. The others' link to the "
         f"label is steadier by {few.steadier_by:.1f} standard errors."
     )
-    line = with_level(features, -topics.axes @ few.line, 1 - few.share)
+    line = with_level(directions, -topics.axes @ few.line, 1 - few.share)
     line[-1] -= TIE
     return line

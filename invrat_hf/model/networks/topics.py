@@ -19,12 +19,12 @@ class TopicGenerator(nn.Module):
     Gradient steps teach the worth. The game sets the lines, over topics that training leaves as they are.
     """
 
-    default_learning_rate: ClassVar[float] = 0.1  # its inputs have a length of 1, so one rate suits every encoder
+    default_learning_rate: ClassVar[float] = 0.1  # its inputs have a length of about 1, so one rate suits every encoder
     table: Tensor  # (vocabulary, topics); see `fitting.token_topics`
     centre: Tensor  # (topics,)
     spread: Tensor
     relevance: Tensor  # (topics + 1,); a unit below zero on this line is on another subject
-    steadiness: Tensor  # (turns, topics + 1); a unit below zero on one of these is a shortcut
+    steadiness: Tensor  # (turns, topics + 1); a unit whose direction is below zero on one is a shortcut
 
     def __init__(self, config: InvRatConfig) -> None:
         super().__init__()
@@ -44,13 +44,21 @@ class TopicGenerator(nn.Module):
         features = torch.cat([normalize(predictor.trunk.peek(units).float(), dim=1), cast.features], 1)
         worth = self.head(features.to(self.head.weight.dtype))[:, 0].float()
         with torch.autocast(worth.device.type, enabled=False):
-            lines = torch.cat([self.relevance[None], self.steadiness]).float()
-            heights = cast.features @ lines[:, :-1].T + lines[:, -1]  # (units, 1 + turns)
-        relevance, steadiness = heights[:, 0], heights[:, 1:].amin(1)
+            relevance = cast.features @ self.relevance[:-1].float() + self.relevance[-1]
+            steadiness = self.steadiness_of(cast.features)
         # Other subjects rank below all the rest, the nearest first. Shortcuts rank below those.
         scores = torch.where(relevance < 0, relevance + lowest, worth.clamp(min=lowest))
         scores = torch.where(steadiness < 0, steadiness + 3 * lowest, scores)
         return on_grid(scores, cast.cells, units.sizes)
+
+    def directions(self, topics: Tensor) -> Tensor:
+        """Give the (units, topics) one length, since a shortcut may be a lone comma, which says nothing of a subject."""
+        return normalize(topics + (self.centre / self.spread).to(topics), dim=1)
+
+    def steadiness_of(self, topics: Tensor) -> Tensor:
+        """Return each unit's least height over the lines of `steadiness`."""
+        lines = self.steadiness.to(topics)
+        return (self.directions(topics) @ lines[:, :-1].T + lines[:, -1]).amin(1)
 
     def cast(self, units: Units, predictor: Any) -> UnitVotes:
         """Return the topic and the vote of each of a batch's units. No gradient follows them."""
@@ -60,6 +68,11 @@ class TopicGenerator(nn.Module):
         return UnitVotes(units.present.nonzero(), topics, votes, tokens, numbers, units.sizes[units.present])
 
     def vectors(self, tokens: Tensor, numbers: Tensor, count: int, predictor: Any) -> Tensor:
-        """Return the (count, topics) directions of the units that `numbers` put these tokens in."""
+        """Return the (count, topics) topics of the units that `numbers` put these tokens in."""
         own, numbers = self.table[tokens].float(), numbers.to(self.table.device)
-        return normalize(own.new_zeros(count, own.shape[1]).scatter_add(0, numbers[:, None].expand_as(own), own), dim=1)
+        return damped(own.new_zeros(count, own.shape[1]).scatter_add(0, numbers[:, None].expand_as(own), own))
+
+
+def damped(sums: Tensor) -> Tensor:
+    """Cut each sum's length to its root. At one length for all, a passing word would count as much as a subject."""
+    return sums / sums.norm(dim=1, keepdim=True).clamp(min=1e-12).sqrt()
