@@ -52,7 +52,7 @@ class TopicGenerator(nn.Module):
         return on_grid(scores, cast.cells, units.sizes)
 
     def directions(self, topics: Tensor) -> Tensor:
-        """Give the (units, topics) one length, since a shortcut may be a lone comma, which says nothing of a subject."""
+        """Give the (units, topics) one length, since a shortcut may be a lone comma, with no subject."""
         return normalize(topics + (self.centre / self.spread).to(topics), dim=1)
 
     def steadiness_of(self, topics: Tensor) -> Tensor:
