@@ -254,15 +254,18 @@ def rivals(bench: Bench) -> list[Exhibit]:
 
 
 def paper(bench: Bench) -> list[Exhibit]:
-    """Run `--preset paper` on polluted IMDB; and on short reviews, with and without its one departure."""
-    on_imdb = bench.measure(
-        Run(name, replace(IMDB, settings={}), f"{PAPER} {flags}") for name, flags in (("InvRat", ""), ("RNP", RNP))
-    )
+    """Run `--preset paper` on polluted IMDB; and on short reviews, also as the authors released it."""
+    on_imdb = bench.measure([Run("Polluted IMDB", replace(IMDB, settings={}), PAPER)])
     small = f"{PAPER} --hidden_size 96 --per_device_train_batch_size 125 --num_train_epochs 35"
+    variants = {
+        "InvRat": "",
+        "RNP": RNP,
+        "InvRat as released": "--generator_learning_rate 1e-3 --gap_function relu",
+    }
     on_products = bench.measure(
-        Run(f"Products, the generator at {rate}", replace(PRODUCTS, settings={}), flags, seed)
-        for rate, flags in (("3e-4", small), ("1e-3", f"{small} --generator_learning_rate 1e-3"))
-        for seed in range(3)
+        Run(f"Products: {name}", replace(PRODUCTS, settings={}), f"{small} {flags}", seed)
+        for name, flags in variants.items()
+        for seed in range(SEEDS)
     )
     results = [_with_steady_steps(result) for result in (*on_imdb, *on_products)]
     steady = Metric("Steps that keep 0.1 to 0.3", "steady_steps")
