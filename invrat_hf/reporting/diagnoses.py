@@ -174,7 +174,8 @@ def _details(finding: dict[str, Any]) -> list[str]:
         label = max(then["labels"], key=lambda name: round(then["labels"][name] - now["labels"][name], 6))
         label = finding["text"] if finding["kind"] == "mix" else label
         lines.append(f"{then['labels'][label]:.0%} were {label!r}, and now {now['labels'][label]:.0%} are")
-    lines += [f"with it: {listed_wordings(finding['related'])}"] if finding.get("related") else []
+    if finding.get("related"):
+        lines.append(f"with it: {listed_wordings(finding['related'])}")
     return lines + [f"{name} now: {'; '.join(finding[name])}" for name in ("commoner", "rarer") if finding.get(name)]
 
 

@@ -114,7 +114,7 @@ class InvRatTrainer(SharingTrainer):
         self.processing_class = self.callback_handler.processing_class = self.model.tokenizer = start.tokenizer
         if model is not None:
             self._prepare(self.model)
-        self.add_callback(_StepHooks(self))
+        self.add_callback(_StepHooks(self, self._monitor))
         if feed is not None and plan.recipe.takes_steps:
             self.add_callback(Forecast(self.plan.recipe, self._job_for(self.model)))
 
@@ -388,8 +388,8 @@ def _first_model(model_init: Any) -> InvRatModel:
 
 
 class _StepHooks(TrainerCallback):
-    def __init__(self, trainer: InvRatTrainer) -> None:
-        self.trainer = trainer
+    def __init__(self, trainer: InvRatTrainer, monitor: Monitor) -> None:
+        self.trainer, self.monitor = trainer, monitor
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         for trunk in self.trainer.model.trunks()[:1]:
@@ -410,4 +410,4 @@ class _StepHooks(TrainerCallback):
         release_pages()
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
-        self.trainer._monitor.check_mask(self.trainer.model)
+        self.monitor.check_mask(self.trainer.model)

@@ -1,5 +1,7 @@
 """A flag that a recipe accepts changes the model. Any other leaves it as it is, with a warning and no record."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -119,8 +121,7 @@ RECIPES = {
 }
 
 
-def trainer_for(recipe, folder, flags):
-    start, rows = RECIPES[recipe]
+def trainer_of(start, rows, folder, flags):
     of_the_run = {name: value for name, value in flags.items() if name in InvRatTrainingArguments.__dataclass_fields__}
     torch.manual_seed(0)
     model = start(**{name: value for name, value in flags.items() if name not in of_the_run})
@@ -151,25 +152,44 @@ def test_every_optional_flag_has_another_value():
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_exactly_the_accepted_flags_change_the_model(recipe, tmp_path, caplog):
-    plain = trainer_for(recipe, tmp_path, {})
+    trainer_for = partial(trainer_of, *RECIPES[recipe], tmp_path)
+    plain = trainer_for({})
     assert type(plain.plan.recipe).__name__ == recipe
     assert "no effect" not in caplog.text
     usual, idle, without_effect = answers(plain), {}, []
     for flag, value in OTHER_VALUES.items():
         needs = NEEDS.get(flag, {})
-        trainer = trainer_for(recipe, tmp_path, needs | {flag: value})
+        trainer = trainer_for(needs | {flag: value})
         if flag not in trainer.plan.accepted:
             idle[flag] = value
-        elif torch.equal(answers(trainer), answers(trainer_for(recipe, tmp_path, needs)) if needs else usual):
+        elif torch.equal(answers(trainer), answers(trainer_for(needs)) if needs else usual):
             without_effect.append(flag)
     assert without_effect == []
 
     caplog.clear()
-    trainer = trainer_for(recipe, tmp_path, idle)
+    trainer = trainer_for(idle)
     (warning,) = (message for message in caplog.messages if "no effect" in message)
     assert [flag for flag in idle if f"`{flag}`" not in warning] == []
     assert not idle.keys() & trainer.plan.run_settings.keys()
     assert torch.equal(answers(trainer), usual)
+
+
+@pytest.mark.parametrize(
+    ("flag", "beside"),
+    [
+        ("fill_value", {"objective": "lex", "imputer": "constant"}),
+        ("imputations", {"objective": "lex", "imputer": "marginal"}),
+        ("penalty_weight", {"objective": "groupdro"}),
+    ],
+)
+def test_a_flag_of_one_imputer_or_objective_changes_a_model_that_has_it(flag, beside, tmp_path):
+    def trainer_with(flags):
+        start = partial(InvRatModel.from_encoder, "mlp", rows=TABLE, hidden_size=8, **NAMES)
+        return trainer_of(start, TABLE, tmp_path, beside | flags)
+
+    changed = trainer_with({flag: OTHER_VALUES[flag]})
+    assert flag in changed.plan.accepted
+    assert not torch.equal(answers(changed), answers(trainer_with({})))
 
 
 def test_a_flag_with_no_effect_is_in_no_saved_file(tmp_path, caplog):

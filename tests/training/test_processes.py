@@ -1,6 +1,7 @@
 """Run as a script, this file is what each of the two processes does."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -15,11 +16,13 @@ from transformers import TrainerCallback
 
 from invrat_hf.model.networks.voting import FrozenTrunk
 
+GRADIENT_GAME = {"shared_trunk": False}  # phrases over one encoder would alternate, with no gap in their steps
 CASES = {
-    "identity": ({}, {}),
-    "relu": ({}, {"gap_function": "relu"}),
+    "identity": (GRADIENT_GAME, {}),
+    "relu": (GRADIENT_GAME, {"gap_function": "relu"}),
     "words in turns": ({"unit": "word"}, {"gap_function": "relu", "schedule": "1:1:1"}),
-    "accumulating": ({}, {"gradient_accumulation_steps": 2}),
+    "accumulating": (GRADIENT_GAME, {"gradient_accumulation_steps": 2}),
+    "alternating": ({}, {}),
 }
 BATCH, STEPS = 8, 6
 
@@ -52,7 +55,7 @@ def train(case, folder, processes):
     )
     assert trainer.args.world_size == processes
     gaps = []
-    model.register_forward_hook(lambda _, __, terms: gaps.append(terms["predictor_loss"] - terms["aware_loss"]))
+    model.register_forward_hook(lambda _, __, terms: gaps.append(terms.get("gap", torch.zeros(())).detach()))
     trainer.train()
     return recorder.gradients | snapshot(model) | {"own gaps": torch.stack(gaps)}
 
@@ -70,8 +73,12 @@ def train_frozen(folder):
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("processes")
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command, env = [*launch, "--nproc-per-node=2", __file__, folder], os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # The manual's command. With `--cpu` in place of `--multi_gpu`, Accelerate would start only one.
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    command = [*launch, "--main_process_ip=127.0.0.1", f"--main_process_port={port}", __file__, folder]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "tests"]))}
     run = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
     return {case: [load_file(folder / f"{case} {rank}") for rank in range(2)] for case in (*CASES, "frozen")}
@@ -82,7 +89,8 @@ def test_two_processes_get_the_gradients_of_one_with_the_doubled_batch(case, res
     expected = train(case, tmp_path, processes=1)
     del expected["own gaps"]
     first, second = (process.pop("own gaps") for process in results[case])
-    assert (first * second < 0).any()  # so that h, applied by each alone, would give other gradients
+    if case != "alternating":
+        assert (first * second < 0).any()  # so that h, applied by each alone, would give other gradients
     for process in results[case]:
         torch.testing.assert_close(process, expected, rtol=1e-3, atol=1e-4)
 

@@ -137,7 +137,8 @@ def with_classes(rows: Dataset, classes: Sequence[str], text_column: str = TEXT,
 def _content_hash(sources: Sequence[str]) -> str:
     digest = hashlib.sha256()
     for path in (Path(source.partition("::")[0]) for source in sources):
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        for file in files:
             if file.is_file():
                 with file.open("rb") as stream:
                     digest.update(file.name.encode() + hashlib.file_digest(stream, "sha256").digest())
