@@ -26,6 +26,8 @@ def token_topics(embeddings: np.ndarray, counts: sparse.csr_array, texts_with: n
     shares = (mass / mass.sum()).astype(np.float32)
 
     own = _white_directions(embeddings, shares)
+    if counts.shape[0] == 0:  # every text is empty, so no token has company
+        return own * weights[:, None]
     units = normalize(counts @ (own * weights[:, None]))
     company = normalize(counts.T @ (units - units.mean(0))) * (texts_with > 0)[:, None]
     return _white_directions(own + company, shares) * weights[:, None]
