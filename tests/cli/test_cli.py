@@ -295,4 +295,4 @@ def test_a_switch_needs_no_value_and_flags_override_a_preset():
 
     assert plain.args.bf16 is plain.args.load_best_model_at_end is True
     assert (plain.model.hidden_size, plain.model.sample_masks, plain.args.schedule) == (8, False, "1:3:3")
-    assert (plain.model.sampler, chunks.model.sampler) == ("budget", "chunk")
+    assert (plain.model.sampler, chunks.model.sampler) == ("penalty", "chunk")

@@ -36,7 +36,8 @@ def movers(folder, model=None, **arguments):
 @pytest.mark.parametrize(
     ("objective", "schedule", "settings", "expected"),
     [
-        ("invrat", "joint", {}, [G | P | A] * 2),
+        ("invrat", "joint", {"unit": "word"}, [G | P | A] * 2),
+        ("invrat", "joint", {}, [G | P] * 2),  # the aware head of phrases is solved, at its turns
         ("invrat", "1:3:3", {}, [G, P, P, P, A, A, A, G, P]),
         ("invrat", "1:1:1", {"shared_trunk": False, "sampler": "penalty", "sample_masks": False}, [G, P, A, G, P, A]),
         ("invrat", "1:1:1", {"chunk_length": 4}, [G, P, A, G]),
@@ -57,6 +58,7 @@ def test_each_player_has_its_own_learning_rate_and_clipping(tmp_path):
     """One step of plain gradient descent is as long as the rate times the clipped norm."""
     trainer = make_trainer(
         tmp_path,
+        make_model(unit="word"),
         max_steps=1,
         optim="sgd",
         learning_rate=100.0,
@@ -120,7 +122,12 @@ def test_mixed_precision_gives_nearly_the_same_loss(encoder, objective, unit, tm
     def train(bf16):
         model = make_model(encoder, unit=unit)
         kinds = set()
-        model.predictor.head.register_forward_hook(lambda module, inputs, output: kinds.add(output.dtype))
+
+        def note(module, inputs, output):
+            if module.training:  # the turns between the steps are in full precision
+                kinds.add(output.dtype)
+
+        model.predictor.head.register_forward_hook(note)
         return make_trainer(tmp_path, model, objective=objective, gap_weight=1, bf16=bf16).train().training_loss, kinds
 
     (half_loss, half_kinds), (full_loss, full_kinds) = train(True), train(False)
@@ -137,7 +144,7 @@ def test_the_best_checkpoint_is_loaded_and_early_stopping_works(tmp_path):
         "callbacks": [EarlyStoppingCallback(2)],
     }
     steps = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 1, "save_steps": 1, "max_steps": 9}
-    trainer = make_trainer(tmp_path, trainer_options=options, load_best_model_at_end=True, **steps)
+    trainer = make_trainer(tmp_path, make_model(unit="word"), None, options, load_best_model_at_end=True, **steps)
 
     trainer.train()
 
@@ -203,7 +210,7 @@ def test_the_trainers_batches_mix_environments_at_95_to_5(tmp_path):
 def test_three_classes_in_three_environments_under_the_users_names(tmp_path):
     rows = Dataset.from_dict({"body": reviews()["text"][:], "stars": [10, 2, 1] * 16, "year": [7, 7, 8, 9] * 12})
     columns = {"text_column": "body", "label_column": "stars", "env_column": "year"}
-    trainer = make_trainer(tmp_path, make_model(num_labels=3), rows, **columns)
+    trainer = make_trainer(tmp_path, make_model(num_labels=3, unit="word"), rows, **columns)
     trainer.train()
 
     assert trainer.model.config.id2label == {0: "1", 1: "2", 2: "10"}
