@@ -6,11 +6,12 @@ from typing import Any
 from datasets import Dataset
 
 from ..data.cells import has_labels, labelled
-from ..data.columns import ENV, LABEL, LINE, TEXT, Columns, column_key, find_column, label_column, require_column
+from ..data.columns import ENV, IMAGE, LABEL, LINE, TEXT, Columns, column_key, find_column, label_column, require_column
 from ..data.inputs import feature_columns, is_table, standardise
 from ..data.label_forms import label_form
 from ..data.labels import problem_type_of
 from ..data.reading import Source
+from ..errors import InvRatError
 from ..model.inputs.kinds import TABLES
 from ..options import EnvironmentOptions, FileOptions
 from .shortcuts import with_environments
@@ -18,6 +19,14 @@ from .shortcuts import with_environments
 
 def columns_of(options: FileOptions) -> Columns:
     return Columns(options.text_column, options.label_column, options.env_column)
+
+
+def refuse_pictures(names: list[str], text_column: str, source: str) -> None:
+    if find_column(names, IMAGE) and not find_column(names, text_column):
+        raise InvRatError(
+            f"{source} holds pictures, and this command reads texts and tables. Train a model on the pictures, and "
+            "look at what it shows in a report. If the rows also have a text, name it with `text_column`."
+        )
 
 
 def read_for_training(
@@ -43,6 +52,8 @@ def read_for_training(
         needs_labels, with_others = needs_labels or with_others, False
         if building.suspect_columns:  # a table's suspect is an offset, and builds no environments
             building = building.without_suspects()
+    else:
+        refuse_pictures(rows.column_names, columns.text, source.name)
     needs_labels = needs_labels or bool(building.chosen) or columns.label != LABEL or has_labels(rows, columns.label)
     if needs_labels:
         rows = labelled(rows, columns.label, source.name, source.request.skipped)

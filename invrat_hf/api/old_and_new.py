@@ -26,7 +26,7 @@ from ..model.inputs.kinds import TABLES, TEXT_PAIR, InputKind
 from ..model.modeling import InvRatModel
 from ..options import ComparisonOptions, ReadOptions
 from .audit import columns_read_by, read_columns
-from .labelled_file import changed_fields
+from .labelled_file import changed_fields, refuse_pictures
 from .own_keywords import SAFEGUARDS, own_keywords
 from .saved_model import require_true_labels
 
@@ -166,6 +166,7 @@ def _columns_of(rows: Dataset, names: dict[str, Any], ignored: Sequence[str], so
     columns = Columns(names[TEXT] or TEXT, names[LABEL] or LABEL)
     if is_table(rows, columns, ignored):
         return replace(columns, kind=TABLES, features=feature_columns(rows, columns, ignored, None, source))
+    refuse_pictures(rows.column_names, columns.text, source)
     return as_pairs(columns, rows.column_names, names[TEXT_PAIR], source)
 
 

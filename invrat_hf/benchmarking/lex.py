@@ -8,8 +8,10 @@ from .bench import Bench, Data, Run
 from .exhibits import ACCURACY, MINUTES, Card, Exhibit, MaskSheet, Metric, Plot, Table
 from .planted import BIAS, UNCHECKED, without_shortcut
 
-TPR, FDR = Metric("TPR", "test_tpr"), Metric("FDR", "test_fdr", higher_is_better=False)
-TABLE, PICTURES = f"--encoder mlp {UNCHECKED}", f"--encoder cnn {UNCHECKED}"
+TPR = Metric("TPR", "test_tpr")
+FDR = Metric("FDR", "test_fdr", higher_is_better=False)
+TABLE = f"--encoder mlp {UNCHECKED}"
+PICTURES = f"--encoder cnn {UNCHECKED}"
 TABLE_METHODS = {
     "LEX": "--objective lex --keep 5",
     "L2X": "--objective l2x --keep 5",

@@ -38,10 +38,18 @@ def outcome(failed: bool, rows: int, enough: int = MIN_ROWS) -> bool | None:
     return True if rows >= enough else None
 
 
-def better_than_guessing(right: np.ndarray, labels: Sequence[str], predictions: Sequence[str]) -> Check:
+def better_than_guessing(
+    right: np.ndarray, labels: Sequence[str], predictions: Sequence[str], is_cross_validated: bool = False
+) -> Check:
+    """Test the answers against the same answers in another order.
+
+    Cross-validated rows count as half as many. Each row helps to answer the other, so two that agree by chance are
+    right or wrong together, which doubles the variance.
+    """
     said, majority = Counter(predictions), max(Counter(labels).values()) / len(labels)
-    chance = fmean(said[label] for label in labels) / len(labels)  # of the same answers in another order
-    passed = bool(binomtest(int(right.sum()), len(right), chance, alternative="greater").pvalue < LEVEL)
+    chance = fmean(said[label] for label in labels) / len(labels)
+    count = len(right) // 2 if is_cross_validated else len(right)
+    passed = bool(binomtest(round(right.mean() * count), count, chance, alternative="greater").pvalue < LEVEL)
     summary = (
         f"The accuracy of {right.mean():.1%} on {len(right):,} rows is {'' if passed else 'not '}clearly better than "
         f"guessing ({chance:.0%})."

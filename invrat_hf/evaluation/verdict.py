@@ -99,7 +99,7 @@ def verdict(answers: Answers, train: Dataset | None = None, trials: Trials | Non
 
     rivals = [] if baselines is None else baselines.rivals(folds)
     if answers.target.has_one_rationale:
-        of_answers = _of_classes(answers, rivals, comparable)
+        of_answers = _of_classes(answers, rivals, comparable, len(folds) > 1)
     else:
         of_answers = checks_of_labels(answers, rivals, len(train or ()))
     checks |= {name: of_answers[name] for name in ("accuracy", "baseline")} | {"leakage": leaked} | of_answers
@@ -108,6 +108,11 @@ def verdict(answers: Answers, train: Dataset | None = None, trials: Trials | Non
         checks["accuracy"]["summary"] += " Those are all the rows, each answered by a fit that had not seen it."
     if config.false_positive_rate:
         checks["threshold"] = at_the_threshold(answers, left_out)
+        if checks["baseline"].get("is_behind") and not checks["baseline"].get("is_grave"):
+            checks["baseline"]["passed"] = None
+            checks["baseline"]["summary"] += (
+                " The threshold gives up accuracy for its rate, which the baseline does not."
+            )
     if train is None and config.validation_score:
         checks["shift"] = beside_validation(
             answers.right, config.validation_score, answers.labels, answers.groups, "here"
@@ -128,13 +133,15 @@ def _has_groups(answers: Answers) -> bool:
     return len(set(answers.groups or ()) - {None}) > 1
 
 
-def _of_classes(answers: Answers, rivals: list[Rival], train: Dataset | None) -> dict[str, Check]:
+def _of_classes(
+    answers: Answers, rivals: list[Rival], train: Dataset | None, is_cross_validated: bool
+) -> dict[str, Check]:
     rows = np.flatnonzero(sample_mask(len(answers.inputs), MAX_ROWS)).tolist()
     results, labels = [answers.results[row] for row in rows], [answers.labels[row] for row in rows]
     environments, config = answers.environments or [None] * len(answers.inputs), answers.extract.model.config
     cues = [answers.cues(row) if environments[row] else [] for row in rows]
     checks = {
-        "accuracy": better_than_guessing(answers.right, answers.labels, answers.predictions),
+        "accuracy": better_than_guessing(answers.right, answers.labels, answers.predictions, is_cross_validated),
         "baseline": _baseline(answers, rivals, len(train or ())),
         "classes": every_class_answered(answers.labels, answers.predictions),
         "shortcuts": shortcuts_in_use(answers, train),

@@ -203,17 +203,17 @@ def play(
         return Outcome(subjects[-1], share)
     # Both must show on unseen rows: that knowing the environment helps, and that this subject is spared.
     of_gap = float(gaps.mean() / gaps.std().clamp(min=1e-12) * len(gaps) ** 0.5)
-    of_subject = _steadier_by(game, (_unseen_scores(game, subjects, share) > 0).float()) if of_gap > 0 else 0.0
+    of_subject = steadiness_lead(game, (unseen_scores(game, subjects, share) > 0).float()) if of_gap > 0 else 0.0
     steadier_by = max(min(of_gap, of_subject), 0.0)
     if larger and of_subject > UNDECIDED_ERRORS and (steadier_by <= STEADIER_ERRORS or of_subject < CLEARLY_BETTER):
         return play(larger(), gap_weight, share)
     if steadier_by > STEADIER_ERRORS:
         return Outcome(subjects[-1], share, steadier_by)
-    is_better = _lead(game, game.mask(_unseen_scores(game, lines, BETTER_SHARE))) > LEAD_ERRORS
+    is_better = _lead(game, game.mask(unseen_scores(game, lines, BETTER_SHARE))) > LEAD_ERRORS
     return Outcome(lines[-1] if is_better else None, BETTER_SHARE, steadier_by)
 
 
-def _unseen_scores(game: Game, lines: list[Tensor], share: float) -> Tensor:
+def unseen_scores(game: Game, lines: list[Tensor], share: float) -> Tensor:
     """Score each unit by the line of its fold, so that `share` of them are above zero."""
     scores = game.topics @ torch.stack(lines).T
     return (scores - scores.quantile(1 - share, dim=0)).gather(1, game.folds[game.texts, None])[:, 0]
@@ -231,7 +231,7 @@ def _lead(game: Game, mask: Tensor) -> float:
     return float(gains.mean() / gains.std() * len(gains) ** 0.5)
 
 
-def _steadier_by(game: Game, mask: Tensor) -> float:
+def steadiness_lead(game: Game, mask: Tensor) -> float:
     """Return how much better than the others the kept votes follow the label in the worst environment, in errors.
 
     Each kind is set against itself in the other environments, so one that is harder throughout shows nothing. Every

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .constants import BETTER_SHARE, CLEARLY_BETTER, FOLDS
-from .game import Game, _steadier_by, _unseen_scores, aware_head, nearest_subject
+from .game import Game, aware_head, nearest_subject, steadiness_lead, unseen_scores
 
 SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # of the units, that are tried in turn
 GAP_LEFT = 1 / 3  # without them. A marker leaves a tenth, and as many remarks on correlated aspects over half
@@ -49,7 +49,7 @@ def _tested(game: Game, line: Tensor, share: float, dropped: float) -> Unsteady 
     """Find the line again without each fold. Keep it if the other units are clearly steadier on the unseen rows."""
     dropped = min(dropped, 1 - BETTER_SHARE)
     lines = [_toward_unsteady(game, aware_head(game, game.folds != fold)[0], share) for fold in range(FOLDS)]
-    steadier_by = _steadier_by(game, (_unseen_scores(game, lines, dropped) < 0).float())
+    steadier_by = steadiness_lead(game, (unseen_scores(game, lines, dropped) < 0).float())
     return Unsteady(line, dropped, steadier_by) if steadier_by > CLEARLY_BETTER else None
 
 

@@ -2,7 +2,7 @@ import json
 
 import pandas
 import pytest
-from helpers import make_trainer, write_json_lines
+from helpers import images, make_trainer, write_json_lines
 
 from invrat_hf import inspect
 from invrat_hf.cli import main
@@ -85,3 +85,10 @@ def test_a_table_that_is_too_wide_to_train_on_is_still_described(monkeypatch):
     found = inspect(pandas.DataFrame({"age": [31, 45], "height": [170, 160], "label": ["a", "b"]}))
     assert (found["rows"], found["features"]) == (2, [])
     assert any(warning.startswith("Training would stop: The table has 2 columns") for warning in found["warnings"])
+
+
+@pytest.mark.parametrize("command", ["inspect", "audit", "diagnose"])
+def test_a_command_for_texts_and_tables_says_that_it_was_given_pictures(command, tmp_path, capsys):
+    images().to_parquet(path := str(tmp_path / "pictures.parquet"))
+    assert main([command, path, path] if command == "diagnose" else [command, path]) == 2
+    assert "holds pictures" in capsys.readouterr().err

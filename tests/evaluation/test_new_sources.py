@@ -7,6 +7,8 @@ import pandas
 import pytest
 
 from invrat_hf import evaluate, train
+from invrat_hf.evaluation.answer_checks import better_than_guessing
+from invrat_hf.evaluation.source_checks import beside_new_environments
 from invrat_hf.fitting.constants import FOLDS
 from invrat_hf.recipes.base import SolvedRecipe
 
@@ -87,3 +89,21 @@ def test_a_model_that_is_no_better_than_guessing_is_not_to_be_used():
     rows = sites(1, 300, shared=1.0)
     shuffled = rows.assign(label=np.random.default_rng(0).permutation(rows.label))
     assert train(shuffled, encoder="ngrams").results["verdict"]["overall"]["summary"].startswith("Do not use it")
+
+
+def test_cross_validated_answers_to_random_labels_seldom_pass_for_better_than_guessing():
+    random, passed = np.random.default_rng(0), []
+    for _ in range(400):
+        features, signs = random.normal(size=(200, 20)), random.choice([-1, 1], 200)
+        likeness = features @ features.T
+        np.fill_diagonal(likeness, 0)  # each row is answered by all the others
+        given = np.sign(likeness @ signs)
+        passed.append([better_than_guessing(given == signs, signs, given, own)["passed"] for own in (False, True)])
+    as_independent, as_cross_validated = np.mean(passed, 0)
+    assert as_cross_validated < 0.07 < as_independent
+
+
+@pytest.mark.parametrize("is_ahead", [True, False])
+def test_a_baselines_lead_on_seen_sources_counts_unless_it_is_lost_on_new_ones(is_ahead):
+    behind = {"passed": False, "is_behind": True, "summary": "Behind."}
+    assert beside_new_environments(behind, {"is_ahead": is_ahead})["passed"] is is_ahead
