@@ -522,7 +522,7 @@ class InvRatModel(SavedModel):
             self.predictor = self._classifier[0]
         if not self.sampler.needs_generator:
             self.generator = None
-        elif self.generator is not None and not isinstance(self.generator, self._generator_class()):
+        elif self.generator is not None and isinstance(self.generator, TopicGenerator) != bool(config.topic_size):
             self.generator = self._generator_class()(config)
         if config.folded and self.generator is not None:
             self.generator.trunk = None

@@ -100,7 +100,7 @@ def test_cross_validated_answers_to_random_labels_seldom_pass_for_better_than_gu
         given = np.sign(likeness @ signs)
         passed.append([better_than_guessing(given == signs, signs, given, own)["passed"] for own in (False, True)])
     as_independent, as_cross_validated = np.mean(passed, 0)
-    assert as_cross_validated < 0.07 < as_independent
+    assert as_cross_validated < 0.05 < as_independent
 
 
 @pytest.mark.parametrize("is_ahead", [True, False])

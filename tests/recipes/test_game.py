@@ -177,8 +177,8 @@ def test_a_few_marked_rows_choose_the_subject_and_count_in_no_score(tmp_path):
 
 def test_guidance_that_cannot_be_followed_is_refused_and_written_reasons_are_no_marks():
     rows = reviews((0.9,), 40)[["text", "label"]]
-    with pytest.raises(InvRatError, match="frozen pretrained encoder"):
-        train(rows, encoder="gru", about="the food", **QUICK)
+    with pytest.raises(InvRatError, match="`about`"):
+        train(rows, encoder="gru", unit="word", about="the food", **QUICK)
     with pytest.raises(InvRatError, match="character offsets"):
         train(rows.assign(rationale="[[0, 900]]"), **QUICK)
     assert len(explain(train(rows.assign(rationale="it says so"), **QUICK), ["The soup was burnt."])) == 1

@@ -71,13 +71,14 @@ def test_the_confusion_matrix_and_the_filters_count_the_right_rows(page, made):
 
     page.select_option("#show", "Mistakes of first")
     page.select_option("#environment", "agrees 60%")
-    page.select_option("#label", CLASSES[pairs[1][1] == CLASSES[0]])
+    missed = next(label for label, said in pairs if label != said)
+    page.select_option("#label", missed)
     page.fill("#search", "THE")
 
     wanted = [
         f"Row {place}"
         for place, (row, (label, said)) in enumerate(zip(made.rows, pairs, strict=True), start=1)
-        if said != label != pairs[1][1] and row["env"] == "agrees 60%" and "the" in row["text"].lower()
+        if said != label == missed and row["env"] == "agrees 60%" and "the" in row["text"].lower()
     ]
     assert wanted
     assert [line.partition(" · ")[0] for line in page.locator("article > p").all_text_contents()] == wanted

@@ -18,6 +18,7 @@ def test_trainer_still_has_and_calls_each_private_method_that_we_override(tmp_pa
         "_get_eval_sampler",
         "_get_grad_norm",
         "_get_train_sampler",
+        "_load_from_checkpoint",
         "_prepare_input",
         "_push_from_checkpoint",
         "_save",
@@ -29,6 +30,7 @@ def test_trainer_still_has_and_calls_each_private_method_that_we_override(tmp_pa
     vars(trainer).update(spies)
 
     trainer.train()
+    trainer.train(resume_from_checkpoint=True)
 
     assert [name for name, spy in spies.items() if not spy.called] == []
     # Our own `_get_grad_norm` falls back on `_clip_grad_norm`, so being called is not proof enough for that one.
