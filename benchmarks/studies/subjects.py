@@ -15,7 +15,6 @@ from invrat_hf.data.columns import ENV
 SEEDS = range(3)
 MARKED_ROWS = 10
 FEWER_ROWS = 4000
-ON_EVERY_SEED = ("The game", "About", "Marks")
 NO_GAME = "--gap_weight 0"
 ABOUT = {
     "service": "the staff and the service",
@@ -86,7 +85,7 @@ def subjects(bench: Bench) -> list[Exhibit]:
         for seed in SEEDS
         for aspect in HOTELS
         for name, (data, flags) in _ways(aspect).items()
-        if seed == 0 or name in ON_EVERY_SEED
+        if seed == 0 or name == "The game"
     )
     worded = bench.measure(
         Run(f"Worded: {aspect}, {wording}", HOTELS[aspect], f"--about {quote(wording)} {NO_GAME}", with_gru=False)
