@@ -63,3 +63,9 @@ def test_inspect_waits_for_no_library_of_models(content, tmp_path):
     assert done.stdout.startswith("2 rows")
     assert "datasets" in imported
     assert not imported & {"torch", "sklearn", "scipy.stats"}
+
+
+def test_the_installed_command_also_takes_its_arguments_from_a_caller(tmp_path):
+    code = "import sys, invrat_command; sys.exit(invrat_command.main(['inspect', 'absent.csv']))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, "absent.csv" in done.stderr) == (2, True)
