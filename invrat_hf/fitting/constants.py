@@ -53,6 +53,7 @@ UNDECIDED_ERRORS = 1.0  # from which the game is played again on more rows
 STEADIER_BY = 0.08  # of a link's strength; on many rows a difference too small to act on is clear too
 BOOTSTRAPS = 200
 MIN_GAME_ROWS = 200
+MAX_GAME_CLASSES = 50  # more are joined into so many groups
 MIN_ENVIRONMENT_ROWS = 50  # smaller environments are pooled
 FEW_USES = 10  # units with a word of a description, that show half of what it is used for
 GENERAL_WORD = 0.55  # the cosine with the word that best names the texts' domain, from which another is its synonym

@@ -23,6 +23,7 @@ from .constants import (
     GENERATOR_STD,
     LAG_IN_GAP,
     LEAD_ERRORS,
+    MAX_GAME_CLASSES,
     MEAN_SHIFT_STEPS,
     MIN_ENVIRONMENT_ROWS,
     PLAYED_AXES,
@@ -67,7 +68,8 @@ class Game:
         rows = data.rows
         is_large = np.bincount(rows.env)[rows.env] >= MIN_ENVIRONMENT_ROWS
         pooled = np.unique(np.where(is_large & by_environment, rows.env, -1), return_inverse=True)[1]
-        arrays = (votes, data.row, rows.fold, rows.y, rows.weight.astype(np.float32), pooled, rows.offset)
+        votes, labels, offsets = _in_few_classes(votes, rows.y, rows.offset)
+        arrays = (votes, data.row, rows.fold, labels, rows.weight.astype(np.float32), pooled, offsets)
         return cls(topics, *map(torch.from_numpy, arrays))
 
     def by_text(self, values: Tensor) -> Tensor:
@@ -100,6 +102,17 @@ class Game:
         """Keep the units that score above zero, and each text's best."""
         best = torch.full_like(self.weights, -torch.inf).scatter_reduce(0, self.texts, scores, "amax")
         return ((scores > 0) | (scores == best[self.texts])).float()
+
+
+def _in_few_classes(votes: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Join many classes into groups, since a game's time grows with them. A unit gives a group its best vote in it."""
+    classes = votes.shape[1]
+    if classes <= MAX_GAME_CLASSES:
+        return votes, labels, offsets
+    starts = np.arange(MAX_GAME_CLASSES) * classes // MAX_GAME_CLASSES
+    best = np.maximum.reduceat(votes, starts, axis=1)
+    groups = np.searchsorted(starts, labels, side="right") - 1
+    return best - best.mean(1, keepdims=True), groups, np.logaddexp.reduceat(offsets, starts, axis=1)
 
 
 def aware_head(game: Game, seen: Tensor) -> tuple[Tensor, Tensor]:
