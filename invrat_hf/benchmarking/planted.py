@@ -255,13 +255,12 @@ def rivals(bench: Bench) -> list[Exhibit]:
 
 def paper(bench: Bench) -> list[Exhibit]:
     """Run `--preset paper` on polluted IMDB; and on short reviews, also as the authors released it."""
-    on_imdb = bench.measure([Run("Polluted IMDB", replace(IMDB, settings={}), PAPER)])
+    functions = {"ReLU": "--gap_function relu", "identity": "--gap_function identity"}
+    on_imdb = bench.measure(
+        Run(f"IMDB: {name}", replace(IMDB, settings={}), f"{PAPER} {flags}") for name, flags in functions.items()
+    )
     small = f"{PAPER} --hidden_size 96 --per_device_train_batch_size 125 --num_train_epochs 35"
-    variants = {
-        "InvRat": "",
-        "RNP": RNP,
-        "InvRat as released": "--generator_learning_rate 1e-3 --gap_function relu",
-    }
+    variants = functions | {"RNP": RNP, "as released": "--generator_learning_rate 1e-3 --gap_function relu"}
     on_products = bench.measure(
         Run(f"Products: {name}", replace(PRODUCTS, settings={}), f"{small} {flags}", seed)
         for name, flags in variants.items()
