@@ -134,6 +134,7 @@ def imdb(bench: Bench) -> list[Exhibit]:
             Run("InvRat, the game alone", IMDB, GAME_ALONE),
             Run("InvRat, three times as long", IMDB, "--num_train_epochs 9 --load_best_model_at_end false"),
             Run("Full text, no shortcut", clean, FULL_TEXT),
+            Run("TF-IDF", IMDB, learner=tfidf),
             Run("TF-IDF, no shortcut", clean, learner=tfidf),
         ]
     )

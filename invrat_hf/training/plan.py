@@ -59,7 +59,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "sparsity_weight": 1.0,
         "continuity_weight": 5.0,
         "gap_weight": 10.0,
-        "gap_function": "identity",  # the paper allows both. The code's ReLU is off whenever the aware head lags
+        "gap_function": "relu",
         "drop_cues": False,
         "schedule": "1:3:3",
         "learning_rate": 1e-3,
