@@ -117,9 +117,7 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         environments=_environments(results, splits),
         verdict="\n".join(f"- {_literal(line)}" for line in in_words(checks)) if checks else "None was made.",
         provenance=_provenance(config, results),
-        rule=RULES.get(
-            results["chosen_by"], f"The checkpoint with the best {_literal(results['chosen_by'])} was kept."
-        ),
+        rule=_rule(config, results["chosen_by"]),
         cues=f" {cues} words or phrases were found to be shortcuts, and are never read." if cues else "",
         settings=_table(
             ["Setting", "Value"], [[f"`{key}`", _literal(value)] for key, value in results["settings"].items()]
@@ -127,6 +125,12 @@ def model_card(name: str, config: InvRatConfig, results: Mapping[str, Any], **me
         citations="\n".join(f"- {citation}" for citation in results["citations"]),
     )
     return with_model_id(f"---\n{header.to_yaml()}\n---\n\n{body}", name)
+
+
+def _rule(config: InvRatConfig, chosen_by: str) -> str:
+    if config.inputs.is_solved:
+        return "Its weights were solved for, with no gradient steps."
+    return RULES.get(chosen_by, f"The checkpoint with the best {_literal(chosen_by)} was kept.")
 
 
 def _provenance(config: InvRatConfig, results: Mapping[str, Any]) -> str:
