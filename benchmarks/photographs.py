@@ -18,7 +18,7 @@ import invrat_hf
 from invrat_hf.model.inputs.image import covered
 
 COLOURS, RATES, WRONG_LABELS = ((220, 40, 40), (40, 90, 220)), (0.98, 0.78), 0.35
-WAYS: dict[str, dict[str, Any]] = {"rnp": {"gap_weight": 0}, "invrat": {}, "game-alone": {"drop_cues": False}}
+WAYS: dict[str, dict[str, Any]] = {"rnp": {"gap_weight": 0}, "invrat": {}, "no-counting": {"drop_cues": False}}
 SHUFFLED = {"frac": 1, "random_state": 0}
 
 
