@@ -55,9 +55,10 @@ def test_a_chunk_is_learnt_as_sentences_are_whatever_its_length(tmp_path):
     chunks = trained(reviews(), tmp_path, chunk_length=4)
     sentences = trained(reviews(), tmp_path, unit="sentence", sparsity=0.15)
     assert (chunks.config.unit, chunks.config.sampler) == ("sentence", "window")
-    torch.testing.assert_close(
-        chunks.generator.head.state_dict(), sentences.generator.head.state_dict(), atol=0.02, rtol=0
-    )
+    expected = sentences.generator.state_dict()
+    expected["table"] = expected["table"][:-1]  # only that model has a token that marks sentences
+    torch.testing.assert_close(chunks.generator.state_dict(), expected)
+
     chunks.save_pretrained(tmp_path)
     assert explain(InvRatModel.from_pretrained(tmp_path), [TEXT]) == explain(chunks, [TEXT])
 
